@@ -9,6 +9,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+# A real pod of the node tier finds the API server at the second, the Service `kubernetes`.
+_ADDRESSES = ("127.0.0.1", "10.96.0.1")
+
 
 class Certificates(NamedTuple):
     authority: pathlib.Path
@@ -21,8 +24,8 @@ def issue(folder, name, host=None):
     authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     issuer = f"{name} authority"
     signing_only = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
-    address = x509.DNSName(host) if host else x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-    names = x509.SubjectAlternativeName([address])
+    addresses = [x509.IPAddress(ipaddress.ip_address(address)) for address in _ADDRESSES]
+    names = x509.SubjectAlternativeName([x509.DNSName(host)] if host else addresses)
     files = Certificates(*(folder / f"{name}{end}" for end in ("-ca.crt", ".crt", ".key")))
     files.authority.write_bytes(
         _sign(

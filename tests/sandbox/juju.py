@@ -312,10 +312,9 @@ class Application(Deployment):
                 "app": [hook.app_status.name, hook.app_status.message],
             },
         }
-        python = sys.executable if self.fresh is True else self.fresh
         with agent.lock, self.cluster.recording() as requests:
             with self._launching:
-                process = HookProcess(hook, job, agent.disk, python)
+                process = self._launch(hook, job, agent.disk, pod)
                 self._processes.add(process)
             try:
                 process.wait()
@@ -331,6 +330,10 @@ class Application(Deployment):
         if check and hook.exception:
             raise HookFailed(f"{name} failed on {self.name}/{unit}:\n{hook.exception}\n{hook.log}")
         return hook
+
+    def _launch(self, hook, job, disk, pod):
+        """Start a hook's process. The node tier can start it inside `pod` instead."""
+        return HookProcess(hook, job, disk, sys.executable if self.fresh is True else self.fresh)
 
     def _environment(self, name, unit, disk, is_action):
         if is_action:
