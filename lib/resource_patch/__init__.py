@@ -7,17 +7,17 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ._charm import (
+    from ._charm.patch import (
         PatchAppliedEvent,
         PatchFailedEvent,
         ResourcePatch,
         ResourcePatchEvents,
         Resources,
     )
+    from ._desired.spec import ContainerSpec, Spec
     from ._overrides.policy import OverridePolicy
+    from ._preflight.verdict import Answer, Verdict
     from ._quantity import Quantity
-    from ._spec import ContainerSpec, Spec
-    from ._verdict import Answer, Verdict
 
 __all__ = [
     "Answer",
@@ -34,12 +34,12 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Answer": "_verdict",
-    "ContainerSpec": "_spec",
+    "Answer": "_preflight.verdict",
+    "ContainerSpec": "_desired.spec",
     "OverridePolicy": "_overrides.policy",
     "Quantity": "_quantity",
-    "Spec": "_spec",
-    "Verdict": "_verdict",
+    "Spec": "_desired.spec",
+    "Verdict": "_preflight.verdict",
 }
 
 if not TYPE_CHECKING:  # A type checker would take every misspelt name for a real one.
@@ -49,7 +49,9 @@ if not TYPE_CHECKING:  # A type checker would take every misspelt name for a rea
             return importlib.import_module(".testing", __name__)
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f".{_MODULES.get(name, '_charm')}", __name__), name)
+        return getattr(
+            importlib.import_module(f".{_MODULES.get(name, '_charm.patch')}", __name__), name
+        )
 
     def __dir__() -> list[str]:
         return __all__

@@ -19,19 +19,21 @@ from unittest import mock
 
 import ops
 
-from . import _api, _application, _coordinator, _transport
-from ._engine import Engine, Trigger
+from ._charm import coordinator
+from ._desired.model import Wish
+from ._desired.parse_amount import Typed, read_amount
 from ._errors import ClusterError, Refusal
-from ._objects import SIDES, Obj, Slot, amounts_in_force, amounts_of, dig, is_unscheduled
+from ._fake_cluster.server import EXTRA_KINDS, Server
+from ._fake_cluster.statefulset import NAMESPACE, StatefulSet
+from ._kube import client, transport
+from ._kube.objects import SIDES, Obj, Slot, amounts_in_force, amounts_of, dig, is_unscheduled
+from ._kube.resources import read_name
 from ._quantity import Quantity
-from ._record import nest
-from ._resize import steps
-from ._resources import read_name
-from ._testing.server import EXTRA_KINDS, Server
-from ._testing.statefulset import NAMESPACE, StatefulSet
+from ._reconcile.in_place import steps
+from ._reconcile.loop import Engine, Trigger
+from ._statefulset import client as statefulset_client
+from ._statefulset.annotation import nest
 from ._text import quote
-from ._typed import Typed, read_amount
-from ._wish import Wish
 
 __all__ = ["FakeCluster"]
 
@@ -89,15 +91,15 @@ class FakeCluster:
             raise RuntimeError("this FakeCluster has been started already")
         self._installation = contextlib.ExitStack()
         for module, name, value in (
-            (_transport, "connect", None),
-            (_coordinator, "before_connecting", self._meet),
+            (transport, "connect", None),
+            (coordinator, "before_connecting", self._meet),
             # Nothing here changes while a hook waits.
-            (_api, "RETRY_PAUSES", (0.0,) * len(_api.RETRY_PAUSES)),
-            (_application, "POLL_PAUSE", 0.0),
+            (client, "RETRY_PAUSES", (0.0,) * len(client.RETRY_PAUSES)),
+            (statefulset_client, "POLL_PAUSE", 0.0),
             (steps, "RESIZE_WAIT", 0.0),
         ):
             self._installation.enter_context(mock.patch.object(module, name, value))
-        _transport.connect = lambda: self._server
+        transport.connect = lambda: self._server
         return self
 
     def stop(self) -> None:
@@ -205,9 +207,9 @@ class FakeCluster:
 
     def _run_config_changed(self, charm: ops.CharmBase, pod_name: str) -> None:
         """Most tests fire one event, on a unit that would have had its config-changed long ago."""
-        wish = _coordinator.Coordinator.of(charm).wish()
+        wish = coordinator.Coordinator.of(charm).wish()
         if isinstance(wish, Wish):
-            app = _application.Application(_api.Api(self._server), charm.app.name)
+            app = statefulset_client.Application(client.Api(self._server), charm.app.name)
             with contextlib.suppress(Refusal, ClusterError):  # The charm will come to the same.
                 Engine(app, pod_name, {}).settle(wish, Trigger.CONFIG)
 
@@ -225,8 +227,8 @@ class FakeCluster:
 
     def _make_charms_look_again(self) -> None:
         """A coordinator keeps what it has read for as long as `connect` is the same object."""
-        if _coordinator.before_connecting == self._meet:
-            _transport.connect = lambda: self._server
+        if coordinator.before_connecting == self._meet:
+            transport.connect = lambda: self._server
 
 
 def _read_room(room: object) -> dict[str, Quantity]:

@@ -4,7 +4,7 @@
 
 Each engine is installed in an environment of its own. All get the same `quantity` and `semver`
 functions and none of the library's workarounds, so the score is the engine's own. The right
-answers are those of the real scheduler (tests/functional/hardware/test_selectors.py).
+answers are those of the real scheduler (tests/functional/preflight/hardware/test_selectors.py).
 """
 
 import json
@@ -16,7 +16,7 @@ import tempfile
 import types
 import venv
 
-from tests.unit.hardware.selector_cases import CASES, DEVICE, DRIVER, ERROR
+from tests.unit.preflight.hardware.selector_cases import CASES, DEVICE, DRIVER, ERROR
 
 ROOT = pathlib.Path(__file__).parents[2]
 MODULES = {
@@ -37,11 +37,11 @@ def _library():
     for name in (
         "resource_patch",
         "resource_patch._preflight",
-        "resource_patch._preflight.devices",
+        "resource_patch._preflight.scheduler.plugins.dra",
     ):
         sys.modules[name] = types.ModuleType(name)
         sys.modules[name].__path__ = [str(ROOT.joinpath("lib", *name.split(".")))]
-    from resource_patch._preflight.devices import cel_library
+    from resource_patch._preflight.scheduler.plugins.dra import cel_library
 
     return cel_library
 
@@ -61,7 +61,7 @@ def _inputs():
 
 
 def _cel_expr_python(device, _functions):
-    from resource_patch._preflight.devices.cel import Engine
+    from resource_patch._preflight.scheduler.plugins.dra.cel import Engine
 
     env = Engine()._env
 

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import time
 
-from resource_patch._preflight import check_rollout
+from resource_patch._preflight.check_rollout import check_rollout
 from tests.functional.preflight.asking import ZONE, affinity, change_of, patch_of
 from tests.sandbox import EXAMPLE, Cluster, Juju
 

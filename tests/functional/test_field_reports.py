@@ -9,7 +9,7 @@ import ops
 
 from tests.sandbox import TESTER
 
-from .juju.operating import ACTIVE, ROLLING_OUT, UNTRUSTED, charm, deploy, generation, is_write
+from .charm.operating import ACTIVE, ROLLING_OUT, UNTRUSTED, charm, deploy, generation, is_write
 
 NO_NODES = [
     {"apiGroups": ["apps", "scheduling.k8s.io"], "resources": ["*"], "verbs": ["*"]},
@@ -153,7 +153,7 @@ def test_nodes_that_cannot_be_read_are_could_not_tell(juju):
 
 
 def test_a_certificate_that_fails_verification_is_named(juju, proxy):
-    """prometheus-k8s-operator 855. tests/unit/test_transport.py has that report's very CA."""
+    """prometheus-k8s-operator 855. tests/unit/kube/test_transport.py has that very CA."""
     app = deploy(juju)
     app.proxy = proxy
     proxy.inject("certificate", times=None)

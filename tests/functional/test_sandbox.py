@@ -6,12 +6,13 @@ import signal
 import ops
 import pytest
 
-from resource_patch import _api, _errors
+from resource_patch import _errors
+from resource_patch._kube import client
 from tests.sandbox import FAULTS, ApiError, HookFailed, Juju, wait_for
 
 CHARM = """
 import logging, ops
-from resource_patch import _api, _transport
+from resource_patch._kube import client, transport
 
 class Charm(ops.CharmBase):
     stored = ops.StoredState()
@@ -28,8 +29,8 @@ class Charm(ops.CharmBase):
         event.set_results({"a": event.params})
 
     def write(self, _):
-        api = _api.Api(_transport.in_cluster())
-        path = _api.path("apps/v1", "statefulsets", self.app.name, namespace=api.namespace)
+        api = client.Api(transport.in_cluster())
+        path = client.path("apps/v1", "statefulsets", self.app.name, namespace=api.namespace)
         api.get(path, patient=False)
         api.patch(path, {"metadata": {"labels": {"written": "yes"}}})
         logging.warning("written in %s", self.model.name)
@@ -215,7 +216,7 @@ def test_a_reset_leaves_nothing(deploy, cluster):
 @pytest.mark.parametrize("lasting", [False, True])
 @pytest.mark.parametrize("fault", [*FAULTS, "certificate"])
 def test_the_proxy_fails_the_chosen_request(cluster, proxy, monkeypatch, fault, lasting):
-    monkeypatch.setattr(_api, "RETRY_PAUSES", (0,))
+    monkeypatch.setattr(client, "RETRY_PAUSES", (0,))
     api = cluster.api(port=proxy.port)
     path = f"/api/v1/namespaces/{cluster.namespace}"
     attempts = 1 if fault in ("certificate", 409) else 2
@@ -231,7 +232,7 @@ def test_the_proxy_fails_the_chosen_request(cluster, proxy, monkeypatch, fault, 
     label("first")
     assert json.loads(proxy.requests[0].body) == {"metadata": {"labels": {"value": "first"}}}
     if fault == "silence":
-        monkeypatch.setattr(_api, "REQUEST_TIMEOUT", 0.3)
+        monkeypatch.setattr(client, "REQUEST_TIMEOUT", 0.3)
     expected = {
         "certificate": _errors.BadCertificate,
         403: _errors.Forbidden,

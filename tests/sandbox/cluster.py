@@ -91,7 +91,8 @@ class Cluster(Client):
         """The library's own client."""
         import lightkube
 
-        from resource_patch import _api, _transport
+        from resource_patch._kube import client as _api
+        from resource_patch._kube import transport as _transport
 
         config = lightkube.KubeConfig.from_file(
             self.kubeconfig(service_account, namespace, port=port)

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from resource_patch import _transport
+from resource_patch._kube import transport
 from resource_patch.testing import FakeCluster
 
 from .dropin.drivers import OPTIONS, UnderContext
@@ -16,9 +16,18 @@ from .dropin.new_charm import NewCharm
 ROOT = pathlib.Path(__file__).parents[2]
 CONFIG = {"cpu": "1", "memory": "0.9 GiB"}
 ONLY_FOR_A_CHANGE = (
-    *("bitmath", "cel_expr_python", "resource_patch._preflight", "resource_patch._changer"),
-    *("resource_patch._resize", "resource_patch._overrides.overlay", "resource_patch._verdict"),
-    *("resource_patch._cli", "resource_patch._testing"),
+    *(
+        "bitmath",
+        "cel_expr_python",
+        "resource_patch._preflight",
+        "resource_patch._reconcile.changer",
+    ),
+    *(
+        "resource_patch._reconcile.in_place",
+        "resource_patch._overrides.overlay",
+        "resource_patch._preflight.verdict",
+    ),
+    *("resource_patch._cli", "resource_patch._fake_cluster"),
 )
 
 # Files that Python opens to import a module do not count as I/O.
@@ -47,17 +56,17 @@ class Charm(scope["Charm"]):
         super().__init__(framework)
         io = None
 
-from resource_patch import _transport
+from resource_patch._kube import transport
 
 class Replay:
     namespace = "testing"
 
     def send(self, request, timeout):
         requests.append(request.method)
-        return _transport.Response(200, job["replies"][request.path].encode())
+        return transport.Response(200, job["replies"][request.path].encode())
 
 constructing, requests = [], []
-_transport.connect = Replay
+transport.connect = Replay
 harness = ops.testing.Harness(Charm, meta=job["meta"], config=job["options"])
 harness.update_config(job["config"])
 harness.begin()
@@ -96,8 +105,8 @@ def replies():
     )
     with FakeCluster(), UnderContext(NewCharm) as charm:
         charm.configure(CONFIG)
-        send = _transport.connect().send
-        return {path: send(_transport.Request("GET", path, {}), 1).body.decode() for path in paths}
+        send = transport.connect().send
+        return {path: send(transport.Request("GET", path, {}), 1).body.decode() for path in paths}
 
 
 def run(program, job=None):
@@ -119,7 +128,7 @@ def test_a_settled_hook_loads_only_what_it_needs_and_does_no_early_io(replies, a
     seen = run(PROGRAM, job)
     assert seen["early"] == []
     assert (seen["status"], seen["requests"]) == ("active", ["GET", "GET"])
-    assert "resource_patch._engine" in seen["modules"]
+    assert "resource_patch._reconcile.loop" in seen["modules"]
     assert [name for name in seen["modules"] if name.startswith(ONLY_FOR_A_CHANGE)] == []
     assert ("pydantic" in seen["modules"]) == (api == "Spec")
 

@@ -10,10 +10,10 @@ import pytest
 import yaml
 
 import resource_patch
+from resource_patch._desired.model import Settings
+from resource_patch._desired.parse_amount import read_amount
 from resource_patch._errors import Refusal
-from resource_patch._record import ANNOTATION, read_record
-from resource_patch._typed import read_amount
-from resource_patch._wish import Settings
+from resource_patch._statefulset.annotation import ANNOTATION, read_record
 from tests.docs_examples import ROOT, blocks
 
 API = "docs/reference/api.md"

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .._application import Application
 from .._errors import ClusterError, Forbidden, OutOfTime, Refusal, Rejected
-from .._live import Live
-from .._objects import amounts_of
-from .._plan import Plan, make_plan
-from .._record import Record
-from .._verdict import Answer, Verdict
-from .._whatif import verdict_in_place, verdict_on, verdict_on_template
+from .._kube.objects import amounts_of
+from .._preflight.verdict import Answer, Verdict
+from .._reconcile.what_if import verdict_in_place, verdict_on, verdict_on_template
+from .._statefulset.annotation import Record
+from .._statefulset.client import Application
+from .._statefulset.plan import Plan, make_plan
+from .._statefulset.snapshot import Live
 from . import report
 from .console import Console
 from .failure import Exit, explain

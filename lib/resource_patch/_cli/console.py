@@ -13,7 +13,7 @@ import time
 from collections.abc import Generator, Sequence
 from typing import Literal, TextIO
 
-from .._objects import Obj
+from .._kube.objects import Obj
 from .._text import clip, printable
 from .failure import Exit, Failure, bad_input
 

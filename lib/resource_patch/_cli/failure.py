@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 
 from .. import _errors as errors
-from .._outcome import rejection_cause
+from .._reconcile.status import rejection_cause
 
 
 class Exit(enum.IntEnum):

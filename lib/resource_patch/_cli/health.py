@@ -7,12 +7,9 @@ import contextlib
 import time
 from typing import Literal, NamedTuple, get_args
 
-from .._api import path
-from .._application import Application
 from .._errors import Forbidden
-from .._gate import change_of
-from .._live import Live
-from .._objects import (
+from .._kube.client import path
+from .._kube.objects import (
     Obj,
     dig,
     is_finished,
@@ -23,7 +20,10 @@ from .._objects import (
     name_of,
     runs_hooks,
 )
-from .._outcome import scheduler_reason
+from .._reconcile.checks import change_of
+from .._reconcile.status import scheduler_reason
+from .._statefulset.client import Application
+from .._statefulset.snapshot import Live
 
 Stranded = Literal["pending", "refused", "rejected", "failing"]
 State = Literal["running", "not ready", "starting", "stopping", "missing"] | Stranded

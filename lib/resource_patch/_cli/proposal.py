@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .. import _config as config
+from .._desired import config
+from .._desired.model import Wish
+from .._desired.parse_amount import read_amount
 from .._errors import Refusal
-from .._live import Live
-from .._objects import SIDES, Obj, Slot, amounts_of
-from .._overrides.conform import conform
+from .._kube.objects import SIDES, Obj, Slot, amounts_of
+from .._kube.resources import GPU, is_extended, needs_equal_limit, read_name
+from .._kube.units import same_amount
 from .._overrides.leaves import assemble, flatten
 from .._overrides.overlay import apply_all
 from .._overrides.paths import Path
 from .._overrides.reserved import check_patch
+from .._overrides.validate import conform
 from .._quantity import Quantity
-from .._resources import GPU, is_extended, needs_equal_limit, read_name
+from .._statefulset.snapshot import Live
 from .._text import quote
-from .._typed import read_amount
-from .._units import same_amount
-from .._wish import Wish
 from .arguments import expanded
 from .failure import bad_input
 from .template import Edit, container_of, edited, label, our_overrides, path_of

@@ -6,13 +6,13 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from .._api import FIELD_MANAGER
-from .._live import Live
-from .._objects import Obj
+from .._kube.client import FIELD_MANAGER
+from .._kube.objects import Obj
+from .._kube.units import count, for_people, is_bytes
 from .._overrides.paths import Path
+from .._preflight.verdict import Answer, Verdict
 from .._quantity import Quantity
-from .._units import count, for_people, is_bytes
-from .._verdict import Answer, Verdict
+from .._statefulset.snapshot import Live
 from .console import Console, Tone
 from .health import Unit
 from .template import Edit, label, owner_of, shown, slot_of

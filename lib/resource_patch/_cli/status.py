@@ -5,16 +5,16 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
-from .._application import Application
 from .._errors import ClusterError, Refusal
-from .._gate import change_of
-from .._live import Live
-from .._objects import SIDES, Obj, Slot, amounts_in_force, amounts_of, ordinal_of
-from .._outcome import partition_cause
-from .._preflight import largest_fits
+from .._kube.objects import SIDES, Obj, Slot, amounts_in_force, amounts_of, ordinal_of
+from .._kube.resources import needs_equal_limit
+from .._kube.units import count, for_people
+from .._preflight.check_rollout import largest_fits
 from .._quantity import Quantity
-from .._resources import needs_equal_limit
-from .._units import count, for_people
+from .._reconcile.checks import change_of
+from .._reconcile.status import partition_cause
+from .._statefulset.client import Application
+from .._statefulset.snapshot import Live
 from .console import Console
 from .failure import Exit, explain
 from .health import Unit, examine

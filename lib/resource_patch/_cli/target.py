@@ -8,16 +8,16 @@ import re
 import shlex
 from typing import NamedTuple
 
-from .._api import Api, path
-from .._application import Application
 from .._errors import Forbidden, NotFound
-from .._objects import CHARM, Obj, dig, name_of, named
+from .._kube.client import Api, path
+from .._kube.objects import CHARM, Obj, dig, name_of, named
+from .._statefulset.client import Application
 from .._text import quote
 from .arguments import PROGRAM, Arguments
+from .connect.kubeconfig import load_context
+from .connect.session import Session
 from .console import Console
 from .failure import Failure, bad_input
-from .kubeconfig import load_context
-from .session import Session
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _CONTROLLER = "controller"

@@ -10,16 +10,16 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .._api import FIELD_MANAGER
-from .._application import Application
 from .._errors import Refusal
-from .._live import Live
-from .._objects import SIDES, Obj, Slot, dig, named
-from .._overrides import custody
+from .._kube.client import FIELD_MANAGER
+from .._kube.managed_fields import JUJU
+from .._kube.objects import SIDES, Obj, Slot, dig, named
+from .._overrides import ownership
 from .._overrides.leaves import NODE_SELECTOR, Leaves, assemble, flatten
 from .._overrides.paths import Path, container_path, is_within, show, within_container
-from .._ownership import JUJU
-from .._record import Record
+from .._statefulset.annotation import Record
+from .._statefulset.client import Application
+from .._statefulset.snapshot import Live
 
 ARCH: Path = (*NODE_SELECTOR, "kubernetes.io/arch")
 
@@ -96,7 +96,7 @@ def shown(value: Any) -> str:
 def readable_record(live: Live) -> Record | None:
     """Return our annotation, or None if it is damaged or from a newer library."""
     try:
-        custody.recall(live.record.overrides)
+        ownership.recall(live.record.overrides)
     except Refusal:
         return None
     return live.record
@@ -104,20 +104,20 @@ def readable_record(live: Live) -> Record | None:
 
 def our_selector_keys(live: Live) -> dict[str, str]:
     """Return what the charm's overrides have added to `nodeSelector`."""
-    return custody.recall((readable_record(live) or Record()).overrides)
+    return ownership.recall((readable_record(live) or Record()).overrides)
 
 
 def our_overrides(live: Live) -> Leaves:
     """Return the values that the charm's overrides have put in the template."""
     leaves = flatten(live.template)
-    ours = custody.ours_alone(live.statefulset, leaves, our_selector_keys(live))
+    ours = ownership.ours_alone(live.statefulset, leaves, our_selector_keys(live))
     return {path: value for path, value in leaves.items() if path in ours}
 
 
 def owner_of(live: Live, path: Path) -> str | None:
     """Return the field manager that answers for a value; Juju, if it is one of several."""
-    others = custody.other_owners(live.statefulset, path)
-    ours = FIELD_MANAGER if custody.is_ours_alone(live.statefulset, path) else None
+    others = ownership.other_owners(live.statefulset, path)
+    ours = FIELD_MANAGER if ownership.is_ours_alone(live.statefulset, path) else None
     if is_within(path, NODE_SELECTOR) and (ours or JUJU in others):
         # The selector has one owner as a whole, and Juju sets one key of it.
         if path[-1] in our_selector_keys(live):

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from .._desired.model import Override
 from .._errors import Refusal
-from .._objects import SIDES
-from .._resources import read_name
+from .._kube.objects import SIDES
+from .._kube.resources import read_name
 from .._text import clip, nearest, quote
-from .._wish import Override
-from .conform import as_type
 from .paths import Path, is_map, is_within, show, within_container
 from .policy import OverridePolicy
 from .schema import CONTAINER, TEMPLATE, Field
+from .validate import as_type
 
 DEFAULT = (
     "metadata.labels",

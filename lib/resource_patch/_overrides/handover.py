@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._api import FIELD_MANAGER
-from .._objects import Obj
+from .._kube.client import FIELD_MANAGER
+from .._kube.objects import Obj
 
 POD_SPEC_KEYS = ("f:spec", "f:template", "f:spec")
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from .._objects import Obj
+from .._kube.objects import Obj
 from .._quantity import Quantity
 from .paths import Path, is_list, is_map, within_container
 from .schema import TEMPLATE, Field

@@ -10,19 +10,19 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from .._desired.model import Override, Wish
 from .._errors import ContainerNotFoundError, Refusal
-from .._objects import Obj, dig, named
-from .._ownership import JUJU
+from .._kube.managed_fields import JUJU
+from .._kube.objects import Obj, dig, named
 from .._text import clip, quote
-from .._wish import Override, Wish
-from . import custody, privilege, reserved
+from . import ownership, privilege, reserved
 from .allow_list import AllowList
-from .conform import conform
 from .leaves import NODE_SELECTOR, Leaves, assemble, flatten
-from .merge import merge
 from .paths import Path, container_path, is_within, show
 from .policy import OverridePolicy
 from .schema import CONTAINER, TEMPLATE
+from .strategic_merge import merge
+from .validate import conform
 
 _Fault = tuple[Path, str, str]
 
@@ -47,29 +47,29 @@ class Overlay(NamedTuple):
 def overlay(statefulset: Obj, wish: Wish, memory: object) -> Overlay:
     """Plan the overrides' part of a write, or raise `Refusal`. Nothing given is changed."""
     live = flatten(statefulset["spec"]["template"])
-    ours = custody.ours_alone(statefulset, live, custody.recall(memory))
-    base = {path: live[path] for path in live if path not in ours and not custody.is_amount(path)}
+    ours = ownership.ours_alone(statefulset, live, ownership.recall(memory))
+    base = {path: live[path] for path in live if path not in ours and not ownership.is_amount(path)}
     merged = _in_live_order(_merge_and_judge(statefulset, base, wish), live)
 
     added = {path: value for path, value in merged.items() if path not in base}
     written = [path for path in added if live.get(path) != added[path]]
-    dropped = [path for path in ours if path not in added and custody.was_set(statefulset, path)]
-    force = any(custody.other_owners(statefulset, path) for path in (*written, *dropped))
+    dropped = [path for path in ours if path not in added and ownership.was_set(statefulset, path)]
+    force = any(ownership.other_owners(statefulset, path) for path in (*written, *dropped))
 
     selector = {path: merged[path] for path in merged if is_within(path, NODE_SELECTOR)}
     our_keys = {str(path[-1]): added[path] for path in selector if path in added}
     drops_keys = any(is_within(path, NODE_SELECTOR) for path in dropped)
-    holds_theirs = bool(selector) and custody.is_ours_alone(statefulset, NODE_SELECTOR)
+    holds_theirs = bool(selector) and ownership.is_ours_alone(statefulset, NODE_SELECTOR)
     owned = assemble({**added, **selector} if our_keys or drops_keys or holds_theirs else added)
-    if drops_keys and not selector and custody.other_owners(statefulset, NODE_SELECTOR):
+    if drops_keys and not selector and ownership.other_owners(statefulset, NODE_SELECTOR):
         owned.setdefault("spec", {})["nodeSelector"] = {}
     is_done_with_selector = holds_theirs and not (our_keys or drops_keys)
     return Overlay(
         owned=owned,
         changed=bool(written or dropped),
         force=force,
-        memory=custody.remember(our_keys) if owned else None,
-        hand_back=custody.hand_back(statefulset) if is_done_with_selector else None,
+        memory=ownership.remember(our_keys) if owned else None,
+        hand_back=ownership.hand_back(statefulset) if is_done_with_selector else None,
         difference=next(map(show, (*written, *dropped)), ""),
     )
 
@@ -165,9 +165,9 @@ def _ownership_faults(statefulset: Obj, base: Leaves, changed: list[Path]) -> It
     for path in changed:
         if path in base:
             # Juju's keys in a nodeSelector that we hold have no other owner.
-            owners = custody.other_owners(statefulset, path) or [JUJU]
+            owners = ownership.other_owners(statefulset, path) or [JUJU]
         else:
-            owners = custody.other_appliers(statefulset, path)
+            owners = ownership.other_appliers(statefulset, path)
         if JUJU in owners:
             yield path, f"Juju would write back {show(path)}", _instead_of(path)
         elif owners:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeGuard
 
-from .._objects import Obj
+from .._kube.objects import Obj
 from .._text import clip
 
 EntryKey = tuple[tuple[str, Any], ...]

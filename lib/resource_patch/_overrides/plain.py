@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from .._errors import Refusal
-from .._objects import Obj
+from .._kube.objects import Obj
 from .._quantity import Quantity
 from .._text import quote
 from .paths import Path, show

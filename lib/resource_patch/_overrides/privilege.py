@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._objects import Obj, dig, named
+from .._kube.objects import Obj, dig, named
 from .paths import Path, container_path
 from .policy import OverridePolicy
 

@@ -6,9 +6,9 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from .._desired.model import Override
 from .._errors import Refusal
-from .._objects import CHARM, Obj, dig, name_of
-from .._wish import Override
+from .._kube.objects import CHARM, Obj, dig, name_of
 from .leaves import Leaves
 from .paths import Path, container_path, show, within_container
 from .privilege import effective_setting

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._objects import SIDES, Obj, dig
-from .._ownership import owned_part
+from .._kube.managed_fields import owned_part
+from .._kube.objects import SIDES, Obj, dig
 
 
 def has_traces(statefulset: Obj) -> bool:

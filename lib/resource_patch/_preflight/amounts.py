@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from .._objects import Obj, Side, Slot, amounts_of, dig, named
+from .._kube.objects import Obj, Side, Slot, amounts_of, dig, named
+from .._kube.units import count, from_count
 from .._quantity import Quantity
-from .._units import count, from_count
 
 Amounts = Mapping[Slot, int]
 """In the scheduler's units."""

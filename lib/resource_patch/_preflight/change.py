@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from .._objects import Obj, Slot, dig
+from .._kube.objects import Obj, Slot, dig
 
 
 class Change(NamedTuple):

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._errors import Forbidden
-from .._objects import Side, Slot
+from .._kube.objects import Side, Slot
+from .._kube.units import for_people, from_count, is_bytes
 from .._text import STATUS_WIDTH, clip, status_line
-from .._units import for_people, from_count, is_bytes
-from .._verdict import Answer, Largest, Verdict
 from .amounts import Amounts, asked
 from .change import Change
-from .rule import may_not
+from .scheduler.plugin import may_not
+from .verdict import Answer, Largest, Verdict
 
 
 class Finding(NamedTuple):

@@ -1,7 +1,8 @@
 """Put a change to the pre-flight as the engine does, and then make it."""
 
-from resource_patch._objects import Slot
-from resource_patch._preflight import Change, check_rollout
+from resource_patch._kube.objects import Slot
+from resource_patch._preflight.change import Change
+from resource_patch._preflight.check_rollout import check_rollout
 
 OPTIONS = {
     Slot("workload", "requests", "cpu"): "cpu-request",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from resource_patch._verdict import Answer
+from resource_patch._preflight.verdict import Answer
 from tests.sandbox import ApiError, wait_for
 
 from .asking import advised, ask, make, starting_with

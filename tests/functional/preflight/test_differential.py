@@ -1,6 +1,6 @@
 """A slice of the comparison with the real scheduler: every trap, and some random clusters."""
 
-from resource_patch._verdict import Answer
+from resource_patch._preflight.verdict import Answer
 
 from .differential import faults
 from .differential.draw import TRAPS

@@ -5,10 +5,11 @@ import json
 
 import pytest
 
-from resource_patch import _api
 from resource_patch._errors import ClusterError, OutOfTime, Unavailable
-from resource_patch._preflight import check_rollout, storage, survey
-from resource_patch._verdict import Answer
+from resource_patch._kube import client
+from resource_patch._preflight.check_rollout import check_rollout
+from resource_patch._preflight.scheduler import read_cluster, storage
+from resource_patch._preflight.verdict import Answer
 
 from .asking import HOSTNAME, ZONE, affinity, ask, change_of, patch_of, starting_with, storages
 
@@ -25,14 +26,14 @@ OURS = {"app.kubernetes.io/name": "demo"}
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(_api, "RETRY_PAUSES", (0.0,) * len(_api.RETRY_PAUSES))
+    monkeypatch.setattr(client, "RETRY_PAUSES", (0.0,) * len(client.RETRY_PAUSES))
 
 
 @pytest.fixture
 def as_if_large(monkeypatch):
     """With pages of two, a handful of pods and nodes is a large cluster."""
-    monkeypatch.setattr(_api, "PAGE_SIZE", 2)
-    monkeypatch.setattr(survey, "PAGE_SIZE", 2)
+    monkeypatch.setattr(client, "PAGE_SIZE", 2)
+    monkeypatch.setattr(read_cluster, "PAGE_SIZE", 2)
 
 
 def grant_all_but(app, resource):

@@ -2,10 +2,10 @@
 
 import pytest
 
-from resource_patch._api import path
 from resource_patch._errors import Rejected
-from resource_patch._preflight import check_resize, explain_rejection
-from resource_patch._verdict import Answer
+from resource_patch._kube.client import path
+from resource_patch._preflight.check_resize import check_resize, explain_rejection
+from resource_patch._preflight.verdict import Answer
 from tests.sandbox import wait_for
 
 from .asking import advised, change_of, patch_of, starting_with

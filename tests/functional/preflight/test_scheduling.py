@@ -3,9 +3,9 @@
 import pytest
 
 from resource_patch import Quantity
-from resource_patch._objects import Slot
-from resource_patch._preflight import largest_fits
-from resource_patch._verdict import Answer, Move
+from resource_patch._kube.objects import Slot
+from resource_patch._preflight.check_rollout import largest_fits
+from resource_patch._preflight.verdict import Answer, Move
 from tests.docs_examples import blocks
 from tests.sandbox import wait_for
 

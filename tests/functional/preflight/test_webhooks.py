@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from resource_patch._verdict import Answer
+from resource_patch._preflight.verdict import Answer
 from tests.sandbox import ApiError, wait_for
 
 from .asking import advised, ask

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from resource_patch._cli.connect.kubeconfig import Context, load_context
+from resource_patch._cli.connect.session import Session
 from resource_patch._cli.failure import Failure
-from resource_patch._cli.kubeconfig import Context, load_context
-from resource_patch._cli.session import Session
 from resource_patch._errors import NoCredentials
 
 CLUSTER = {"server": "https://127.0.0.1:0"}

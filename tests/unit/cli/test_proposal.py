@@ -2,7 +2,6 @@
 
 import pytest
 
-from resource_patch._application import Application
 from resource_patch._cli.failure import Failure
 from resource_patch._cli.proposal import propose, read_options
 from resource_patch._cli.report import typed
@@ -10,10 +9,11 @@ from resource_patch._cli.rescue.config_step import config_step
 from resource_patch._cli.target import Target
 from resource_patch._cli.template import Edit, label, path_of
 from resource_patch._errors import Refusal
-from resource_patch._live import Live
-from resource_patch._objects import Slot
+from resource_patch._kube.objects import Slot
 from resource_patch._quantity import Quantity
-from resource_patch._record import ANNOTATION
+from resource_patch._statefulset.annotation import ANNOTATION
+from resource_patch._statefulset.client import Application
+from resource_patch._statefulset.snapshot import Live
 from tests.sandbox.juju_layout import Layout
 
 SIZED = {

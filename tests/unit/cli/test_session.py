@@ -9,13 +9,13 @@ import sys
 
 import pytest
 
+from resource_patch._cli.connect.kubeconfig import Context
+from resource_patch._cli.connect.proxy import proxy_for
+from resource_patch._cli.connect.session import Session
 from resource_patch._cli.failure import Failure
-from resource_patch._cli.kubeconfig import Context
-from resource_patch._cli.proxy import proxy_for
-from resource_patch._cli.session import Session
 from resource_patch._errors import BadCertificate, Unavailable
 from tests.sandbox import certificates
-from tests.unit.test_transport import REQUEST, Server
+from tests.unit.kube.test_transport import REQUEST, Server
 
 NAME = "api.cluster.invalid"
 PROXY = "http://127.0.0.1:0"

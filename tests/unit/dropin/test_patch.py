@@ -7,8 +7,8 @@ import pytest
 
 import resource_patch
 from charms.observability_libs.v0 import kubernetes_compute_resources_patch as library
-from resource_patch import _transport
 from resource_patch._errors import Unavailable
+from resource_patch._kube import transport as _transport
 from resource_patch.testing import FakeCluster
 
 from .drivers import UnderContext, UnderHarness
@@ -115,7 +115,7 @@ def test_a_charm_that_emits_a_hook_of_its_own_waits_for_the_server_only_once():
             assert UnderContext(charm_type).fire().name == "waiting"
         return transport.send.call_count
 
-    with mock.patch("resource_patch._coordinator.before_connecting"):
+    with mock.patch("resource_patch._charm.coordinator.before_connecting"):
         assert attempts(Emitting) == attempts(OldCharm)
 
 

@@ -3,9 +3,9 @@
 import pytest
 
 from resource_patch import OverridePolicy, Quantity, Spec
-from resource_patch._config import Recipe, read_config
+from resource_patch._desired.config import Recipe, read_config
+from resource_patch._desired.spec import wish_of
 from resource_patch._errors import Refusal
-from resource_patch._spec import wish_of
 
 GPU = "nvidia.com/gpu"
 OPTION = "container-overrides"

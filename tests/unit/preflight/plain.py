@@ -1,10 +1,10 @@
 """Pods and nodes as plain JSON, and a view of them that needs no cluster."""
 
-from resource_patch._preflight.labels import Namespaces
-from resource_patch._preflight.model import Pod
-from resource_patch._preflight.rule import Inputs
-from resource_patch._preflight.storage import Storage
-from resource_patch._preflight.survey import Survey
+from resource_patch._kube.selectors import Namespaces
+from resource_patch._preflight.scheduler.model import Pod
+from resource_patch._preflight.scheduler.plugin import Inputs
+from resource_patch._preflight.scheduler.read_cluster import Survey
+from resource_patch._preflight.scheduler.storage import Storage
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 

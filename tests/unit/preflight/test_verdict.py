@@ -2,10 +2,16 @@
 
 import json
 
-from resource_patch._objects import Slot
-from resource_patch._preflight import Change
+from resource_patch._kube.objects import Slot
+from resource_patch._preflight.change import Change
 from resource_patch._preflight.finding import Finding, conclude
-from resource_patch._verdict import Answer, NearestMiss, ReplicaVerdict, Shortfall, Verdict
+from resource_patch._preflight.verdict import (
+    Answer,
+    NearestMiss,
+    ReplicaVerdict,
+    Shortfall,
+    Verdict,
+)
 
 from .plain import container
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Sequence
 
 from ..._errors import Conflict
-from ..._live import Live
-from ..._objects import name_of
+from ..._kube.objects import name_of
+from ..._statefulset.snapshot import Live
 from .. import report
 from ..arguments import PREFLIGHT_TIMEOUT
 from ..console import Console

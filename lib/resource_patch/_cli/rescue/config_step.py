@@ -7,13 +7,13 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ... import _config as config
-from ..._api import FIELD_MANAGER
-from ..._live import Live
-from ..._objects import Obj, Slot, amounts_of
+from ..._desired import config
+from ..._kube.client import FIELD_MANAGER
+from ..._kube.objects import Obj, Slot, amounts_of
+from ..._kube.resources import GPU, is_extended, needs_equal_limit
 from ..._overrides.leaves import Leaves, assemble
 from ..._quantity import Quantity
-from ..._resources import GPU, is_extended, needs_equal_limit
+from ..._statefulset.snapshot import Live
 from ..proposal import bare_container
 from ..report import typed
 from ..target import Target

@@ -6,20 +6,21 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from ..._application import Application
-from ..._draft import yield_defaults
+from ..._desired.builder import yield_defaults
 from ..._errors import Rejected
-from ..._gate import change_of
-from ..._live import Live
-from ..._objects import CHARM, SIDES, Obj, Slot, amounts_of, dig, revision_of
-from ..._outcome import partition_cause
+from ..._kube.managed_fields import CONSTRAINTS, JUJU
+from ..._kube.objects import CHARM, SIDES, Obj, Slot, amounts_of, dig, revision_of
+from ..._kube.units import count, from_count, is_bytes, same_amount
 from ..._overrides.paths import Path
-from ..._ownership import CONSTRAINTS, JUJU
-from ..._preflight import Change, check_rollout, largest_fits
+from ..._preflight.change import Change
+from ..._preflight.check_rollout import check_rollout, largest_fits
+from ..._preflight.verdict import Answer, Verdict
 from ..._quantity import Quantity
-from ..._units import count, from_count, is_bytes, same_amount
-from ..._verdict import Answer, Verdict
-from ..._whatif import verdict_on
+from ..._reconcile.checks import change_of
+from ..._reconcile.status import partition_cause
+from ..._reconcile.what_if import verdict_on
+from ..._statefulset.client import Application
+from ..._statefulset.snapshot import Live
 from ..failure import Exit, Failure
 from ..health import Unit
 from ..report import for_operator

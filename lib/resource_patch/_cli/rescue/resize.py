@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..._application import Application
-from ..._live import Live
-from ..._plan import owned_template
-from ..._resize import steps
+from ..._reconcile.in_place import steps
+from ..._statefulset.client import Application
+from ..._statefulset.plan import owned_template
+from ..._statefulset.snapshot import Live
 from ..template import Edit, path_of, readable_record
 
 

@@ -12,18 +12,18 @@ import copy
 import signal
 from collections.abc import Generator, Sequence
 
-from ..._api import FIELD_MANAGER
-from ..._application import Application
 from ..._errors import ClusterError, Conflict
-from ..._live import Live
-from ..._objects import CHARM, Obj, dig
-from ..._overrides import custody
+from ..._kube.client import FIELD_MANAGER
+from ..._kube.managed_fields import JUJU
+from ..._kube.objects import CHARM, Obj, dig
+from ..._overrides import ownership
 from ..._overrides.handover import POD_SPEC_KEYS, give, take
 from ..._overrides.leaves import NODE_SELECTOR
 from ..._overrides.paths import is_within
-from ..._ownership import JUJU
-from ..._plan import outdated_after
-from ..._record import ANNOTATION, Record, write_record
+from ..._statefulset.annotation import ANNOTATION, Record, write_record
+from ..._statefulset.client import Application
+from ..._statefulset.plan import outdated_after
+from ..._statefulset.snapshot import Live
 from ..arguments import PROGRAM
 from ..failure import Exit, Failure, explain
 from ..template import (
@@ -111,7 +111,7 @@ def record_after(live: Live, edits: Sequence[Edit]) -> Record | None:
     keys = {str(path[-1]): value for path, value in ours.items() if is_within(path, NODE_SELECTOR)}
     only_amounts = all(slot_of(edit.path) and edit.after is not None for edit in edits)
     return record._replace(
-        overrides=custody.remember(keys) if ours else None,
+        overrides=ownership.remember(keys) if ours else None,
         outdated=outdated_after(live, only_amounts=only_amounts),
         infeasible=None,
     )

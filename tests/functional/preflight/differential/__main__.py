@@ -2,7 +2,7 @@ import argparse
 import collections
 import sys
 
-from resource_patch._verdict import Answer
+from resource_patch._preflight.verdict import Answer
 from tests.sandbox import Cluster
 
 from . import faults

@@ -4,15 +4,15 @@ import contextlib
 import threading
 from unittest import mock
 
-from resource_patch._preflight import (
-    quota,
-    replay,
-    rivals,
-    rollout,
-    rules,
-    scene,
-    survey,
-    totals,
+from resource_patch._kube import pod_totals
+from resource_patch._preflight import check_rollout
+from resource_patch._preflight.admission import quota
+from resource_patch._preflight.scheduler import (
+    node_usage,
+    pending_pods,
+    plugins,
+    read_cluster,
+    simulate,
 )
 
 _current = threading.local()
@@ -40,15 +40,15 @@ def _first_choice(examine):
 
 
 _OTHERS = {
-    "admission": (rollout, "admit", _without_findings),
+    "admission": (check_rollout, "admit", _without_findings),
     "quota": (quota, "in_rollout", lambda _: lambda *_: ()),
-    "terminating pods": (scene.Scene, "add_occupant", _skip_terminating),
-    "resizes under way": (totals, "_amounts", _spec_only),
-    "waiting pods": (rivals.Rivals, "at", lambda _: lambda *_: []),
-    "nominated pods": (survey, "is_unscheduled", _skip_nominated),
-    "other choices": (replay._Replay, "_examine", _first_choice),
+    "terminating pods": (node_usage.Scene, "add_occupant", _skip_terminating),
+    "resizes under way": (pod_totals, "_amounts", _spec_only),
+    "waiting pods": (pending_pods.Rivals, "at", lambda _: lambda *_: []),
+    "nominated pods": (read_cluster, "is_unscheduled", _skip_nominated),
+    "other choices": (simulate._Replay, "_examine", _first_choice),
 }
-NAMES = (*(rule.name for rule in rules.RULES if rule.name not in _HARDWARE), *_OTHERS)
+NAMES = (*(rule.name for rule in plugins.RULES if rule.name not in _HARDWARE), *_OTHERS)
 
 
 @contextlib.contextmanager
@@ -61,9 +61,9 @@ def installed():
     with contextlib.ExitStack() as stack:
         listed = tuple(
             rule._replace(load=switchable(rule.name, rule.load, lambda _: None))
-            for rule in rules.RULES
+            for rule in plugins.RULES
         )
-        stack.enter_context(mock.patch.object(rules, "RULES", listed))
+        stack.enter_context(mock.patch.object(plugins, "RULES", listed))
         for name, (owner, attribute, spoil) in _OTHERS.items():
             sound = getattr(owner, attribute)
             stack.enter_context(

@@ -2,7 +2,7 @@
 
 import time
 
-from resource_patch._preflight.rollout import AFTER_DEPARTURES
+from resource_patch._preflight.check_rollout import AFTER_DEPARTURES
 from tests.sandbox import rollout, wait_for
 
 from ..asking import HOSTNAME

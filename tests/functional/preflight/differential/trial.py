@@ -4,10 +4,11 @@ import concurrent.futures
 import enum
 from typing import NamedTuple
 
-from resource_patch._api import Api
-from resource_patch._objects import Slot
-from resource_patch._preflight import Change, check_rollout
-from resource_patch._verdict import Answer, Verdict
+from resource_patch._kube.client import Api
+from resource_patch._kube.objects import Slot
+from resource_patch._preflight.change import Change
+from resource_patch._preflight.check_rollout import check_rollout
+from resource_patch._preflight.verdict import Answer, Verdict
 
 from . import faults
 from .draw import draw

@@ -7,15 +7,15 @@ from typing import Protocol
 
 import ops
 
-from resource_patch import _transport
-from resource_patch._api import Api
-from resource_patch._application import Application
-from resource_patch._config import Options
-from resource_patch._coordinator import Coordinator
-from resource_patch._engine import Engine, Trigger
+from resource_patch._charm.coordinator import Coordinator
+from resource_patch._desired.config import Options
+from resource_patch._desired.model import Wish
 from resource_patch._errors import ClusterError, Refusal
-from resource_patch._outcome import Outcome, after_fault
-from resource_patch._wish import Wish
+from resource_patch._kube import transport
+from resource_patch._kube.client import Api
+from resource_patch._reconcile.loop import Engine, Trigger
+from resource_patch._reconcile.status import Outcome, after_fault
+from resource_patch._statefulset.client import Application
 
 from ._specs import wish_for
 
@@ -97,7 +97,7 @@ class Alone:
     def application(self) -> Application | None:
         if self._is_cut_off():
             return None
-        return Application(Api(_transport.connect()), self._name, self._namespace)
+        return Application(Api(transport.connect()), self._name, self._namespace)
 
     def wish(self, wanted: Wanted) -> Wish:
         return self._beside_the_others(self.application(), wanted)

@@ -10,12 +10,12 @@ import lightkube
 import ops
 from lightkube.models.core_v1 import ResourceRequirements
 
-from resource_patch._charm import PatchFailedEvent
-from resource_patch._coordinator import as_events, as_status, tool_under
+from resource_patch._charm.coordinator import as_events, as_status, tool_under
+from resource_patch._charm.patch import PatchFailedEvent
+from resource_patch._desired.model import Wish, combine
 from resource_patch._errors import Forbidden
-from resource_patch._outcome import ROLLING_OUT, after_fault
+from resource_patch._reconcile.status import ROLLING_OUT, after_fault
 from resource_patch._text import status_line
-from resource_patch._wish import Wish, combine
 
 from . import _mocks
 from ._backends import InCharm

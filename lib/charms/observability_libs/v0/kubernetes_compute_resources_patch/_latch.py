@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator
 
 import ops
 
-from resource_patch._outcome import ROLLING_OUT
+from resource_patch._reconcile.status import ROLLING_OUT
 
 _ATTRIBUTE = "_resource_patch_latch"
 

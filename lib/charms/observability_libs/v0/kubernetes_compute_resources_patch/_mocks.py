@@ -9,7 +9,7 @@ import lightkube
 import lightkube.core.client
 from lightkube.config import kubeconfig
 
-from resource_patch import _transport
+from resource_patch._kube import transport
 
 
 def account_namespace() -> str | None:
@@ -28,7 +28,7 @@ def is_client_mocked() -> bool:
 
 def has_fake_cluster() -> bool:
     """Report whether `resource_patch.testing` is in use."""
-    return _transport.connect is not _transport.in_cluster
+    return transport.connect is not transport.in_cluster
 
 
 def member(instance: object, name: str) -> object:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from lightkube.models.core_v1 import ResourceRequirements
 
 from resource_patch._errors import ContainerNotFoundError, Refusal
-from resource_patch._objects import Obj, Slot, amounts_in_force, amounts_of, named
-from resource_patch._outcome import has_the_wish
-from resource_patch._plan import make_plan
+from resource_patch._kube.objects import Obj, Slot, amounts_in_force, amounts_of, named
 from resource_patch._quantity import Quantity
-from resource_patch._record import nest
+from resource_patch._reconcile.status import has_the_wish
+from resource_patch._statefulset.annotation import nest
+from resource_patch._statefulset.plan import make_plan
 from resource_patch._text import quote
 
 from . import _mocks

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple, cast
 
 from lightkube.models.core_v1 import ResourceRequirements
 
-from resource_patch._config import Options, dashed
-from resource_patch._draft import Draft
+from resource_patch._desired.builder import Draft
+from resource_patch._desired.config import Options, dashed
+from resource_patch._desired.model import Override, Settings, Wish
+from resource_patch._desired.parse_amount import read_amount
 from resource_patch._errors import Refusal
-from resource_patch._objects import SIDES, Slot
+from resource_patch._kube.objects import SIDES, Slot
+from resource_patch._kube.resources import GPU, read_name
+from resource_patch._kube.units import same_amount
 from resource_patch._quantity import Quantity
-from resource_patch._resources import GPU, read_name
 from resource_patch._text import quote
-from resource_patch._typed import read_amount
-from resource_patch._units import same_amount
-from resource_patch._wish import Override, Settings, Wish
 
 logger = logging.getLogger(__name__)
 

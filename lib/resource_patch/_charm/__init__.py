@@ -1,0 +1,1 @@
+"""The only code that knows ops: what a charm holds, and how its instances work together."""

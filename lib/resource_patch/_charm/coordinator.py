@@ -1,0 +1,220 @@
+"""Join a charm's instances into one wish, one engine and one outcome for each hook."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal
+
+import ops
+
+from .._desired.config import Options, with_changes, with_chosen_policy
+from .._desired.model import Wish, combine
+from .._errors import ClusterError, NoCredentials, Refusal
+from .._kube import transport
+from .._kube.client import Api
+from .._kube.objects import Slot, amounts_in_force
+from .._quantity import Quantity
+from .._reconcile.loop import Engine, Trigger
+from .._reconcile.status import Outcome, after_fault, waiting
+from .._statefulset.annotation import nest
+from .._statefulset.client import Application
+from .._text import digest, printable
+
+if TYPE_CHECKING:
+    from .._preflight.verdict import Verdict
+
+logger = logging.getLogger(__name__)
+
+Source = Callable[[Options], Wish]
+"""Gives one instance's wish for these config options. It may run the charm's own code."""
+
+before_connecting: Callable[[ops.CharmBase], None] | None = None
+"""How `resource_patch.testing` learns which charm its cluster is to hold."""
+
+_ATTRIBUTE = "_resource_patch_coordinator"
+_STATUSES = {"active": ops.ActiveStatus, "waiting": ops.WaitingStatus, "blocked": ops.BlockedStatus}
+
+
+def as_status(outcome: Outcome) -> ops.StatusBase:
+    """Return an outcome as ops' status."""
+    return _STATUSES[outcome.state](outcome.message)
+
+
+def as_events(given: ops.BoundEvent | Sequence[ops.BoundEvent] | None) -> list[ops.BoundEvent]:
+    """Return the events in a `refresh_event` argument."""
+    return [given] if isinstance(given, ops.BoundEvent) else list(given or ())
+
+
+def tool_under(model: ops.Model) -> Literal["Harness", "Context"] | None:
+    """Return which of ops' test tools runs the charm, or None in a real hook."""
+    backend: object = vars(model).get("_backend")
+    module = type(backend).__module__
+    if module.startswith("scenario."):
+        return "Context"
+    return "Harness" if module.startswith(("ops._private.harness", "ops.testing")) else None
+
+
+class Coordinator(ops.Object):
+    """What all of a charm's `ResourcePatch` and drop-in instances share. It raises nothing."""
+
+    _stored = ops.StoredState()
+
+    @classmethod
+    def of(cls, charm: ops.CharmBase) -> Coordinator:
+        """Return the charm's one coordinator."""
+        if _ATTRIBUTE not in vars(charm):
+            setattr(charm, _ATTRIBUTE, cls(charm))
+        return getattr(charm, _ATTRIBUTE)
+
+    def __init__(self, charm: ops.CharmBase) -> None:
+        super().__init__(charm, "resource-patch")
+        self._charm = charm
+        self._sources: list[Source] = []
+        self._hook: str | None = None
+        self._connect = transport.connect
+        self._engine: Engine | None = None
+        self._last: tuple[Wish | str, Trigger, Outcome] | None = None
+        self._stored.set_default(notes={})
+
+    def join(self, source: Source) -> int:
+        """Make a wish part of every change from now on; return the number of its instance."""
+        self._sources.append(source)
+        return len(self._sources) - 1
+
+    def reconcile(self, event: ops.EventBase | None = None) -> Outcome:
+        """Bring the cluster in line with the wish, at most once for each wish and hook."""
+        self._notice(event)
+        is_periodic = isinstance(event, ops.UpdateStatusEvent)
+        return self._settle(Trigger.UPDATE_STATUS if is_periodic else Trigger.CONFIG)
+
+    def tend(self, event: ops.EventBase) -> Outcome | None:
+        """In a hook that starts no change, finish a resize. In `recreate` mode, do nothing."""
+        self._notice(event)
+        wish = self.wish()
+        if isinstance(wish, Wish) and wish.settings.mode == "recreate":
+            return None
+        return self._settle(Trigger.ANY_HOOK)
+
+    def outcome(self) -> Outcome:
+        """Return where the unit stands, writing nothing."""
+        return self._settle(Trigger.QUERY)
+
+    def in_force(self) -> Mapping[Slot, Quantity] | None:
+        """Return the amounts that this unit's pod has, or None if it cannot be read."""
+        try:
+            pod = self._current_engine().own_pod()
+            return None if pod is None else amounts_in_force(pod)
+        except Exception as error:
+            logger.warning("cannot read this unit's pod: %s", printable(str(error)))
+            return None
+
+    def applied(self) -> str:
+        """After an Active outcome, return a digest of what is in force; blank if we set nothing."""
+        wish = self._last and self._last[0]
+        if not isinstance(wish, Wish) or wish.is_empty():
+            return ""
+        return digest([nest(self.in_force() or {}), wish.overrides])
+
+    def what_if(
+        self, sources: Mapping[int, Source] = {}, changes: Mapping[str, object] = {}
+    ) -> Verdict:
+        """Return the verdict on the charm's wish, with some instances or options replaced."""
+        from .._reconcile.what_if import verdict_on, what_if
+
+        wish = self.wish(sources, changes)
+        try:
+            if isinstance(wish, Refusal):
+                raise wish
+            return what_if(self._current_engine().app, wish)
+        except (Refusal, ClusterError) as error:
+            return verdict_on(error, self._charm.app.name)
+        except Exception as error:
+            logger.exception("the check failed unexpectedly")
+            return verdict_on(ClusterError(repr(error)), self._charm.app.name)
+
+    def wish(
+        self, sources: Mapping[int, Source] = {}, changes: Mapping[str, object] = {}
+    ) -> Wish | Refusal:
+        """Return what all the instances ask for, or why that is invalid. It makes no request."""
+        try:
+            declared = {**dict.fromkeys(self._charm.meta.config), **self._charm.config}
+            options = with_changes(declared, changes)
+            wishes = [sources.get(n, source)(options) for n, source in enumerate(self._sources)]
+            return with_chosen_policy(combine(wishes), options)
+        except Refusal as refusal:
+            return refusal
+        except ValueError as error:
+            if "pydantic_core" in sys.modules:
+                from .._desired.spec import as_refusal
+
+                if refusal := as_refusal(error):
+                    return refusal
+            return Refusal(str(error) or "the charm's resource spec is invalid")
+        except Exception as error:  # Such as a KeyError for an option that has been unset.
+            logger.exception("the charm's resource callback failed")
+            return Refusal(f"the charm's resource callback raised {error!r}", "see juju debug-log")
+
+    def application(self) -> Application:
+        """Return the application as this hook sees it. Unlike the rest, this may raise."""
+        return self._current_engine().app
+
+    def _notice(self, event: ops.EventBase | None) -> None:
+        """Forget what an earlier hook saw: under Harness, one charm lives through many."""
+        # Elsewhere it is the charm's own `emit`, which must not renew our patience with a fault.
+        if isinstance(event, ops.HookEvent) and tool_under(self.model) == "Harness":
+            if self._hook not in (None, event.handle.path):
+                self._engine = self._last = None
+            self._hook = event.handle.path
+
+    def _settle(self, trigger: Trigger) -> Outcome:
+        self._follow_connection()
+        wish = self.wish()
+        key = wish if isinstance(wish, Wish) else str(wish)
+        if self._last and self._last[0] == key and self._last[1] >= trigger:
+            return self._last[2]
+        outcome = self._work_out(wish, trigger)
+        if self._connect is not transport.connect:  # A test's cluster has rolled out at once.
+            return self._settle(trigger)
+        if trigger >= Trigger.UPDATE_STATUS and outcome.state != "active":
+            logger.info("resources are %s: %s", outcome.state, outcome.message)
+        self._last = (key, trigger, outcome)
+        return outcome
+
+    def _work_out(self, wish: Wish | Refusal, trigger: Trigger) -> Outcome:
+        try:
+            if isinstance(wish, Wish):
+                return self._current_engine().settle(wish, trigger)
+            if trigger > Trigger.QUERY:
+                with contextlib.suppress(Exception):
+                    self._current_engine().tidy_up()
+            raise wish
+        except Refusal as refusal:
+            return Outcome("blocked", str(refusal))
+        except ClusterError as error:
+            if isinstance(error, NoCredentials) and isinstance(wish, Wish) and wish.is_empty():
+                return Outcome("active")
+            logger.warning("a request to Kubernetes failed: %s", printable(str(error)))
+            return after_fault(error, self._charm.app.name)
+        except Exception as error:  # A reply that nobody foresaw must not take the charm down.
+            logger.exception("setting resources failed unexpectedly")
+            return waiting(
+                f"setting resources failed unexpectedly: {error!r}", "see juju debug-log"
+            )
+
+    def _follow_connection(self) -> None:
+        """`resource_patch.testing` swaps the connection whenever a test changes its cluster."""
+        if self._connect is not transport.connect:
+            self._connect = transport.connect
+            self._engine = self._last = None
+
+    def _current_engine(self) -> Engine:
+        if before_connecting is not None:
+            before_connecting(self._charm)
+        self._follow_connection()
+        if self._engine is None:
+            app = Application(Api(self._connect()), self._charm.app.name)
+            self._engine = Engine(app, self._charm.unit.name.replace("/", "-"), self._stored.notes)
+        return self._engine

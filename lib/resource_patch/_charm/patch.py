@@ -1,0 +1,233 @@
+"""`ResourcePatch`: what a charm holds, and the events that it emits."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import ops
+
+from .._desired.config import Options, Recipe, read_config, with_chosen_mode
+from .._desired.model import MODES, POLICIES, Mode, Policy, Settings, Wish, read_choice
+from .._quantity import Quantity
+from .._reconcile.status import Outcome
+from .coordinator import Coordinator, as_events, as_status
+
+if TYPE_CHECKING:
+    from .._desired.parse_amount import Typed
+    from .._desired.spec import Spec
+    from .._overrides.policy import OverridePolicy
+    from .._preflight.verdict import Verdict
+
+    PerContainer = Mapping[str, Typed | Mapping[str, Typed]]
+
+_DEFAULT = Settings()
+_UNTENDED_HOOKS = ("stop", "remove", "collect_metrics")
+"""In the first two the pod is going; the last has no access to the config."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Resources:
+    """A container's requests and limits, by resource name."""
+
+    requests: Mapping[str, Quantity]
+    limits: Mapping[str, Quantity]
+
+
+class PatchFailedEvent(ops.EventBase):
+    """The wished resources were refused, and the unit is Blocked for `message`."""
+
+    def __init__(self, handle: ops.Handle, message: str = "") -> None:
+        super().__init__(handle)
+        self.message = message
+
+    def snapshot(self) -> dict[str, Any]:
+        """Keep the message for a deferred event."""
+        return {"message": self.message}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        """Take the message back from a deferred event."""
+        self.message = snapshot["message"]
+
+
+class PatchAppliedEvent(ops.EventBase):
+    """The wished resources are in force in this unit's pod: newly, or again after a failure."""
+
+
+class ResourcePatchEvents(ops.ObjectEvents):
+    """The events of a `ResourcePatch`."""
+
+    patch_failed = ops.EventSource(PatchFailedEvent)
+    patch_applied = ops.EventSource(PatchAppliedEvent)
+
+
+class ResourcePatch(ops.Object):
+    """Keeps the charm's containers at the size that it asks for, if the new pods would run.
+
+    Constructing it makes no request. It reconciles on config-changed and update-status, and all
+    of a charm's instances make one template change between them.
+
+    Args:
+        charm: The charm.
+        spec: Called whenever the wish is needed. It returns a `Spec`, or a mapping of that shape,
+            or raises `ValueError` with the message for a Blocked status.
+        refresh_event: More events to reconcile on.
+    """
+
+    on = ResourcePatchEvents()  # pyright: ignore[reportIncompatibleMethodOverride, reportAssignmentType]
+    _stored = ops.StoredState()
+
+    def __init__(
+        self,
+        charm: ops.CharmBase,
+        spec: Callable[[], Spec | Mapping[str, Any]],
+        *,
+        refresh_event: ops.BoundEvent | Sequence[ops.BoundEvent] | None = None,
+    ) -> None:
+        self._coordinator = Coordinator.of(charm)
+        self._number = self._coordinator.join(self._wish)
+        super().__init__(charm, str(self._number))
+        self._spec = spec
+        self._recipe: Recipe | None = None
+        self._announced: Outcome | None = None
+        self._stored.set_default(applied="")
+
+        named = as_events(refresh_event)
+        reconciling = {(event.emitter, event.event_kind): event for event in named}
+        for event in (charm.on.config_changed, charm.on.update_status):
+            reconciling[event.emitter, event.event_kind] = event
+        for event in reconciling.values():
+            self.framework.observe(event, self._reconcile)
+        # A resized unit gets no hook of its own, so whichever comes next has to tell it.
+        for event in charm.on.events().values():
+            is_hook = issubclass(event.event_type, ops.HookEvent)
+            is_tended = is_hook and event.event_kind not in _UNTENDED_HOOKS
+            if is_tended and (event.emitter, event.event_kind) not in reconciling:
+                self.framework.observe(event, self._tend)
+
+    @classmethod
+    def from_config(
+        cls,
+        charm: ops.CharmBase,
+        containers: str | Sequence[str],
+        *more_containers: str,
+        default_requests: PerContainer | None = None,
+        default_limits: PerContainer | None = None,
+        min_allowed: PerContainer | None = None,
+        max_allowed: PerContainer | None = None,
+        resize_policy: Mapping[str, str | Mapping[str, str]] | None = None,
+        override_policy: OverridePolicy | None = None,
+        refresh_event: ops.BoundEvent | Sequence[ops.BoundEvent] | None = None,
+        mode: Mode = _DEFAULT.mode,
+        preflight: Policy = _DEFAULT.preflight,
+        preflight_timeout: float = _DEFAULT.preflight_timeout,
+        shrink_by_restart: bool = _DEFAULT.shrink_by_restart,
+        min_resize_interval: float = _DEFAULT.min_resize_interval,
+        deferred_timeout: float = _DEFAULT.deferred_timeout,
+        in_progress_timeout: float = _DEFAULT.in_progress_timeout,
+    ) -> ResourcePatch:
+        """Size containers from whichever of the standard config options the charm declares.
+
+        With several containers, each option has its container's name as a prefix. The five maps
+        hold resources for every container, or a map for each container by its name. The defaults
+        give way to what an operator sets. The other arguments mean what they do in `Spec`.
+
+        Raises:
+            ValueError: for an unknown `mode` or `preflight`, or a time that is not in seconds.
+        """
+        names = (containers,) if isinstance(containers, str) else tuple(containers)
+        recipe = Recipe(
+            containers=(*names, *more_containers),
+            default_requests=default_requests or {},
+            default_limits=default_limits or {},
+            min_allowed=min_allowed or {},
+            max_allowed=max_allowed or {},
+            resize_policy=resize_policy or {},
+            override_policy=override_policy,
+            settings=Settings(
+                mode=read_choice("mode", mode, MODES),
+                preflight=read_choice("preflight", preflight, POLICIES),
+                preflight_timeout=_seconds("preflight_timeout", preflight_timeout),
+                shrink_by_restart=shrink_by_restart,
+                min_resize_interval=_seconds("min_resize_interval", min_resize_interval),
+                deferred_timeout=_seconds("deferred_timeout", deferred_timeout),
+                in_progress_timeout=_seconds("in_progress_timeout", in_progress_timeout),
+            ),
+        )
+        patch = cls(charm, dict[str, Any], refresh_event=refresh_event)
+        patch._recipe = recipe
+        return patch
+
+    def is_ready(self) -> bool:
+        """Report whether the wish is in the template and in force in this unit's pod."""
+        return self._coordinator.outcome().state == "active"
+
+    def get_status(self) -> ops.StatusBase:
+        """Return Active exactly when `is_ready`, or else Waiting or Blocked with the cause."""
+        return as_status(self._coordinator.outcome())
+
+    def in_force(self, container: str) -> Resources | None:
+        """Return what a container of this unit's pod really has, or None if it cannot be read."""
+        amounts = self._coordinator.in_force()
+        if amounts is None:
+            return None
+        own = [(slot, amount) for slot, amount in amounts.items() if slot.container == container]
+        return Resources(
+            requests={slot.resource: amount for slot, amount in own if slot.side == "requests"},
+            limits={slot.resource: amount for slot, amount in own if slot.side == "limits"},
+        )
+
+    def check(self, spec: Spec | Mapping[str, Any]) -> Verdict:
+        """Return the whole verdict on asking for `spec` instead. Nothing is written."""
+        return self._coordinator.what_if({self._number: lambda options: _wish_of(spec, options)})
+
+    def check_config(self, options: Mapping[str, object]) -> Verdict:
+        """Return the whole verdict on `juju config` with these options. Nothing is written.
+
+        Raises:
+            TypeError: unless this instance was made by `from_config`.
+        """
+        if self._recipe is None:
+            raise TypeError("check_config needs an instance from from_config; use check(spec)")
+        return self._coordinator.what_if(changes=options)
+
+    def _wish(self, options: Options) -> Wish:
+        if self._recipe is None:
+            return _wish_of(self._spec(), options)
+        return with_chosen_mode(read_config(self._recipe, options), options)
+
+    def _reconcile(self, event: ops.EventBase) -> None:
+        self._announce(self._coordinator.reconcile(event))
+
+    def _tend(self, event: ops.EventBase) -> None:
+        outcome = self._coordinator.tend(event)
+        if outcome is not None and outcome.state == "active":
+            self._announce(outcome)
+
+    def _announce(self, outcome: Outcome) -> None:
+        if outcome is self._announced:  # A handler of our events may fire a refresh event.
+            return
+        self._announced = outcome
+        if outcome.state == "blocked":
+            self._stored.applied = ""  # A charm that acted on the failure must hear of its end.
+            self.on.patch_failed.emit(outcome.message)
+        elif outcome.state == "active":
+            applied = self._coordinator.applied()
+            is_new, self._stored.applied = applied != self._stored.applied, applied
+            if is_new and applied:
+                self.on.patch_applied.emit()
+
+
+def _seconds(name: str, given: object) -> float:
+    """Fail at once: some of these are first used months later, in the middle of a resize."""
+    if not isinstance(given, int | float) or not 0 <= given < math.inf:
+        raise ValueError(f"{name} is {given!r}; give a number of seconds, 0 or more")
+    return given
+
+
+def _wish_of(spec: object, options: Options) -> Wish:
+    from .._desired.spec import wish_of
+
+    return with_chosen_mode(wish_of(spec), options)

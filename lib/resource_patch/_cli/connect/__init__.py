@@ -1,0 +1,1 @@
+"""Reach a cluster as kubectl would."""

@@ -1,0 +1,138 @@
+"""Connect as a kubeconfig's user.
+
+lightkube runs no `v1` credential plugin, takes no certificate from one, and hides its prompts; and
+0.17 reads no `tokenFile`. So we fetch the credentials, and hand lightkube the result.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import pathlib
+import subprocess
+import sys
+
+import lightkube
+
+from ..._errors import ClusterError, NoCredentials
+from ..._kube.objects import Obj, dig
+from ..._kube.transport import LightkubeTransport, Request, Response
+from ..._text import quote
+from ..failure import bad_input
+from .kubeconfig import Context
+from .proxy import proxy_for, through
+
+_IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
+_CLIENT_PAIR = ("client-certificate", "client-key")
+
+
+class Session:
+    """A `Transport` that renews its credentials when they expire, as in a long wait they may."""
+
+    def __init__(self, context: Context) -> None:
+        self.namespace = context.namespace
+        self._context = context
+        self._transport = _connect(context)
+
+    def send(self, request: Request, timeout: float) -> Response:
+        """Make one attempt, and after a 401 another with new credentials."""
+        response = self._transport.send(request, timeout)
+        if response.code == 401:
+            self._transport = _connect(self._context)
+            response = self._transport.send(request, timeout)
+        if response.code == 401:
+            raise NoCredentials(
+                f"the cluster does not accept those of context {self._context.name}"
+            )
+        return response
+
+
+def _connect(context: Context) -> LightkubeTransport:
+    if any(key in context.user for key in _IMPERSONATION):
+        raise bad_input(f"context {context.name} impersonates a user, which is not supported")
+    has = {part: {part, f"{part}-data"} & context.user.keys() for part in _CLIENT_PAIR}
+    if lacks := [part for part in has if any(has.values()) and not has[part]]:
+        raise bad_input(f"the user of context {context.name} has no {lacks[0]}")
+    try:
+        cluster = {**context.cluster, "server": _server(context)}
+        config = {
+            "clusters": [{"name": "only", "cluster": cluster}],
+            "users": [{"name": "only", "user": _credentials(context)}],
+            "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
+        }
+        single = lightkube.KubeConfig.from_dict(config).get("only")  # pyright: ignore
+        assert single is not None
+        with through(proxy_for(cluster)):
+            name = cluster.get("tls-server-name")
+            return LightkubeTransport(single, use_proxy=True, server_name=name and str(name))
+    except ClusterError:
+        raise
+    except ImportError as error:
+        cause = "a SOCKS proxy needs the Python package socksio"
+        raise bad_input(cause, "install it beside this command") from error
+    except Exception as error:  # What a wrong type raises depends on lightkube's version.
+        cause = f"context {context.name} of the kubeconfig is malformed ({type(error).__name__})"
+        raise bad_input(cause) from None
+
+
+def _server(context: Context) -> str:
+    server: str = context.cluster["server"]
+    return server if "://" in server else f"https://{server}"
+
+
+def _credentials(context: Context) -> Obj:
+    user = dict(context.user)
+    plugin, provider = user.pop("exec", None), user.pop("auth-provider", None)
+    if file := user.pop("tokenFile", None):
+        try:
+            user["token"] = pathlib.Path(file).read_text().strip()
+        except OSError as error:
+            raise NoCredentials(f"cannot read {file}: {error.strerror}") from error
+    if "token" in user:
+        return user
+    if plugin:
+        return user | _run_plugin(plugin, context.cluster)
+    if provider:
+        user["token"] = dig(provider, "config", "id-token")
+        if not user["token"]:
+            raise NoCredentials(f"auth-provider {quote(provider.get('name'))} is not supported")
+    return user
+
+
+def _run_plugin(plugin: Obj, cluster: Obj) -> Obj:
+    command: str = plugin["command"]
+    may_ask = plugin.get("interactiveMode") != "Never" and bool(sys.stdin and sys.stdin.isatty())
+    spec: Obj = {"interactive": may_ask}
+    if plugin.get("provideClusterInfo"):
+        spec["cluster"] = {key: value for key, value in cluster.items() if key != "extensions"}
+    question = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
+    environment = {entry["name"]: entry["value"] for entry in plugin.get("env") or ()}
+    try:
+        finished = subprocess.run(
+            [command, *(plugin.get("args") or ())],
+            env={**os.environ, **environment, "KUBERNETES_EXEC_INFO": json.dumps(question)},
+            stdin=None if may_ask else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            check=False,
+        )
+    except OSError as error:
+        hint = f" ({plugin['installHint']})" if plugin.get("installHint") else ""
+        raise NoCredentials(f"cannot run plugin {command}: {error.strerror}{hint}") from error
+    if finished.returncode:
+        raise NoCredentials(f"plugin {command} exited with {finished.returncode}")
+    try:
+        status = json.loads(finished.stdout)["status"]
+        if "clientKeyData" not in status:
+            return {"token": status["token"]}
+        return {
+            "token": status.get("token") or None,
+            "client-certificate-data": _encoded(status["clientCertificateData"]),
+            "client-key-data": _encoded(status["clientKeyData"]),
+        }
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise NoCredentials(f"plugin {command} printed no credentials") from None
+
+
+def _encoded(pem: str) -> str:
+    return base64.b64encode(pem.encode()).decode()

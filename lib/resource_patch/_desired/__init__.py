@@ -1,0 +1,1 @@
+"""What was asked for, read from config, a `Spec` or the drop-in into plain values."""

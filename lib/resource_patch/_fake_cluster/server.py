@@ -1,0 +1,121 @@
+"""An API server that answers the library's own requests, and no others."""
+
+from __future__ import annotations
+
+import json
+import urllib.parse
+from collections.abc import Callable, Sequence
+
+from .._errors import Unavailable
+from .._kube.objects import Obj, name_of
+from .._kube.transport import Request, Response
+from .node import OnlyNode
+from .replies import ApiRefusal
+from .statefulset import NAMESPACE, StatefulSet, with_defaults
+
+EXTRA_KINDS = {
+    "ConfigMap": "configmaps",
+    "PersistentVolume": "persistentvolumes",
+    "PersistentVolumeClaim": "persistentvolumeclaims",
+    "PriorityClass": "priorityclasses",
+    "RuntimeClass": "runtimeclasses",
+    "Secret": "secrets",
+    "StorageClass": "storageclasses",
+}
+"""What an override can refer to, with each kind's name in a URL."""
+
+_BUILT_IN_PRIORITIES = ("system-cluster-critical", "system-node-critical")
+
+
+class Server:
+    """A `Transport`. It ignores selectors: the library sifts what it lists in any case."""
+
+    namespace = NAMESPACE
+
+    def __init__(self, after_write: Callable[[], None]) -> None:
+        self.node = OnlyNode()
+        self.statefulset: StatefulSet | None = None
+        self.extras: Sequence[Obj] = ()
+        self.is_trusted = True
+        self.is_reachable = True
+        self._after_write = after_write
+
+    def send(self, request: Request, timeout: float) -> Response:
+        """Answer one request."""
+        if not self.is_reachable:
+            raise Unavailable("connection refused")
+        try:
+            response = Response(200, json.dumps(self._answer(request)).encode())
+        except ApiRefusal as refusal:
+            return Response(refusal.code, json.dumps(refusal.status).encode())
+        if request.method != "GET" and "dryRun" not in request.params:
+            self._after_write()
+        return response
+
+    def _answer(self, request: Request) -> Obj:
+        if request.path == "/apis":
+            return {"kind": "APIGroupList", "groups": []}
+        if request.path == "/api/v1":
+            return {"kind": "APIResourceList", "resources": [{"name": "pods/resize"}]}
+        steps = [urllib.parse.unquote(step) for step in request.path.split("/")]
+        steps = steps[3 if steps[1] == "api" else 4 :]
+        is_namespaced = steps[0] == "namespaces" and len(steps) > 2
+        plural, *names = steps[2:] if is_namespaced else steps
+
+        is_own_pods = is_namespaced and plural == "pods" and len(names) < 2
+        if not (self.is_trusted or (is_own_pods and request.method in ("GET", "PATCH"))):
+            verb = request.method.lower() if names else "list"
+            denial = f'{plural} is forbidden: User "charm" cannot {verb} resource "{plural}"'
+            raise ApiRefusal(403, denial)
+        if request.method == "POST":
+            return self._admit(json.loads(request.body or ""))
+        if not names:
+            return {"kind": "List", "metadata": {}, "items": self._all(plural)}
+        found = next((each for each in self._all(plural) if name_of(each) == names[0]), None)
+        if found is None:
+            raise ApiRefusal(404, f'{plural} "{names[0]}" not found')
+        return found if request.method == "GET" else self._write(request, plural, names)
+
+    def _all(self, plural: str) -> list[Obj]:
+        if plural == "nodes":
+            return [self.node.as_object()]
+        if (statefulset := self.statefulset) is not None:
+            if plural == "statefulsets":
+                return [statefulset.as_object()]
+            if plural == "pods":
+                return list(statefulset.pods.values())
+            if plural == "controllerrevisions":
+                return [_revision(*entry) for entry in statefulset.revisions.items()]
+        return [each for each in self.extras if EXTRA_KINDS[each["kind"]] == plural]
+
+    def _write(self, request: Request, plural: str, names: Sequence[str]) -> Obj:
+        statefulset = self.statefulset
+        assert statefulset is not None
+        body, dry_run = json.loads(request.body or ""), "dryRun" in request.params
+        if plural == "statefulsets" and "apply" in request.content_type:
+            return statefulset.apply(body, force="force" in request.params, dry_run=dry_run)
+        if plural == "statefulsets":
+            return statefulset.hand_back(body)
+        ordinal = int(names[0].rpartition("-")[2])
+        if request.method == "DELETE":
+            statefulset.replaced += 1
+            return statefulset.pods.pop(ordinal)
+        if names[1:]:
+            return statefulset.resize(ordinal, body, dry_run=dry_run)
+        return statefulset.pods[ordinal] if dry_run else statefulset.relabel(ordinal, body)
+
+    def _admit(self, pod: Obj) -> Obj:
+        priority, runtime = (pod["spec"].get(f"{k}ClassName") for k in ("priority", "runtime"))
+        priorities = (*_BUILT_IN_PRIORITIES, *map(name_of, self._all("priorityclasses")))
+        if priority and priority not in priorities:
+            reason = f"no PriorityClass with name {priority} was found"
+        elif runtime and runtime not in map(name_of, self._all("runtimeclasses")):
+            reason = f'pod rejected: RuntimeClass "{runtime}" not found'
+        else:
+            return with_defaults(pod)
+        raise ApiRefusal(403, f'pods "{pod["metadata"]["generateName"]}" is forbidden: {reason}')
+
+
+def _revision(name: str, template: Obj) -> Obj:
+    data = {"spec": {"template": {**template, "$patch": "replace"}}}
+    return {"kind": "ControllerRevision", "metadata": {"name": name}, "data": data}

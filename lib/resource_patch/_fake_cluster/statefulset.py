@@ -1,0 +1,183 @@
+"""One application's StatefulSet and pods, with what their controller and kubelet would do."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+
+from .._kube.managed_fields import PARTITION, FieldPath
+from .._kube.objects import REVISION_LABEL, Obj, dig, name_of, named, revision_of
+from .._preflight import new_pod
+from .._text import digest
+from . import node as nodes
+from .template import Template, jujus_template
+
+NAMESPACE = "testing"
+
+
+def with_defaults(pod: Obj) -> Obj:
+    """Return a copy of a pod in which each missing request is its limit."""
+    pod = copy.deepcopy(pod)
+    for container in pod["spec"]["containers"]:
+        resources = container.setdefault("resources", {})
+        if resources.get("limits"):
+            resources["requests"] = {**resources["limits"], **resources.get("requests", {})}
+    return pod
+
+
+class StatefulSet:
+    """Nobody else writes to it, so no precondition is checked."""
+
+    def __init__(self, name: str, containers: Iterable[str], node: nodes.OnlyNode) -> None:
+        self.name = name
+        self.replicas = 0
+        self.pods: dict[int, Obj] = {}
+        self.revisions: dict[str, Obj] = {}
+        self.replaced = 0
+        """How many pods have been replaced so far."""
+        self._node = node
+        self._template = Template.by_juju(jujus_template(name, containers))
+        self._annotations: Obj = {}
+        self._partition: int | None = None
+        self._created = 0
+
+    def as_object(self) -> Obj:
+        """Return the StatefulSet, with a controller that is never behind."""
+        template = self._template.as_object()
+        revision = f"{self.name}-{digest(template)}"
+        self.revisions[revision] = template
+        ours: list[FieldPath] = [("metadata", "annotations", key) for key in self._annotations]
+        ours += [] if self._partition is None else [PARTITION]
+        strategy = {"type": "RollingUpdate", "rollingUpdate": {"partition": self._partition or 0}}
+        return {
+            "apiVersion": "apps/v1",
+            "kind": "StatefulSet",
+            "metadata": {
+                **_identity(self.name, self.name),
+                "annotations": self._annotations,
+                "managedFields": self._template.managed_fields(ours),
+            },
+            "spec": {
+                "replicas": self.replicas,
+                "serviceName": f"{self.name}-endpoints",
+                "podManagementPolicy": "Parallel",
+                "updateStrategy": strategy,
+                "selector": {"matchLabels": {"app.kubernetes.io/name": self.name}},
+                "template": template,
+            },
+            "status": {"observedGeneration": 1, "updateRevision": revision},
+        }
+
+    def apply(self, body: Obj, *, force: bool, dry_run: bool) -> Obj:
+        """Take our server-side apply, and return the result."""
+        target = copy.copy(self) if dry_run else self
+        partial = dig(body, "spec", "template", default={})
+        target._template = self._template.applied(partial, force=force)
+        target._annotations = dig(body, "metadata", "annotations", default={})
+        target._partition = dig(body, "spec", "updateStrategy", "rollingUpdate", "partition")
+        self._node.notice(partial)
+        return target.as_object()
+
+    def hand_back(self, patch: Obj) -> Obj:
+        """Take a patch of `managedFields`, and return the result."""
+        self._template = self._template.handed_back(patch)
+        return self.as_object()
+
+    def resize(self, ordinal: int, patch: Obj, *, dry_run: bool) -> Obj:
+        """Change the amounts in a pod's spec, and return the pod."""
+        pod = copy.deepcopy(self.pods[ordinal])
+        for wanted in patch["spec"]["containers"]:
+            container = named(pod["spec"]["containers"], wanted["name"]) or {}
+            for side, amounts in wanted["resources"].items():
+                container["resources"].setdefault(side, {}).update(amounts)
+        pod = with_defaults(pod)
+        if not dry_run:
+            self.pods[ordinal] = pod
+        return pod
+
+    def relabel(self, ordinal: int, patch: Obj) -> Obj:
+        """Change a pod's revision, and return the pod."""
+        labels = self.pods[ordinal]["metadata"]["labels"]
+        labels[REVISION_LABEL] = patch["metadata"]["labels"][REVISION_LABEL]
+        return self.pods[ordinal]
+
+    def advance(self, *, is_held: bool) -> None:
+        """Do all that the cluster would. While `is_held`, running pods stay as they are."""
+        statefulset = self.as_object()
+        newest = statefulset["status"]["updateRevision"]
+        self.pods = {n: pod for n, pod in sorted(self.pods.items()) if n < self.replicas}
+        for ordinal in range(self.replicas):
+            if ordinal not in self.pods:
+                self._create(statefulset, ordinal)
+            elif _is_running(self.pods[ordinal]):
+                self._answer_resize(self.pods[ordinal], is_held)
+            else:
+                self._schedule(self.pods[ordinal])
+        for ordinal in () if is_held else reversed(range(self._partition or 0, self.replicas)):
+            if revision_of(self.pods[ordinal]) != newest:
+                self._create(statefulset, ordinal)
+                self.replaced += 1
+            if not _is_running(self.pods[ordinal]):
+                break
+
+    def _create(self, statefulset: Obj, ordinal: int) -> None:
+        template, newest = statefulset["spec"]["template"], statefulset["status"]["updateRevision"]
+        pod = with_defaults(new_pod.from_template(statefulset, template, ordinal, newest))
+        self._created += 1
+        pod["metadata"].update(_identity(name_of(pod), f"{self.name}-pod-{self._created}"))
+        self.pods[ordinal] = pod
+        self._schedule(pod)
+
+    def _schedule(self, pod: Obj) -> None:
+        if reason := self._node.why_unschedulable(pod, self._neighbours(pod)):
+            refused = _condition("PodScheduled", "Unschedulable", reason) | {"status": "False"}
+            pod["status"] = {"phase": "Pending", "conditions": [refused]}
+        else:
+            pod["spec"]["nodeName"] = nodes.NAME
+            pod["status"] = _running(pod)
+
+    def _answer_resize(self, pod: Obj, is_held: bool) -> None:
+        done = _running(pod)
+        if pod["status"]["containerStatuses"] == done["containerStatuses"]:
+            pod["status"] = done
+            return
+        resized = {**pod, "status": done}
+        if resource := self._node.lacks(resized, self._neighbours(pod)):
+            reason = "Infeasible" if self._node.lacks(resized, ()) else "Deferred"
+            message = f"Node didn't have enough capacity: {resource}"
+            pod["status"]["conditions"] = [_READY, _condition("PodResizePending", reason, message)]
+        elif is_held:
+            pod["status"]["conditions"] = [_READY, _condition("PodResizeInProgress")]
+        else:
+            pod["status"] = done
+
+    def _neighbours(self, pod: Obj) -> list[Obj]:
+        return [other for other in self.pods.values() if other is not pod and _is_running(other)]
+
+
+def _identity(name: str, uid: str) -> Obj:
+    version = {"resourceVersion": "1", "generation": 1}
+    return {"name": name, "namespace": NAMESPACE, "uid": uid, **version}
+
+
+def _condition(kind: str, reason: str = "", message: str = "") -> Obj:
+    return {"type": kind, "status": "True", "reason": reason, "message": message}
+
+
+_READY = _condition("Ready")
+
+
+def _is_running(pod: Obj) -> bool:
+    return dig(pod, "status", "phase") == "Running"
+
+
+def _running(pod: Obj) -> Obj:
+    statuses: list[Obj] = [
+        {
+            "name": each["name"],
+            "state": {"running": {}},
+            "resources": copy.deepcopy(each["resources"]),
+        }
+        for each in pod["spec"]["containers"]
+    ]
+    return {"phase": "Running", "conditions": [_READY], "containerStatuses": statuses}

@@ -1,0 +1,1 @@
+"""Kubernetes' API and its rules, with no policy of ours."""

@@ -1,0 +1,94 @@
+"""Who owns which field of an object, read from its `managedFields`."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, cast
+
+from .client import FIELD_MANAGER
+from .objects import Obj, Slot, dig
+
+FieldPath = tuple[str | Obj, ...]
+"""Field names, and for a list entry its key: `("containers", {"name": "db"}, "resources")`."""
+
+JUJU = "juju"
+"""Juju's field manager."""
+CONSTRAINTS = {"cpu": "cpu-power", "memory": "mem"}
+"""Juju's name for its constraint on each resource."""
+POD_SPEC: FieldPath = ("spec", "template", "spec")
+PARTITION: FieldPath = ("spec", "updateStrategy", "rollingUpdate", "partition")
+
+
+def slot_path(slot: Slot) -> FieldPath:
+    """Return where a StatefulSet holds an amount."""
+    container = {"name": slot.container}
+    return (*POD_SPEC, "containers", container, "resources", slot.side, slot.resource)
+
+
+def is_ours(entry: Obj) -> bool:
+    """Report whether a `managedFields` entry is our apply; a patch under our name is not."""
+    return entry.get("manager") == FIELD_MANAGER and entry.get("operation") == "Apply"
+
+
+def we_own(obj: Obj, path: FieldPath) -> bool:
+    """Report whether our last apply holds a field."""
+    return any(is_ours(entry) and _holds(entry, path) for entry in _entries(obj))
+
+
+def other_owners(obj: Obj, path: FieldPath) -> list[str]:
+    """Return the other managers that hold a field."""
+    return [
+        entry.get("manager", "unknown")
+        for entry in _entries(obj)
+        if not is_ours(entry) and _holds(entry, path)
+    ]
+
+
+def owned_part(obj: Obj) -> Obj:
+    """Return the fields that we own with their live values: applying it changes nothing."""
+    fields = next((entry.get("fieldsV1") for entry in _entries(obj) if is_ours(entry)), None)
+    return _extract(obj, fields) if fields else {}
+
+
+def _entries(obj: Obj) -> list[Obj]:
+    return dig(obj, "metadata", "managedFields", default=[])
+
+
+def _holds(entry: Obj, path: FieldPath) -> bool:
+    fields: Obj | None = entry.get("fieldsV1")
+    for step in path:
+        if fields is None:
+            return False
+        if isinstance(step, str):
+            fields = fields.get(f"f:{step}")
+        else:
+            keyed = (key for key in fields if key.startswith("k:") and json.loads(key[2:]) == step)
+            fields = fields.get(next(keyed, ""))
+    return fields is not None
+
+
+def _extract(value: Any, fields: Obj) -> Any:
+    children = {key: below for key, below in fields.items() if key != "."}
+    if not children:
+        return value
+    if isinstance(value, dict):
+        members = cast("Obj", value)
+        return {
+            key[2:]: _extract(members[key[2:]], below)
+            for key, below in children.items()
+            if key[2:] in members and (below or not _is_granular(key, members[key[2:]]))
+        }
+    keys = [(json.loads(key[2:]), below) for key, below in children.items()]
+    entries: list[Any] = []
+    for item in value:
+        for key, below in keys:
+            if key == item and not isinstance(item, dict):
+                entries.append(item)
+            elif isinstance(key, dict) and cast("Obj", key).items() <= item.items():
+                entries.append({**cast("Obj", key), **_extract(item, below)} if below else key)
+    return entries
+
+
+def _is_granular(key: str, value: Any) -> bool:
+    # An apply of `resources: {}` is recorded like an atomic field, but owns nothing inside it.
+    return key in ("f:resources", "f:requests", "f:limits") and isinstance(value, dict)

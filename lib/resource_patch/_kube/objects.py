@@ -1,0 +1,138 @@
+"""Plain questions about StatefulSets, pods and pod templates, held as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+from .._quantity import Quantity
+
+Obj = dict[str, Any]
+Side = Literal["requests", "limits"]
+
+SIDES: tuple[Side, Side] = ("requests", "limits")
+REVISION_LABEL = "controller-revision-hash"
+CHARM = "charm"
+"""The name of Juju's own container."""
+
+_MAX_CPU_SHARES = Quantity("256")
+
+
+class Slot(NamedTuple):
+    """The place of one amount in a pod."""
+
+    container: str
+    side: Side
+    resource: str
+
+    def __str__(self) -> str:
+        return f"{self.container} {self.resource} {self.side[:-1]}"
+
+
+def dig(value: Any, *keys: str, default: Any = None) -> Any:
+    """Follow keys into nested objects; give the default where one is missing or null."""
+    for key in keys:
+        value = value.get(key)
+        if value is None:
+            return default
+    return value
+
+
+def name_of(obj: Obj) -> str:
+    """Return an object's name."""
+    return obj["metadata"]["name"]
+
+
+def named(entries: Iterable[Obj] | None, name: str) -> Obj | None:
+    """Return the entry of that name from a list of containers, statuses or the like."""
+    return next((entry for entry in entries or () if entry.get("name") == name), None)
+
+
+def amounts_of(pod: Obj) -> dict[Slot, Quantity]:
+    """Return every request and limit in the spec of a pod or a template, init containers aside."""
+    return {
+        Slot(container["name"], side, resource): Quantity(str(text))
+        for container in dig(pod, "spec", "containers", default=())
+        for side in SIDES
+        for resource, text in dig(container, "resources", side, default={}).items()
+    }
+
+
+def amounts_in_force(pod: Obj) -> dict[Slot, Quantity]:
+    """Return what a pod really has: the kubelet's word where it gives one, else the spec's."""
+    amounts = amounts_of(pod)
+    for status in dig(pod, "status", "containerStatuses", default=()):
+        if status.get("resources") is None:
+            continue
+        for side in SIDES:
+            for resource in ("cpu", "memory"):
+                slot = Slot(status["name"], side, resource)
+                text = dig(status, "resources", side, resource)
+                if text is not None:
+                    amounts[slot] = Quantity(text)
+                elif amounts.get(slot):  # The kubelet may leave out an amount of zero.
+                    del amounts[slot]
+        # The kubelet reads a cpu request back from the cgroup's shares, which go no higher.
+        request = Slot(status["name"], "requests", "cpu")
+        if amounts.get(request) == _MAX_CPU_SHARES:
+            allocated = Quantity(dig(status, "allocatedResources", "cpu", default="0"))
+            amounts[request] = max(allocated, _MAX_CPU_SHARES)
+    return amounts
+
+
+def reports_resources(pod: Obj) -> bool:
+    """Report whether a pod's kubelet tells what is in force, as all that can resize do."""
+    statuses = dig(pod, "status", "containerStatuses", default=())
+    return all("resources" in status for status in statuses if "running" in status.get("state", ()))
+
+
+def condition(obj: Obj, kind: str) -> Obj | None:
+    """Return an object's status condition of that type."""
+    conditions = dig(obj, "status", "conditions", default=())
+    return next((entry for entry in conditions if entry.get("type") == kind), None)
+
+
+def ordinal_of(pod: Obj) -> int:
+    """Return the number of a StatefulSet's pod, which is its unit's number."""
+    return int(name_of(pod).rpartition("-")[2])
+
+
+def revision_of(pod: Obj) -> str:
+    """Return the name of the ControllerRevision that a pod is labelled with."""
+    return dig(pod, "metadata", "labels", REVISION_LABEL, default="")
+
+
+def is_terminating(pod: Obj) -> bool:
+    """Report whether a pod is being deleted."""
+    return dig(pod, "metadata", "deletionTimestamp") is not None
+
+
+def is_unscheduled(pod: Obj) -> bool:
+    """Report whether a pod is waiting for a node."""
+    return not dig(pod, "spec", "nodeName") and not is_terminating(pod)
+
+
+def is_unschedulable(pod: Obj) -> bool:
+    """Report whether the scheduler has tried a pod, and found no node for it."""
+    return is_unscheduled(pod) and (condition(pod, "PodScheduled") or {}).get("status") == "False"
+
+
+def is_finished(pod: Obj) -> bool:
+    """Report whether a pod has ended, and so holds nothing on its node."""
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def is_ready(pod: Obj) -> bool:
+    """Report whether a pod is Ready, as the controller demands before it replaces the next."""
+    return (condition(pod, "Ready") or {}).get("status") == "True"
+
+
+def runs_hooks(pod: Obj) -> bool:
+    """Report whether a pod's `charm` container is running."""
+    charm = named(dig(pod, "status", "containerStatuses"), CHARM)
+    return dig(charm or {}, "state", "running") is not None
+
+
+def partition_of(statefulset: Obj) -> int:
+    """Return the ordinal below which the controller replaces no pod."""
+    return dig(statefulset, "spec", "updateStrategy", "rollingUpdate", "partition", default=0)

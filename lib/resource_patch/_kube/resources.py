@@ -1,0 +1,87 @@
+"""Kubernetes' rules for resource names, and for one container's requests and limits."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from .._errors import Refusal
+from .._quantity import Quantity
+from .._text import nearest, quote
+from .objects import Slot
+from .units import count, from_count
+
+STANDARD = ("cpu", "memory", "ephemeral-storage")
+GPU = "nvidia.com/gpu"
+HUGEPAGES = "hugepages-"
+
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_QUALIFIED = re.compile(
+    rf"{_DNS_LABEL}(\.{_DNS_LABEL})*/[A-Za-z0-9]([-\w.]{{0,61}}[A-Za-z0-9])?", re.ASCII
+)
+_PAGE_SIZE = re.compile(r"hugepages-([1-9][0-9]{0,8})([kmg])ib?", re.IGNORECASE | re.ASCII)
+_MAX_DOMAIN = 253 - len("requests.")  # A quota's key for the resource must be a valid name too.
+_NICKNAMES = {"gpu": GPU, "gpus": GPU, "mem": "memory", "ram": "memory", "cores": "cpu"}
+
+
+def is_extended(resource: str) -> bool:
+    """Report whether a resource comes from outside Kubernetes, as a GPU does."""
+    return "/" in resource and "kubernetes.io/" not in resource
+
+
+def needs_equal_limit(resource: str) -> bool:
+    """Report whether Kubernetes forbids a request for this resource to differ from its limit."""
+    return is_extended(resource) or resource.startswith(HUGEPAGES)
+
+
+def read_name(typed: object) -> str:
+    """Return a resource's name as nodes spell it, or raise `Refusal`."""
+    name = typed.strip() if isinstance(typed, str) else ""
+    if name in STANDARD:
+        return name
+    if page := _PAGE_SIZE.fullmatch(name):
+        return f"{HUGEPAGES}{Quantity(f'{page[1]}{page[2].upper()}i')}"
+    if "/" in name:
+        domain = name.partition("/")[0]
+        is_valid = len(domain) <= _MAX_DOMAIN and _QUALIFIED.fullmatch(name)
+        if is_valid and not name.startswith("requests."):
+            return name
+        raise Refusal(f"{quote(name, 40)} is not a valid resource name", f"write it like {GPU}")
+    if name.lower().startswith("hugepages"):
+        raise Refusal(f"{quote(name)} has no valid page size", "use hugepages-2Mi or hugepages-1Gi")
+    likely = _NICKNAMES.get(name.lower()) or nearest(name, STANDARD)
+    raise Refusal(
+        f"unknown resource {quote(typed)}",
+        f"did you mean {likely}?" if likely else f"use cpu, memory or a name like {GPU}",
+    )
+
+
+def check_pairs(amounts: Mapping[Slot, Quantity], labels: Mapping[Slot, str]) -> None:
+    """Raise `Refusal` where a request does not go with its limit. `labels` name the slots."""
+    for slot, request in amounts.items():
+        resource, limit_slot = slot.resource, slot._replace(side="limits")
+        limit = amounts.get(limit_slot)
+        if slot.side != "requests":
+            continue
+        asked = f"{labels.get(slot, slot)} {request}"
+        allowed = f"{labels.get(limit_slot, limit_slot)} {limit}"
+        if needs_equal_limit(resource) and limit is None:
+            raise Refusal(f"{asked} has no limit", f"{resource} needs a limit equal to its request")
+        if needs_equal_limit(resource) and request != limit:
+            raise Refusal(f"{asked} differs from {allowed}", f"they must be equal for {resource}")
+        if limit is not None and count(resource, request) > count(resource, limit):
+            raise Refusal(f"{asked} is above {allowed}", "lower the request or raise the limit")
+
+
+def check_pages(resource: str, amount: Quantity, label: str) -> None:
+    """Raise `Refusal` unless an amount of hugepages is a whole number of pages."""
+    if not resource.startswith(HUGEPAGES):
+        return
+    page = Quantity(resource.removeprefix(HUGEPAGES))
+    pages, rest = divmod(amount.ceil_units(), page.ceil_units())
+    if rest:
+        above = from_count(resource, (pages + 1) * page.ceil_units())
+        raise Refusal(
+            f"{label} {amount} is not a multiple of the page size of {resource}",
+            f"give the total size, such as {above}",
+        )

@@ -1,0 +1,45 @@
+"""The grain in which Kubernetes counts each resource, and amounts as people read them."""
+
+from __future__ import annotations
+
+from .._quantity import Quantity
+
+
+def is_bytes(resource: str) -> bool:
+    """Report whether a resource is measured in bytes."""
+    return resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
+
+
+def count(resource: str, amount: Quantity) -> int:
+    """Return an amount as the scheduler counts it: cpu in millicores, the rest in whole units."""
+    return amount.ceil_milli() if resource == "cpu" else amount.ceil_units()
+
+
+def from_count(resource: str, counted: int) -> Quantity:
+    """Return the quantity that `count` would give this number for, in its shorter spelling."""
+    if resource == "cpu":
+        return Quantity(f"{counted}m")
+    in_decimal = Quantity(str(counted))
+    if not is_bytes(resource) or counted % 1024 or abs(counted) >= 2**63:
+        return in_decimal
+    return min(Quantity(f"{counted // 1024}Ki"), in_decimal, key=lambda amount: len(str(amount)))
+
+
+def same_amount(resource: str, one: Quantity | None, other: Quantity | None) -> bool:
+    """Report whether two amounts give a container the same: `0.9Gi` and `966367642` do."""
+    if one is None or other is None:
+        return one is other
+    return count(resource, one) == count(resource, other)
+
+
+def for_people(resource: str, counted: int) -> str:
+    """Format a counted amount, rounded down, so that typing it back never asks for more."""
+    if not is_bytes(resource) or not 1024 <= counted < 2**63:
+        return str(from_count(resource, counted))
+    import bitmath  # pyright: ignore[reportMissingTypeStubs]
+
+    # bitmath works in floats, so it only picks the unit.
+    unit = str(bitmath.Byte(counted).best_prefix(bitmath.NIST).unit)  # pyright: ignore
+    size = 1024 ** ("KMGTPE".index(unit[0]) + 1)
+    whole, fraction = divmod(counted * 100 // size, 100)
+    return f"{whole}.{fraction:02}".rstrip("0").rstrip(".") + f" {unit}"

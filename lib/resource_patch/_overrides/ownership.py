@@ -1,0 +1,102 @@
+"""Which of a live template's values our overrides put there, and what we must remember of it.
+
+`managedFields` says so for every field but `nodeSelector`. That has one owner as a whole, so to
+add a key we take it from Juju, remember which keys are ours, and hand it back at the end.
+"""
+
+from __future__ import annotations
+
+import copy
+
+from .._errors import Refusal
+from .._kube import managed_fields
+from .._kube.objects import Obj, dig
+from .handover import POD_SPEC_KEYS, give, take
+from .leaves import NODE_SELECTOR, Leaves
+from .paths import Path, is_map, is_within, within_container
+
+
+def remember(node_selector: dict[str, str]) -> Obj:
+    """Return the memory of a write that adds these keys to `nodeSelector`."""
+    return {"nodeSelector": node_selector}
+
+
+def recall(memory: object) -> dict[str, str]:
+    """Return the keys that our last write added to `nodeSelector`."""
+    if memory is None:
+        return {}
+    added = memory.get("nodeSelector") if is_map(memory) and len(memory) == 1 else None
+    if not is_map(added) or not all(isinstance(value, str) for value in added.values()):
+        cause = "the record of overrides in annotation charm-resource-patch/state is damaged"
+        raise Refusal(cause, "restore it or remove it")
+    return added
+
+
+def is_amount(path: Path) -> bool:
+    """Report whether a leaf is one that the engine sets, rather than an override."""
+    inner = within_container(path)
+    return inner[:1] == ("resizePolicy",) or inner[:2] in (
+        ("resources", "requests"),
+        ("resources", "limits"),
+    )
+
+
+def ours_alone(statefulset: Obj, live: Leaves, added: dict[str, str]) -> set[Path]:
+    """Return the leaves that would go if our overrides did."""
+    ours: set[Path] = set()
+    for path, value in live.items():
+        if is_within(path, NODE_SELECTOR):
+            if added.get(str(path[-1])) == value:
+                ours.add(path)
+        elif not is_amount(path) and within_container(path) != ("name",):
+            # A list entry that only we hold goes whole, with whatever the server filled in.
+            ends = [end + 1 for end, step in enumerate(path) if isinstance(step, tuple)]
+            parts = [path[:end] for end in ends if path[: end - 1] != ("spec", "containers")]
+            if any(is_ours_alone(statefulset, part) for part in (*parts, path)):
+                ours.add(path)
+    return ours
+
+
+def was_set(statefulset: Obj, path: Path) -> bool:
+    """Tell our own leaves from those that the server filled into a list entry of ours."""
+    is_entry_key = isinstance(path[-2], tuple) and path[-1] in dict(path[-2])
+    return is_entry_key or is_within(path, NODE_SELECTOR) or _we_own(statefulset, path)
+
+
+def _we_own(statefulset: Obj, path: Path) -> bool:
+    return managed_fields.we_own(statefulset, field_path(path))
+
+
+def is_ours_alone(statefulset: Obj, path: Path) -> bool:
+    """Report whether we hold a field of the template, and nobody else does."""
+    return _we_own(statefulset, path) and not other_owners(statefulset, path)
+
+
+def other_owners(statefulset: Obj, path: Path) -> list[str]:
+    """Return the other managers that hold a field of the template."""
+    return managed_fields.other_owners(statefulset, field_path(path))
+
+
+def other_appliers(statefulset: Obj, path: Path) -> list[str]:
+    """Return the other owners that use server-side apply: they would fight over the field."""
+    entries = dig(statefulset, "metadata", "managedFields", default=[])
+    applies = [entry for entry in entries if entry.get("operation") == "Apply"]
+    return other_owners({"metadata": {"managedFields": applies}}, path)
+
+
+def hand_back(statefulset: Obj) -> Obj:
+    """Return the JSON merge patch that makes Juju the owner of `nodeSelector` again."""
+    entries: list[Obj] = copy.deepcopy(statefulset["metadata"]["managedFields"])
+    ours = next(entry for entry in entries if managed_fields.is_ours(entry))
+    take(ours["fieldsV1"], (*POD_SPEC_KEYS, "f:nodeSelector"))
+    give(entries, ours, managed_fields.JUJU, {"f:nodeSelector": {}}, *POD_SPEC_KEYS)
+    version = statefulset["metadata"]["resourceVersion"]
+    return {"metadata": {"resourceVersion": version, "managedFields": entries}}
+
+
+def field_path(path: Path) -> managed_fields.FieldPath:
+    """Return the field of a StatefulSet whose owner is that of a value in its template."""
+    if is_within(path, NODE_SELECTOR):
+        path = NODE_SELECTOR
+    steps = (dict(step) if isinstance(step, tuple) else str(step) for step in path)
+    return ("spec", "template", *steps)

@@ -1,0 +1,248 @@
+"""Read patches from config text, within fixed bounds, and name the likely slip in it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple, NoReturn, cast
+
+import yaml
+
+from .._errors import Refusal
+from .._kube.objects import Obj
+from .._text import clip, quote
+from .paths import is_list, is_map
+from .plain import MAX_DEPTH, MAX_SIZE, TOO_DEEP, TOO_LARGE, is_unicode
+
+MAX_ALIASES = 50
+
+_WORDS = {"true": True, "false": False, **dict.fromkeys(("null", "Null", "NULL", "~", ""))}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_SMART_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb"
+_SMART_QUOTE_FAULT = ("curly quotes", "use straight quotes")
+# What YAML forbids, and the three rare line breaks that it would fold and editors do not show.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+# In these maps any key is valid, so nothing else would notice `{disk:ssd}` or a forgotten value.
+_FREE_MAPS = ("labels", "annotations", "nodeSelector", "matchLabels", "requests", "limits")
+# With the lines below it commented out, one of these is empty, not a null that removes what Juju,
+# the charm or another option has put there.
+_HEADINGS = (
+    *("metadata", "labels", "annotations", "spec", "nodeSelector", "affinity", "nodeAffinity"),
+    *("podAffinity", "podAntiAffinity", "securityContext", "capabilities"),
+    *("resources", "requests", "limits"),
+)
+
+
+def read_patches(text: str, option: str) -> list[Obj]:
+    """Read YAML or JSON that holds one patch, a list of them, or several documents.
+
+    Only `true`, `false`, `null` and plain whole numbers are given a type, since their spelling
+    can be had back. Everything else, such as `on`, `1.10` or `0644`, stays the text it was.
+    """
+    if len(text) > MAX_SIZE:
+        raise Refusal(f"{option} {TOO_LARGE}", "shorten it")
+    text = _dedent(re.sub(r"\r\n?", "\n", text.lstrip("\ufeff")))
+    patches: list[Obj] = []
+    for document in _Reader(text, option).documents():
+        for patch in document if is_list(document) else [document]:
+            if is_map(patch):
+                patches.append(patch)
+            elif patch is not None:
+                cause = f"{option} holds {quote(patch)}, which is not a patch"
+                raise Refusal(cause, "write 'field: value' in YAML or JSON")
+    return [patch for patch in patches if patch]
+
+
+def _dedent(text: str) -> str:
+    """Remove the margin of an indented block, in which `---` would not count. Comments set none."""
+    margin = min(re.findall(r"^[ \t]*(?=[^#\s])", text, re.MULTILINE), key=len, default="")
+    return "\n".join(line.removeprefix(margin) for line in text.split("\n"))
+
+
+class _Parser(yaml.SafeLoader):
+    """Only its events are used, so nothing is ever constructed from a tag."""
+
+    def scan_to_next_token(self) -> None:
+        """Also skip tabs wherever they are not YAML's indentation, as JSON and libyaml do."""
+        scanner = cast("Any", self)
+        while True:
+            cast("Any", super()).scan_to_next_token()
+            if scanner.peek() != "\t":
+                return
+            blanks = 0
+            while scanner.peek(blanks) in " \t":
+                blanks += 1
+            before = scanner.buffer[scanner.pointer - scanner.column : scanner.pointer]
+            if not (scanner.flow_level or before.strip() or scanner.peek(blanks) in "#\n\0"):
+                return
+            scanner.forward(blanks)
+
+
+class _Anchor(NamedTuple):
+    value: Any
+    size: int
+    height: int
+
+
+class _Reader:
+    """Builds values from parser events, so that it stops at the first event past a bound."""
+
+    def __init__(self, text: str, option: str) -> None:
+        self._text = text
+        self._option = option
+        self._anchors: dict[str, _Anchor] = {}
+        self._aliases = 0
+        self._size = 0
+        self._open_brackets: list[Any] = []
+        self._events = cast("Iterator[Any]", cast("Any", yaml).parse(text, _Parser))
+
+    def documents(self) -> list[Any]:
+        if control := _CONTROL.search(self._text):
+            line = self._text.count("\n", 0, control.start())
+            self._refuse(line, f"control character U+{ord(control[0]):04X}", "remove it")
+        try:
+            starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
+            return [self._value(next(self._events), 0) for _ in starts]
+        except yaml.MarkedYAMLError as error:
+            self._explain(cast("Any", error))
+        except Refusal:
+            raise
+        except (ValueError, OverflowError):  # The scanner calls chr() and int() on the text.
+            raise Refusal(f"{self._option} has an escape or a number out of range") from None
+
+    def _value(self, event: Any, depth: int, parent: str = "") -> Any:
+        line = event.start_mark.line
+        if event.__class__ is yaml.AliasEvent:
+            return self._alias(event.anchor, depth, line)
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            tag = event.tag.replace("tag:yaml.org,2002:", "!!")
+            self._refuse(line, f"YAML tag {quote(tag)}", "remove it, or quote the value")
+        start = self._size
+        self._grow(len(getattr(event, "value", "")) or 1, line)
+        if event.__class__ is yaml.ScalarEvent:
+            value = self._scalar(event)
+        else:
+            if depth >= MAX_DEPTH:
+                self._refuse(line, f"it {TOO_DEEP}")
+            self._open_brackets.append(event.start_mark if event.flow_style else None)
+            if event.__class__ is yaml.MappingStartEvent:
+                value = self._mapping(depth + 1, parent)
+            else:
+                value = [self._value(entry, depth + 1) for entry in self._until_end()]
+            self._open_brackets.pop()
+        if event.anchor:
+            self._anchors[event.anchor] = _Anchor(value, self._size - start, _height(value))
+        return value
+
+    def _until_end(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _mapping(self, depth: int, name: str) -> Obj:
+        members: Obj = {}
+        inherited: Obj = {}
+        for event in self._until_end():
+            line = event.start_mark.line
+            if event.__class__ is not yaml.ScalarEvent:
+                self._refuse(line, "a key must be text", "check the braces and colons")
+            typed = self._value(event, depth)
+            key: str = typed if isinstance(typed, str) else event.value
+            if key in members:
+                self._refuse(line, f"duplicate key {quote(key)}", "keep one")
+            below = next(self._events)
+            value = self._value(below, depth, key)
+            if value is None and getattr(below, "value", None) == "":
+                if ":" in key or "=" in key:
+                    self._refuse(line, f"{quote(key)} has no value", "write 'key: value'")
+                if name in _FREE_MAPS:
+                    self._refuse(line, f"{quote(key)} has no value", 'write one, "" or null')
+                if key in _HEADINGS:
+                    value = Obj()
+            if key == "<<" and not event.style:
+                for shared in value if is_list(value) else [value]:
+                    if not is_map(shared):
+                        self._refuse(line, "<< needs a mapping")
+                    inherited = shared | inherited
+            else:
+                members[key] = value
+        return inherited | members
+
+    def _scalar(self, event: Any) -> Any:
+        text: str = event.value
+        line = event.start_mark.line
+        if event.style or event.tag:
+            # JSON writes a character beyond U+FFFF as two escapes.
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+            if not is_unicode(text):
+                self._refuse(line, "half of a surrogate pair", "type the character itself")
+            return text
+        if text and text[0] in _SMART_QUOTES:
+            self._refuse(line, *_SMART_QUOTE_FAULT)
+        for suspect in (*text[:1], *text[-1:], *re.findall(r"[^\S\t\n ]", text)):
+            if not suspect.isprintable():
+                self._refuse(line, f"invisible character U+{ord(suspect):04X}", "use plain spaces")
+        for opener, closer in ("{}", "[]"):
+            if text.endswith(closer) and opener not in text:
+                self._refuse(line, f"'{closer}' closes nothing", "remove it, or quote the value")
+        return int(text) if _INTEGER.fullmatch(text) else _WORDS.get(text, text)
+
+    def _alias(self, name: str, depth: int, line: int) -> Any:
+        self._aliases += 1
+        if self._aliases > MAX_ALIASES:
+            self._refuse(line, f"over {MAX_ALIASES} aliases", "write the values out")
+        if name not in self._anchors:
+            self._refuse(line, f"alias {quote(name)} has no finished anchor", "quote a leading *")
+        anchor = self._anchors[name]
+        self._grow(anchor.size, line)
+        if depth + anchor.height > MAX_DEPTH:
+            self._refuse(line, f"it {TOO_DEEP}")
+        return _unshared(anchor.value)
+
+    def _grow(self, size: int, line: int) -> None:
+        self._size += size
+        if self._aliases and self._size > MAX_SIZE:
+            self._refuse(line, f"with aliases written out, it {TOO_LARGE}", "shorten it")
+
+    def _explain(self, error: Any) -> NoReturn:
+        """Name the likely slip; the parser's own words are the last resort."""
+        mark, problem, context = error.problem_mark, error.problem, error.context or ""
+        found = self._text[mark.index : mark.index + 1]
+        opened = next((start for start in reversed(self._open_brackets) if start), None)
+        is_open_quote = "quoted scalar" in context and "escape" not in problem
+        mark = error.context_mark if is_open_quote else mark
+        line = self._text[mark.index - mark.column :].partition("\n")[0]
+        if any(character in line for character in _SMART_QUOTES):
+            self._refuse(mark.line, *_SMART_QUOTE_FAULT)
+        if is_open_quote:
+            self._refuse(mark.line, "a quote is never closed", "close it")
+        if comment := re.search(r"(^|[ \t])(//|/\*)", self._text[: mark.index], re.MULTILINE):
+            self._refuse(self._text.count("\n", 0, comment.end()), "a // or /* comment", "use #")
+        if found == "\t":
+            self._refuse(mark.line, "a tab", "use spaces")
+        if opened and found in ("", "]", "}"):
+            self._refuse(opened.line, f"'{self._text[opened.index]}' is never closed", "close it")
+        if found in ("]", "}"):
+            self._refuse(mark.line, f"'{found}' closes nothing", "remove it")
+        if "simple key" in context:
+            self._refuse(error.context_mark.line, "no ': ' after a key", "write 'key: value'")
+        if opened:
+            self._refuse(mark.line, clip(problem, 60), "check the commas and braces")
+        if "mapping values" in problem or "block" in context:
+            self._refuse(
+                mark.line, "bad indentation or a stray ':'", "align it, or quote the value"
+            )
+        self._refuse(mark.line, clip(problem, 60), "write YAML or JSON")
+
+    def _refuse(self, line: int, cause: str, way_out: str = "") -> NoReturn:
+        raise Refusal(f"{self._option} line {line + 1}: {cause}", way_out) from None
+
+
+def _height(value: Any) -> int:
+    below = value.values() if is_map(value) else value if is_list(value) else None
+    return 0 if below is None else 1 + max(map(_height, below), default=0)
+
+
+def _unshared(value: Any) -> Any:
+    if is_map(value):
+        return {key: _unshared(member) for key, member in value.items()}
+    return [_unshared(entry) for entry in value] if is_list(value) else value

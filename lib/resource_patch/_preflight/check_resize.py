@@ -1,0 +1,159 @@
+"""Check a resize in place: each pod's own node, the quota over all pods, and the LimitRanges."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+
+from .._errors import Forbidden, NotFound, Rejected
+from .._kube.client import Api
+from .._kube.objects import Obj, is_finished, name_of, named
+from .._kube.pod_totals import as_granted, counted, pod_total
+from .._kube.units import for_people
+from .admission import quota
+from .admission.dry_run import (
+    describe_rejection,
+    is_by_limit_range,
+    is_over_quota,
+    limit_range_findings,
+)
+from .admission.forecast import set_defaults
+from .admission.namespace import NamespaceLimits
+from .change import Change
+from .finding import Finding, conclude
+from .largest_fit import Adviser
+from .scheduler.read_cluster import Nodes, Pods
+from .verdict import Answer, Verdict
+
+
+def check_resize(
+    api: Api, change: Change, resized: Sequence[Obj], *, budget: float = 60
+) -> Verdict:
+    """Check a resize in place, given the pods as a dry run of `/resize` returned them."""
+    with api.time_limit(budget):
+        return Resize(api, change).check(resized)
+
+
+def explain_rejection(api: Api, change: Change, error: Rejected, *, budget: float = 60) -> Verdict:
+    """Turn the server's refusal of a resize into a verdict that names what is in the way."""
+    reason = str(error)
+    if is_over_quota(reason) or is_by_limit_range(reason) or "enough allocatable" in reason:
+        with api.time_limit(budget):
+            resize = Resize(api, change)
+            verdict = resize.check(resize.forecast(), admitted=False)
+        if verdict.answer is Answer.DOES_NOT_FIT:
+            return verdict
+    return conclude(change, [describe_rejection(reason)], {})
+
+
+class Resize:
+    """One change's pods, resized, and what has been read of the cluster for them."""
+
+    def __init__(self, api: Api, change: Change) -> None:
+        self._api = api
+        self._change = change
+        self._live = {name_of(pod): pod for pod in change.pods}
+        self._limits = NamespaceLimits(api, change.namespace)
+        self._nodes = Nodes(api)
+        self._pods = Pods(api)
+        self._neighbours: dict[str, list[tuple[str | None, dict[str, int]]]] = {}
+
+    def forecast(self) -> list[Obj]:
+        """Return the pods with the template's amounts, for when the server will not."""
+        pods = copy.deepcopy([pod for pod in self._change.pods if not is_finished(pod)])
+        for container in (item for pod in pods for item in pod["spec"]["containers"]):
+            if wanted := named(self._change.template["spec"]["containers"], container["name"]):
+                container["resources"] = wanted.get("resources")
+                set_defaults(container, self._limits)
+        return pods
+
+    def check(self, resized: Sequence[Obj], *, admitted: bool = True) -> Verdict:
+        """Run every check. Unless the server has `admitted` these pods, the LimitRanges' too."""
+        # Their status still has the old amounts.
+        pods = [{"metadata": pod["metadata"], "spec": pod["spec"]} for pod in resized]
+        findings: list[Finding] = []
+        for pod in () if admitted else pods:
+            findings += limit_range_findings(self._change, pod, self._limits)
+        findings += self._quota_findings(pods)
+        if denial := self._limits.denials.get("resourcequotas"):
+            findings.append(Finding.denied(denial, self._change))
+        findings += self._node_findings(pods)
+
+        adviser = Adviser(self._change, pods, self._limits, self._is_too_large)
+        lower = adviser.lower_to_fit(findings)
+        is_blind = any(finding.doubt for finding in findings) or self._limits.denials
+        return conclude(self._change, findings, lower, exact=not is_blind)
+
+    def _is_too_large(self, pods: Sequence[Obj]) -> bool:
+        self._api.check_time()
+        findings = (*self._quota_findings(pods), *self._node_findings(pods))
+        return any(not finding.doubt for finding in findings)
+
+    def _quota_findings(self, pods: Sequence[Obj]) -> Iterator[Finding]:
+        swaps = [(self._live.get(name_of(pod)), pod) for pod in pods]
+        for item in self._limits.quotas():
+            yield from map(quota.describe, quota.in_resize(item, swaps))
+
+    def _node_findings(self, pods: Sequence[Obj]) -> Iterator[Finding]:
+        by_node: dict[str, list[Obj]] = {}
+        for pod in pods:
+            if node := pod["spec"].get("nodeName"):
+                by_node.setdefault(node, []).append(pod)
+        growing = {node: self._growing(here) for node, here in by_node.items()}
+        try:
+            self._nodes.read([node for node in by_node if growing[node]])
+        except Forbidden as error:
+            yield Finding.denied(error, self._change)
+            return
+        for node, here in by_node.items():
+            for resource in growing[node]:
+                if finding := self._on_node(node, here, resource):
+                    yield finding
+
+    def _growing(self, pods: Sequence[Obj]) -> list[str]:
+        return list(
+            dict.fromkeys(
+                resource
+                for pod in pods
+                for resource, amount in pod_total(pod).items()
+                if amount
+                > pod_total(as_granted(self._live.get(name_of(pod), pod))).get(resource, 0)
+            )
+        )
+
+    def _on_node(self, name: str, pods: Sequence[Obj], resource: str) -> Finding | None:
+        """Follow the kubelet: the others' admitted requests and our new ones must fit."""
+        if name not in self._nodes.known:
+            raise NotFound(f"node {name} does not exist")
+        allocatable = self._nodes.known[name].allocatable.get(resource, 0)
+        needs = [counted(pod_total(pod)).get(resource, 0) for pod in pods]
+        who = " and ".join(map(name_of, pods))
+        try:
+            ours = set(map(name_of, pods))
+            taken = sum(used.get(resource, 0) for pod, used in self._on(name) if pod not in ours)
+        except Forbidden as error:
+            if sum(needs) <= allocatable:
+                return Finding.denied(error, self._change)
+            taken = 0
+        if (lack := sum(needs) + taken - allocatable) <= 0:
+            return None
+        if max(needs) > allocatable:
+            predicate = f"is more than node {name} can hold"
+        else:
+            predicate = f"does not fit node {name} now, {for_people(resource, lack)} short"
+        cause = f"{resource} {for_people(resource, sum(needs))} for {who} {predicate}"
+        return Finding(cause, "free some", False, (resource,), predicate=predicate)
+
+    def _on(self, node: str) -> list[tuple[str | None, dict[str, int]]]:
+        """Return what each pod on a node holds, with its name if it is in our namespace."""
+        if node not in self._neighbours:
+            self._neighbours[node] = [
+                (
+                    name_of(pod)
+                    if pod["metadata"]["namespace"] == self._change.namespace
+                    else None,
+                    counted(pod_total(as_granted(pod))),
+                )
+                for pod in self._pods.on(node)
+            ]
+        return self._neighbours[node]

@@ -1,0 +1,209 @@
+"""Check a rollout: admission, quota, what the pod refers to, and scheduling."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from .._errors import Forbidden
+from .._kube.client import Api
+from .._kube.objects import Obj, Slot
+from .._kube.units import from_count
+from .._quantity import Quantity
+from . import new_pod
+from .admission import quota
+from .admission.dry_run import admit
+from .admission.namespace import NamespaceLimits
+from .admission.references import missing_references
+from .amounts import Amounts
+from .change import Change
+from .finding import Finding, conclude
+from .largest_fit import UNBOUNDED, Adviser
+from .rollout_order import Step, Turns, turns_of
+from .scheduler import explain
+from .scheduler.diagnosis import diagnose
+from .scheduler.model import Pod
+from .scheduler.scheduling import Prospect, Scheduling
+from .verdict import Answer, Verdict
+
+_NOT_COUNTED = "no node would do even if it were empty, so the pods on them were not counted"
+AFTER_DEPARTURES = "this holds once the pods that are now terminating have gone"
+
+
+def check_rollout(
+    api: Api, change: Change, *, budget: float = 60, thorough: bool = False
+) -> Verdict:
+    """Check a change that replaces the pods.
+
+    Args:
+        api: The cluster.
+        change: The new template.
+        budget: Seconds for the whole check.
+        thorough: Count the pods on every node, even where the answer is clear without.
+    """
+    with api.time_limit(budget):
+        turns = turns_of(api, change)
+        if not turns.replaced:
+            return Verdict(Answer.FITS)
+        return Rollout(api, change, turns).check(thorough=thorough)
+
+
+def largest_fits(
+    api: Api, change: Change, slots: Sequence[Slot], *, budget: float = 60
+) -> dict[Slot, Quantity | None]:
+    """Return for each slot on its own the largest amount with which every replica fits.
+
+    A limit rises with its request. None means that no amount is sure to fit, or that nothing
+    bounds it, as with a limit that is under no quota.
+    """
+    largest: dict[Slot, Quantity | None] = dict.fromkeys(slots)
+    with api.time_limit(budget):
+        turns = turns_of(api, change, replace_all=True)
+        if turns.replaced:
+            rollout = Rollout(api, change, turns)
+            for slot in slots:
+                if (amount := rollout.largest(slot)) is not None:
+                    largest[slot] = from_count(slot.resource, amount)
+    return largest
+
+
+class Rollout:
+    """One change's pods, as admitted, and what has been read of the cluster for them."""
+
+    def __init__(self, api: Api, change: Change, turns: Turns) -> None:
+        self._api = api
+        self._change = change
+        self._turns = turns
+        self._limits = NamespaceLimits(api, change.namespace)
+        first = next(iter(turns.replaced))
+        sent = new_pod.from_template(change.statefulset, change.template, first, turns.revision)
+        self._admission = admit(api, change, sent, self._limits)
+        self._scheduling: Scheduling | None = None
+        self._empty_nodes = False
+
+    def check(self, *, thorough: bool) -> Verdict:
+        """Run every check, and look for the largest amounts that fit if these do not."""
+        findings = [*self._admission.findings]
+        prospect = None
+        if pod := self._admission.pod:
+            steps = self._steps(pod)
+            findings += self._quota_findings(steps)
+            findings += missing_references(self._api, self._change)
+            if unmodelled := _unmodelled(self._change, pod):
+                findings.append(unmodelled)
+            else:
+                try:
+                    prospect = self._schedule(steps, thorough)
+                except Forbidden as error:
+                    findings.append(Finding.denied(error, self._change))
+                    self._scheduling = None
+        if prospect is None:
+            return self._conclude(findings)
+
+        setback = prospect.result.setback
+        diagnosis = diagnose(*prospect)
+        if setback:
+            empty = not self._has_counted_pods
+            findings.append(
+                explain.describe(self._change, prospect, setback, diagnosis, empty=empty)
+            )
+        verdict = dataclasses.replace(self._conclude(findings), replicas=diagnosis.replicas)
+        if self._empty_nodes:
+            verdict = dataclasses.replace(verdict, details=(*verdict.details, _NOT_COUNTED))
+        if setback and setback.after_departures:
+            verdict = dataclasses.replace(verdict, details=(*verdict.details, AFTER_DEPARTURES))
+        if setback and not setback.is_doubt:
+            name = prospect.steps[setback.turn].new.name
+            return dataclasses.replace(verdict, stranded=name, placement=explain.moves(setback))
+        if verdict.answer is Answer.FITS and (name := prospect.result.left_pending):
+            return dataclasses.replace(verdict, message=f"{name} is Pending, and may stay so")
+        return verdict
+
+    def largest(self, slot: Slot) -> int | None:
+        """Return the most that one amount could be; None if we know of no such bound."""
+        pod = self._admission.pod
+        if pod is None or _unmodelled(self._change, pod):
+            return None
+        self._scheduling = self._scheduling or Scheduling(
+            self._api, self._change, self._steps(pod), self._turns.staying
+        )
+        try:
+            amount = self._adviser(pod).largest(slot, UNBOUNDED)
+        except Forbidden:
+            return None
+        is_known = amount and amount < UNBOUNDED // 2
+        return (
+            amount if is_known and not (self._limits.denials or self._scheduling.is_blind) else None
+        )
+
+    @property
+    def _has_counted_pods(self) -> bool:
+        return not (self._empty_nodes or (self._scheduling and self._scheduling.is_blind))
+
+    def _steps(self, pod: Obj) -> list[Step]:
+        statefulset = self._change.statefulset
+        return [
+            Step(Pod.of(new_pod.as_ordinal(statefulset, pod, ordinal), is_new=True), old)
+            for ordinal, old in self._turns.replaced.items()
+        ]
+
+    def _quota_findings(self, steps: Sequence[Step]) -> list[Finding]:
+        if self._admission.within_quota and len(steps) == 1:
+            return []
+        findings = [quota.describe(overrun) for overrun in self._overruns(steps)]
+        denial = self._limits.denials.get("resourcequotas")
+        return [Finding.denied(denial, self._change)] if denial else findings
+
+    def _overruns(self, steps: Sequence[Step]) -> Iterator[quota.Overrun]:
+        swaps = [(step.old and step.old.manifest, step.new.manifest) for step in steps]
+        for item in self._limits.quotas():
+            yield from quota.in_rollout(item, swaps)
+
+    def _schedule(self, steps: Sequence[Step], thorough: bool) -> Prospect:
+        self._scheduling = Scheduling(self._api, self._change, steps, self._turns.staying)
+        prospect = None if thorough else self._scheduling.beyond_any_node(steps)
+        if prospect and not self._scheduling.is_held_back_by_volume(prospect.steps[0].new):
+            self._empty_nodes = True
+            return prospect
+        return self._scheduling.play(steps, whole=thorough)
+
+    def _conclude(self, findings: Sequence[Finding]) -> Verdict:
+        lower: Amounts = {}
+        if pod := self._admission.pod:
+            with contextlib.suppress(Forbidden):  # The refusal stands without advice.
+                lower = self._adviser(pod).lower_to_fit(findings)
+        is_blind = any(finding.doubt for finding in findings) or self._limits.denials
+        return conclude(
+            self._change, findings, lower, exact=self._has_counted_pods and not is_blind
+        )
+
+    def _adviser(self, pod: Obj) -> Adviser:
+        return Adviser(self._change, [pod], self._limits, self._is_too_large)
+
+    def _is_too_large(self, pods: Sequence[Obj]) -> bool:
+        self._api.check_time()
+        steps = self._steps(pods[0])
+        if any(self._overruns(steps)):
+            return True
+        if self._scheduling is None:
+            return False
+        if not self._has_counted_pods:
+            return self._scheduling.beyond_any_node(steps) is not None
+        result = self._scheduling.play(steps, quick=True).result
+        return result.setback is not None or result.left_pending is not None
+
+
+def _unmodelled(change: Change, pod: Obj) -> Finding | None:
+    """Return what keeps the default scheduler from looking at the pod at all."""
+    if gates := change.template["spec"].get("schedulingGates"):
+        cause = f"scheduling gate {gates[0]['name']} would keep the pod Pending"
+        return Finding(cause, "remove it")
+    if gates := pod["spec"].get("schedulingGates"):
+        return Finding(f"admission adds scheduling gate {gates[0]['name']}", doubt=True)
+    scheduler = pod["spec"].get("schedulerName") or "default-scheduler"
+    if scheduler != "default-scheduler":
+        return Finding(
+            f"the pod uses scheduler {scheduler}, whose rules we do not know", doubt=True
+        )
+    return None

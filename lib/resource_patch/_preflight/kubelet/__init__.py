@@ -1,0 +1,1 @@
+"""Would the node's kubelet start the pod?"""

@@ -1,0 +1,32 @@
+"""The rule for NUMA zones: would the kubelet's topology manager admit the pod?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ...._kube.objects import Obj
+from ...._kube.qos import qos_class
+from ...scheduler import discovery
+from ...scheduler.plugin import Filter, Inputs
+
+_GROUP = "topology.node.k8s.io"
+_VERSIONS = ("v1beta1", "v1alpha2", "v1alpha1")
+
+
+def load(inputs: Inputs) -> Filter | None:
+    """Read the nodes' zones, if our new pods have something to align and the cluster has zones."""
+    pod = inputs.new[0]
+    if qos_class(pod.manifest) != "Guaranteed" and not any("/" in name for name in pod.requests):
+        return None
+    return discovery.once(inputs, __name__, lambda: _read(inputs))
+
+
+def _read(inputs: Inputs) -> Filter | None:
+    def filter_of(objects: Iterable[Obj]) -> Filter | None:
+        from .judge import Judge
+
+        judge = Judge(objects, inputs.old, inputs.api.check_time)
+        return Filter(judge, twin=judge.twin, binds_others=False) if judge.strict else None
+
+    plural = "noderesourcetopologies"
+    return discovery.read_first_served(inputs, _GROUP, _VERSIONS, plural, filter_of)

@@ -1,0 +1,67 @@
+"""What the kubelet would align for a pod."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ...._kube.objects import Obj, dig
+from ...._kube.pod_totals import counted, is_sidecar, milli
+from ...._kube.qos import qos_class
+
+
+class Unit(NamedTuple):
+    """A container, or under the scope `pod` all of them: what is aligned as one."""
+
+    name: str
+    """The container's name, or an empty string for the pod."""
+    amounts: tuple[tuple[str, int], ...]
+    ends: bool = False
+    """Whether it is an init container, whose share the next containers can use again."""
+
+
+def containers_of(pod: Obj) -> list[Unit]:
+    """Return the containers that ask for something a kubelet may pin, in its order."""
+    spec = pod["spec"]
+    # The CPU and memory managers pass over a pod that has pod-level resources.
+    guaranteed = qos_class(pod) == "Guaranteed" and not spec.get("resources")
+    units: list[Unit] = []
+    for field in ("initContainers", "containers"):
+        for container in dig(spec, field, default=()):
+            texts = {
+                **dig(container, "resources", "limits", default={}),
+                **dig(container, "resources", "requests", default={}),
+            }
+            amounts = counted({resource: milli(text) for resource, text in texts.items()})
+            pinned = sorted(item for item in amounts.items() if _is_pinned(*item, guaranteed))
+            ends = field == "initContainers" and not is_sidecar(container)
+            if pinned:
+                units.append(Unit(container["name"], tuple(pinned), ends))
+    return units
+
+
+def units_of(pod: Obj, scope: str, resources: tuple[str, ...]) -> tuple[Unit, ...]:
+    """Return what is aligned on a node that has this scope and pins these resources."""
+    units = [
+        unit._replace(amounts=amounts)
+        for unit in containers_of(pod)
+        if (amounts := tuple(item for item in unit.amounts if item[0] in resources))
+    ]
+    if scope == "container" or not units:
+        return tuple(units)
+    running: dict[str, int] = {}
+    peak: dict[str, int] = {}
+    for unit in units:
+        for resource, amount in unit.amounts:
+            now = running.get(resource, 0) + amount
+            peak[resource] = max(peak.get(resource, 0), now)
+            if not unit.ends:
+                running[resource] = now
+    return (Unit("", tuple(sorted(peak.items()))),)
+
+
+def _is_pinned(resource: str, amount: int, guaranteed: bool) -> bool:
+    if resource == "cpu":
+        return guaranteed and amount % 1000 == 0
+    if resource == "memory" or resource.startswith("hugepages-"):
+        return guaranteed
+    return "/" in resource

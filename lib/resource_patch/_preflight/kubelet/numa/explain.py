@@ -1,0 +1,49 @@
+"""Put the kubelet's rejection into words."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from ...._kube.units import for_people
+from ...scheduler.plugin import Miss
+from .admission import Rejection, holds, masks_of, widths
+from .topology import Topology
+
+
+def miss_of(topology: Topology, rejections: Sequence[Rejection], node: str) -> Miss:
+    """Name the amount in the way, and the most of it that one zone could hold."""
+    unit = min(rejection.unit for rejection in rejections)
+    rooms = [rejection.room for rejection in rejections if rejection.unit == unit]
+    amounts = dict(unit.amounts)
+    zones = len(topology.size[0])
+
+    def most(resource: str, width: int, beside: Sequence[str] = ()) -> int:
+        others = unit._replace(amounts=tuple((name, amounts[name]) for name in beside))
+        row = topology.resources.index(resource)
+        return max(
+            (
+                sum(room[row][zone] for zone in mask)
+                for room, mask in itertools.product(rooms, masks_of(zones, width))
+                if holds(topology, room, mask, others)
+            ),
+            default=0,
+        )
+
+    needed = widths(topology, unit)
+    width = min(needed.values())
+    # Blame what is short by itself; failing that, what is short in the zones that hold the rest.
+    short = [name for name in amounts if most(name, width) < amounts[name]]
+    resource = (
+        short[0] if short else max(amounts, key=lambda name: most(name, width) > amounts[name])
+    )
+    beside = [] if short else [name for name in amounts if name != resource]
+
+    asked = f"{resource} {for_people(resource, amounts[resource])}"
+    where = "no NUMA zone" if width == 1 else f"no {width} NUMA zones"
+    where += f" with its {', '.join(beside)}" if beside else ""
+    room = for_people(resource, most(resource, 1, beside if width == 1 else ()))
+    cause = f"{asked} fits {where}: at most {room} in one zone of {node}"
+    # A little less cpu or memory would pass too, but only by no longer being pinned.
+    searchable = () if resource in ("cpu", "memory") else (resource,)
+    return Miss(cause, f"lower {resource}", resources=searchable)

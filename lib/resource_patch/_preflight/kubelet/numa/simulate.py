@@ -1,0 +1,151 @@
+"""Replay our pods' comings and goings on one node, for every zone that the old ones could hold."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...._kube.objects import Obj, dig, is_finished, name_of
+from ...._kube.units import is_bytes
+from .admission import Effort, Rejection, Uncertain, admit, holds, plus, preferred_masks, shares
+from .demand import Unit, units_of
+from .topology import Table, Topology
+
+
+class Arrival(NamedTuple):
+    """A new pod comes to the node, after these old pods have gone."""
+
+    units: tuple[Unit, ...]
+    gone: frozenset[str]
+    is_ours: bool = True
+
+
+def rejections(
+    topology: Topology, scope: str, old: Sequence[Obj], arrivals: Sequence[Arrival], effort: Effort
+) -> list[Rejection]:
+    """Return how the last arrival is rejected, or nothing if it is always admitted.
+
+    Raises:
+        Uncertain: if it could go either way.
+    """
+    holders = [pod for pod in old if not is_finished(pod)]
+    try:
+        attributions = _attributions(topology, scope, holders, arrivals, effort)
+        outcomes = _outcomes(topology, attributions, arrivals, effort)
+    except Uncertain:
+        if rejected := _beyond_hope(topology, holders, arrivals[-1]):
+            return rejected
+        if not _fits_anyway(topology, arrivals):
+            raise
+        return []
+    rejected = [outcome for outcome in outcomes if isinstance(outcome, Rejection)]
+    if not outcomes or 0 < len(rejected) < len(outcomes):
+        raise Uncertain("it depends on which NUMA zones our pods hold")
+    return rejected
+
+
+def _outcomes(
+    topology: Topology,
+    attributions: set[tuple[Table, ...]],
+    arrivals: Sequence[Arrival],
+    effort: Effort,
+) -> set[Table | Rejection]:
+    cases = {(topology.available, releases) for releases in attributions}
+    for arrival in arrivals[:-1]:
+        cases = {
+            (plus(free, releases[0]) if isinstance(left, Rejection) else left, releases[1:])
+            for free, releases in cases
+            for left in admit(
+                topology, plus(free, releases[0]), arrival.units, effort, is_last=False
+            )
+            # The rollout never gets past a pod of ours that is rejected.
+            if not (arrival.is_ours and isinstance(left, Rejection))
+        }
+    return {
+        outcome
+        for free, releases in cases
+        for outcome in admit(
+            topology, plus(free, releases[0]), arrivals[-1].units, effort, is_last=True
+        )
+    }
+
+
+def _attributions(
+    topology: Topology, scope: str, old: Sequence[Obj], arrivals: Sequence[Arrival], effort: Effort
+) -> set[tuple[Table, ...]]:
+    """Return what could be released before each arrival.
+
+    An old pod was aligned too, and can hold only what its zones report as in use.
+    """
+    nothing = plus(topology.available, topology.available, -1)
+    cases = {(plus(topology.allocatable, topology.available, -1), (nothing,) * len(arrivals))}
+    for pod in old:
+        when = next((i for i, arrival in enumerate(arrivals) if name_of(pod) in arrival.gone), None)
+        before = cases
+        for aligned, held in _holdings(topology, scope, pod):
+            masks = preferred_masks(topology, aligned)
+            spans = masks and len(masks[0]) > 1 and any(is_bytes(name) for name, _ in held.amounts)
+            if spans and when is None:
+                raise Uncertain("another of our pods has memory that spans NUMA zones")
+            cases = {
+                (
+                    plus(in_use, share, -1),
+                    tuple(plus(x, share) if i == when else x for i, x in enumerate(releases)),
+                )
+                for in_use, releases in cases
+                for mask in masks
+                for share in shares(topology, in_use, mask, held, effort)
+            }
+        if dig(pod, "status", "phase") != "Running":
+            cases = cases | before  # The exporter may not have seen it yet.
+    if not cases:
+        raise Uncertain("its NUMA zones do not account for our running pods")
+    return {releases for _, releases in cases}
+
+
+def _holdings(topology: Topology, scope: str, pod: Obj) -> list[tuple[Unit, Unit]]:
+    """Return what was aligned, and what of that an exporter counts: no ended init container."""
+    running = [unit for unit in units_of(pod, "container", topology.resources) if not unit.ends]
+    if scope == "container" or not running:
+        return [(unit, unit) for unit in running]
+    held = tuple((name, _total(running, name)) for name in topology.resources)
+    aligned = next(iter(units_of(pod, scope, topology.resources)))
+    return [(aligned, Unit("", tuple(item for item in held if item[1])))]
+
+
+def _total(units: Sequence[Unit], resource: str) -> int:
+    return sum(dict(unit.amounts).get(resource, 0) for unit in units)
+
+
+def _beyond_hope(topology: Topology, old: Sequence[Obj], arrival: Arrival) -> list[Rejection]:
+    """Find a unit that would not fit even if every zone got back all that the old pods hold."""
+    gone = [
+        unit
+        for pod in old
+        if name_of(pod) in arrival.gone
+        for unit in units_of(pod, "container", topology.resources)
+        if not unit.ends
+    ]
+    rows = zip(topology.resources, topology.available, topology.allocatable, strict=True)
+    room = tuple(
+        tuple(min(now + _total(gone, name), most) for now, most in zip(free, full, strict=True))
+        for name, free, full in rows
+    )
+    return [
+        Rejection(unit, room)
+        for unit in arrival.units
+        if not any(holds(topology, room, mask, unit) for mask in preferred_masks(topology, unit))
+    ][:1]
+
+
+def _fits_anyway(topology: Topology, arrivals: Sequence[Arrival]) -> bool:
+    """Report whether a lone unit fits one zone as it is; more room cannot then do harm."""
+    if len(arrivals) > 1 or len(arrivals[0].units) > 1:
+        return False
+    unit = next(iter(arrivals[0].units))
+    masks = preferred_masks(topology, unit)
+    may_span = not any(is_bytes(name) for name, _ in unit.amounts)
+    return any(
+        (may_span or topology.single_zone) and holds(topology, topology.available, mask, unit)
+        for mask in masks
+    )

@@ -1,0 +1,120 @@
+"""Read a NodeResourceTopology: v1alpha1, v1alpha2, or the proposed v1beta1."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from ...._kube.objects import Obj, dig
+from ...._kube.units import count, is_bytes
+from ...._quantity import Quantity
+from ...._text import quote
+
+Amounts = tuple[int, ...]
+"""One resource, zone by zone."""
+Table = tuple[Amounts, ...]
+"""The amounts of each of `Topology.resources`."""
+
+_POLICIES = {
+    "None": "none",
+    "BestEffort": "best-effort",
+    "Restricted": "restricted",
+    "SingleNUMANode": "single-numa-node",
+}
+_LEGACY = re.compile(rf"({'|'.join(_POLICIES)})(?:(Container|Pod)Level)?")
+
+
+class Malformed(ValueError):
+    """The object does not say what the kubelet would do."""
+
+
+class Topology(NamedTuple):
+    """A node whose kubelet can reject a pod."""
+
+    single_zone: bool
+    """True for the policy `single-numa-node`, false for `restricted`."""
+    scope: str | None
+    """`container`, `pod`, or None if the object leaves it open."""
+    resources: tuple[str, ...]
+    """Those that the kubelet pins."""
+    size: Table
+    """What decides how few zones a request could ever have."""
+    allocatable: Table
+    available: Table
+
+
+def read_topology(obj: Obj) -> Topology | None:
+    """Return a node's zones, or None if its policy admits every pod.
+
+    Raises:
+        Malformed: if the policy is unknown, or can reject and has no sound zones.
+    """
+    try:
+        policy, scope = _settings(obj)
+        if policy in ("none", "best-effort"):
+            return None
+        zones = _zones(_field(obj, "zones"))
+    except (AttributeError, KeyError, TypeError) as error:
+        raise Malformed("a field is missing or of the wrong type") from error
+    # An exporter reports cpu and memory as allocatable only where their managers pin them.
+    resources = tuple(sorted({name for zone in zones for name, row in zone.items() if row[1]}))
+    size, allocatable, available = (
+        tuple(tuple(zone.get(name, (0, 0, 0))[column] for zone in zones) for name in resources)
+        for column in range(3)
+    )
+    return Topology(policy == "single-numa-node", scope, resources, size, allocatable, available)
+
+
+def _field(obj: Obj, name: str) -> list[Obj]:
+    return dig(obj, "status", name) or obj.get(name) or dig(obj, "spec", name) or []
+
+
+def _settings(obj: Obj) -> tuple[str, str | None]:
+    attributes = {entry["name"]: entry["value"] for entry in _field(obj, "attributes")}
+    policy, scope = attributes.get("topologyManagerPolicy"), attributes.get("topologyManagerScope")
+    legacy = [str(name) for name in _field(obj, "topologyPolicies")]
+    match = _LEGACY.fullmatch(legacy[0]) if legacy else None
+    if match and match[2]:
+        scope = scope or match[2].lower()
+    if policy is not None:
+        scope = scope or "container"
+    elif legacy:
+        policy = _POLICIES[match[1]] if match else legacy[0]
+    else:
+        policy = "none"
+    if policy not in _POLICIES.values():
+        raise Malformed(f"unknown policy {quote(policy)}")
+    if scope not in ("container", "pod", None) and policy in ("restricted", "single-numa-node"):
+        raise Malformed(f"unknown scope {quote(scope)}")
+    return policy, scope
+
+
+def _zones(listed: list[Obj]) -> list[dict[str, tuple[int, int, int]]]:
+    """Return the NUMA zones in the kubelet's order; sockets and the like are left out."""
+    by_number: dict[int, dict[str, tuple[int, int, int]]] = {}
+    for zone in listed:
+        if zone["type"] != "Node":
+            continue
+        match = re.fullmatch(r"node-([0-9]{1,4})", zone["name"])
+        if match is None or int(match[1]) in by_number:
+            raise Malformed(f"zone name {quote(zone['name'])}")
+        entries = dig(zone, "resources", default=())
+        by_number[int(match[1])] = {entry["name"]: _row(entry) for entry in entries}
+    if not by_number:
+        raise Malformed("no zone of type Node")
+    return [by_number[number] for number in sorted(by_number)]
+
+
+def _row(entry: Obj) -> tuple[int, int, int]:
+    name = entry["name"]
+    try:
+        capacity, allocatable, available = (
+            count(name, Quantity(str(entry[field])))
+            for field in ("capacity", "allocatable", "available")
+        )
+    except ValueError as error:
+        raise Malformed(str(error)) from error
+    if not 0 <= available <= allocatable <= capacity:
+        raise Malformed(f"the amounts of {quote(name)} contradict each other")
+    # The memory manager goes by what is allocatable, and the other managers by what exists.
+    return allocatable if is_bytes(name) else capacity, allocatable, available

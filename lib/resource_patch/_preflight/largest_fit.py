@@ -1,0 +1,154 @@
+"""Search for the largest amounts that would fit."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from .._kube.objects import CHARM, Obj, Slot, amounts_of
+from .._kube.units import count, for_people, is_bytes
+from .._quantity import Quantity
+from .admission import limit_range
+from .admission.namespace import NamespaceLimits
+from .amounts import Amounts, asked, can_overcommit, with_amounts
+from .change import Change
+from .finding import Finding
+
+UNBOUNDED = 2**62
+_LEAST_BYTES = 4 * 2**20  # No container starts in less, so we never advise it.
+
+
+@dataclasses.dataclass(frozen=True)
+class Adviser:
+    """Tries admitted pods at other amounts, and advises only what it has seen pass."""
+
+    change: Change
+    pods: Sequence[Obj]
+    limits: NamespaceLimits
+    is_too_large: Callable[[Sequence[Obj]], bool]
+    """Whether quota or the nodes refuse these pods."""
+
+    def lower_to_fit(self, findings: Sequence[Finding]) -> Amounts:
+        """Return lower amounts that meet every refusal, for one slot if that is enough."""
+        refusals = [finding for finding in findings if not finding.doubt]
+        if not all(finding.resources for finding in refusals):
+            return {}
+        ceilings = {slot: asked(self.change.template, slot) for slot in self._suspects(refusals)}
+        for slot, ceiling in ceilings.items():
+            guess = ceiling - max(finding.lack for finding in refusals)
+            if (amount := self.largest(slot, ceiling, guess)) and amount < ceiling:
+                twins = self._tied(slot, amount)
+                return {s: n for twin in twins for s, n in self._with_request(twin, amount).items()}
+        return self._lower_together(ceilings) if len(ceilings) > 1 else {}
+
+    def largest(self, slot: Slot, ceiling: int, guess: int = 0) -> int | None:
+        """Return the largest amount up to the ceiling that passes."""
+        amount = self._bisect(slot, ceiling, {}, guess)
+        return amount if amount and self._passes(self._tied(slot, amount)) else None
+
+    def _tied(self, slot: Slot, amount: int) -> Amounts:
+        """One option may size several containers, which then move together."""
+        options = self.change.options
+        twins = (each for each in options if each._replace(container=slot.container) == slot)
+        return {slot: amount} | {t: amount for t in twins if options[t] == options.get(slot)}
+
+    def _with_request(self, slot: Slot, amount: int) -> Amounts:
+        """A limit cannot go below its request, so that has to come down too."""
+        request, template = slot._replace(side="requests"), self.change.template
+        is_set = request in amounts_of(template) and can_overcommit(slot.resource)
+        dragged = is_set and asked(template, request) > amount
+        return {slot: amount, request: amount} if dragged else {slot: amount}
+
+    def _lower_together(self, ceilings: Amounts) -> Amounts:
+        # Start each from where it is today if that fits, so that none is left only the crumbs.
+        floors = {slot: min(_least(slot.resource), ceilings[slot]) for slot in ceilings}
+        today = {
+            slot: min(max(asked(self.change.live_template, slot), floors[slot]), ceilings[slot])
+            for slot in ceilings
+        }
+        amounts = today if self._is_small_enough(today) else floors
+        for slot in reversed(list(ceilings)):
+            amount = self._bisect(slot, ceilings[slot], amounts)
+            if amount is None:
+                return {}
+            amounts.update(self._tied(slot, amount))
+        lower = {slot: amount for slot, amount in amounts.items() if amount < ceilings.get(slot, 0)}
+        return lower if self._passes(lower) else {}
+
+    def _bisect(self, slot: Slot, ceiling: int, others: Amounts, guess: int = 0) -> int | None:
+        grain = _grain(slot.resource)
+        low, high = min(_least(slot.resource), ceiling) // grain, ceiling // grain
+        if not low or not self._is_small_enough({**others, **self._tied(slot, low * grain)}):
+            return None
+        guesses = [guess // grain + 1, guess // grain]
+        while low < high:
+            # Halving the exponent first finds the scale of an absurd amount in a few tries.
+            far_apart = high > low * 16
+            middle = low << (high // low).bit_length() // 2 if far_apart else (low + high + 1) // 2
+            if guesses and low < (tried := guesses.pop()) <= high:
+                middle = tried
+            if self._is_small_enough({**others, **self._tied(slot, middle * grain)}):
+                low = middle
+            else:
+                high = middle - 1
+        return low * grain
+
+    def _passes(self, amounts: Amounts) -> bool:
+        """Try the amounts both as they are and as a status shows them, rounded down."""
+        shown = {slot: _as_shown(slot.resource, amount) for slot, amount in amounts.items()}
+        return all(
+            not any(self._breaches(self._at(each))) and self._is_small_enough(each)
+            for each in (amounts, shown)
+        )
+
+    def _is_small_enough(self, amounts: Amounts) -> bool:
+        pods = self._at(amounts)
+        is_excess = any(breach.is_excess(amounts) for breach in self._breaches(pods))
+        return not is_excess and not self.is_too_large(pods)
+
+    def _at(self, amounts: Amounts) -> list[Obj]:
+        return [with_amounts(pod, self.change.template, amounts) for pod in self.pods]
+
+    def _breaches(self, pods: Iterable[Obj]) -> Iterator[limit_range.Breach]:
+        for pod in pods:
+            yield from limit_range.breaches(pod, self.limits.limit_ranges())
+
+    def _suspects(self, refusals: Iterable[Finding]) -> list[Slot]:
+        """Return the amounts that an operator could lower, those that this change raises first."""
+        change = self.change
+        slots = dict.fromkeys(
+            self._setting(Slot(container["name"], finding.side, resource))
+            for finding in refusals
+            for resource in finding.resources
+            for container in change.template["spec"]["containers"]
+            if container["name"] != CHARM
+        )
+
+        def rank(slot: Slot) -> tuple[bool, bool, int]:
+            growth = asked(change.template, slot) - asked(change.live_template, slot)
+            return growth <= 0, slot not in change.options, -growth
+
+        return sorted((slot for slot in slots if asked(change.template, slot)), key=rank)
+
+    def _setting(self, slot: Slot) -> Slot:
+        """Return the slot through which to lower an amount: a limit can stand for its request."""
+        written, options = amounts_of(self.change.template), self.change.options
+        limit = slot._replace(side="limits")
+        if limit not in written or (slot in written and can_overcommit(slot.resource)):
+            return slot
+        return slot if slot in options and limit not in options else limit
+
+
+def _as_shown(resource: str, amount: int) -> int:
+    text = for_people(resource, amount).replace(" ", "").removesuffix("B")
+    return count(resource, Quantity(text))
+
+
+def _grain(resource: str) -> int:
+    size = resource.removeprefix("hugepages-")
+    return Quantity(size).ceil_units() if size != resource else 1
+
+
+def _least(resource: str) -> int:
+    is_paged = resource.startswith("hugepages-")
+    return _LEAST_BYTES if is_bytes(resource) and not is_paged else _grain(resource)

@@ -1,0 +1,99 @@
+"""Which pods the controller will replace or create, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .._errors import Forbidden
+from .._kube.client import Api, path
+from .._kube.objects import (
+    Obj,
+    dig,
+    is_finished,
+    is_terminating,
+    is_unscheduled,
+    name_of,
+    revision_of,
+)
+from .._kube.selectors import selector_of
+from .change import Change
+from .scheduler.model import Pod
+
+
+class Step(NamedTuple):
+    """One replica's turn."""
+
+    new: Pod
+    old: Pod | None
+
+    @property
+    def leaving(self) -> Pod | None:
+        """The old pod, if it frees anything on a node."""
+        old = self.old
+        return old if old and old.node and not is_finished(old.manifest) else None
+
+    @property
+    def was_pending(self) -> bool:
+        """Whether the old pod is itself waiting for a node."""
+        return self.old is not None and is_unscheduled(self.old.manifest)
+
+
+def is_no_worse_off(steps: Sequence[Step], index: int) -> bool:
+    """Report whether a replica is Pending already, and the change first brings up another such."""
+    return steps[index].was_pending and any(step.was_pending for step in steps[:index])
+
+
+class Turns(NamedTuple):
+    """The replicas that need a new pod, highest ordinal first, and the live pods of the rest."""
+
+    replaced: dict[int, Pod | None]
+    staying: list[Pod]
+    revision: str | None
+    """The new template's ControllerRevision, if it has one already."""
+
+
+def turns_of(api: Api, change: Change, *, replace_all: bool = False) -> Turns:
+    """Work out the rollout. A held partition only puts it off, so every ordinal counts."""
+    live = {name_of(pod): pod for pod in change.pods}
+    turns = Turns({}, [], None if replace_all else _known_revision(api, change))
+    for ordinal in reversed(change.ordinals):
+        pod = live.get(f"{name_of(change.statefulset)}-{ordinal}")
+        if pod is None:
+            turns.replaced[ordinal] = None
+        elif revision_of(pod) == turns.revision and _is_settled(pod):
+            turns.staying.append(Pod.of(pod))
+        else:
+            turns.replaced[ordinal] = Pod.of(pod)
+    return turns
+
+
+def _is_settled(pod: Obj) -> bool:
+    return not (is_unscheduled(pod) or is_terminating(pod) or is_finished(pod))
+
+
+def newest_revision(statefulset: Obj) -> str | None:
+    """Return the live template's revision, unless the controller has yet to see that template."""
+    seen = dig(statefulset, "status", "observedGeneration")
+    is_current = seen == statefulset["metadata"].get("generation")
+    return dig(statefulset, "status", "updateRevision") if is_current else None
+
+
+def _known_revision(api: Api, change: Change) -> str | None:
+    """Going back to an earlier template reuses its revision, and leaves its pods alone."""
+    newest = newest_revision(change.statefulset)
+    if newest and change.template == change.live_template:
+        return newest
+    if all(revision_of(pod) == newest for pod in change.pods):
+        return None
+    selector = ",".join(map(str, selector_of(change.statefulset["spec"]["selector"])))
+    revisions = path("apps/v1", "controllerrevisions", namespace=change.namespace)
+    in_use = {revision_of(pod) for pod in change.pods}
+    try:
+        for revision in api.items(revisions, {"labelSelector": selector}):
+            template = dig(revision, "data", "spec", "template", default={})
+            if name_of(revision) in in_use and template == {**change.template, "$patch": "replace"}:
+                return name_of(revision)
+    except Forbidden:
+        pass  # Taking every pod to be replaced errs on the safe side.
+    return None

@@ -1,0 +1,1 @@
+"""Would the scheduler find a node for every new pod?"""

@@ -1,0 +1,80 @@
+"""Sort nodes into groups within which the scheduler's choice makes no difference.
+
+Our new pods are all one size, so under rules that only count places, taking any node of a group
+leaves the group with one place fewer: the group is a pool, and one choice stands for all. Where a
+rule looks closer, a group is of twins: nodes alike in every respect, until a pod lands on one.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Collection, Hashable, Sequence
+from typing import NamedTuple
+
+from ..rollout_order import Step
+from .filters import View, is_open
+from .model import Node
+from .plugins import node_resources
+
+
+class Groups(NamedTuple):
+    """The nodes that any replica might take."""
+
+    members: Sequence[Sequence[Node]]
+    pooled: bool
+    steady: Sequence[Node]
+    """Nodes that, once open, can be closed only by a landing on them."""
+
+
+def group_nodes(view: View, steps: Sequence[Step], contested: Collection[str]) -> Groups:
+    """Group the nodes; those that a waiting pod could take stand alone."""
+    scene = view.scene
+    active = [item.filter for item in (*view.shared, *view.kubelet)]
+    keys = sorted({key for item in active for key in item.topology})
+    wide = [key for key in keys if _has_wide_domain(view, key)]
+    twins = [item.twin for item in active if item.twin]
+    pooled = not (
+        twins
+        or any(item.spreads and not item.topology.issubset(wide) for item in active)
+        or any(scene.marks_of(step.new) != scene.marks_of(steps[0].new) for step in steps)
+    )
+    homes = {step.leaving.node for step in steps if step.leaving}
+    marks, new = scene.marks(), [step.new for step in steps]
+
+    def places_by_preemption(node: Node) -> int:
+        with scene.evicting(node, steps[0].new.priority):
+            return min(node_resources.places(steps[0].new, node, scene), len(steps))
+
+    def likeness(node: Node) -> Hashable:
+        if node.name in homes or node.name in view.nominees:
+            return node.name
+        return (
+            scene.has_evictable(node, steps[0].new.priority) and places_by_preemption(node),
+            min(node_resources.places(steps[0].new, node, scene), len(steps)),
+            scene.is_surveyed(node),
+            *(key in node.labels for key in keys),
+            *(scene.count(mark, node) for mark in marks),
+            *(twin(node, new) for twin in twins),
+        )
+
+    members: dict[Hashable, list[Node]] = collections.defaultdict(list)
+    for node in scene.nodes.values():
+        fixed = [view.fixed.assess(step.new, node) for step in steps]
+        if any(map(is_open, fixed)):
+            key = (
+                tuple(found and found.miss.doubt for found in fixed),
+                tuple(node.labels.get(key) for key in wide),
+                node.name if node.name in contested else None if pooled else likeness(node),
+            )
+            members[key].append(node)
+    steady: list[Node] = []
+    if not wide and not view.any_node_can_strand and all(item.local for item in active):
+        unsteadying = marks if any(item.spreads for item in active) else ()
+        nodes = (node for group in members.values() for node in group)
+        steady = [n for n in nodes if not any(scene.count(mark, n) for mark in unsteadying)]
+    return Groups(list(members.values()), pooled, steady)
+
+
+def _has_wide_domain(view: View, key: str) -> bool:
+    values = [node.labels[key] for node in view.scene.nodes.values() if key in node.labels]
+    return len(set(values)) < len(values)

@@ -1,0 +1,115 @@
+"""What a scheduling rule is. The rules themselves are listed in `rules.RULES`."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from ..._errors import Forbidden
+from ..._kube.client import Api
+from ..._kube.objects import Obj
+from .model import Node, Pod
+
+if TYPE_CHECKING:
+    from ..._kube.selectors import Namespaces, Term
+    from .node_usage import Scene
+    from .storage import Storage
+
+
+class Miss(NamedTuple):
+    """Why a pod cannot go to a node or, with `doubt`, why we cannot tell."""
+
+    cause: str
+    """A clause for a status, such as "node-1 is cordoned"."""
+    way_out: str = ""
+    doubt: bool = False
+    resources: tuple[str, ...] = ()
+    """Resources of which a smaller request might pass; the largest that does is searched for."""
+    fatal: bool = False
+    """Whether it ends the pod's scheduling altogether, as a kubelet rule's miss does."""
+    distance: int = 0
+    """How far off the node is, among those that fail the same rule; smaller is nearer."""
+
+
+class Inputs(NamedTuple):
+    """What a rule is loaded from."""
+
+    api: Api
+    new: Sequence[Pod]
+    """Our new pods as admitted, in the rollout's order. There is at least one."""
+    old: Sequence[Pod]
+    """Our live pods."""
+    waiting: Sequence[Pod]
+    """Other pods that are waiting for a node; not known yet when a fixed rule is loaded."""
+    storage: Storage
+    namespaces: Namespaces
+    shared: dict[str, Any]
+    """Lasts for one check, for two rules that share what they have read."""
+
+
+Judge = Callable[[Pod, Node, "Scene"], "Miss | None"]
+
+
+@dataclasses.dataclass
+class Filter:
+    """A rule, loaded for one rollout. All but `judge` is there to keep the check cheap."""
+
+    judge: Judge
+    """A pure function. It is also asked about our pods with other amounts, under the same `key`."""
+    marks: Callable[[Obj], Iterable[Hashable]] | None = None
+    """What the scene is to count, node by node, for a pod that is on one. Never a string."""
+    related: Sequence[Term] = ()
+    """Selects the pods that matter to ours although they are on other nodes."""
+    topology: set[str] = dataclasses.field(default_factory=set[str])
+    """The node labels through which a pod on one node bears on another node."""
+    spreads: bool = False
+    """Whether it matters which domain a pod lands in even where each domain is one node.
+
+    If the rule is `local` too, it must pass a node on which no pod has left a mark.
+    """
+    twin: Callable[[Node, Sequence[Pod]], Hashable] | None = None
+    """Equal for nodes that these pods cannot tell apart, their room, marks and `topology` aside.
+
+    Leave it out only if each of our pods uses up exactly one place on its node, whichever it is.
+    """
+    local: bool = True
+    """Whether a placement can close no node but its own, `topology` aside."""
+    aborts: bool = False
+    """Whether `judge` may give a fatal miss, so that every node has to be asked."""
+    binds_others: bool = True
+    """Whether `judge` may also be asked if a waiting pod could land on a node."""
+    reads: bool = False
+    """Whether judging a waiting pod costs requests, so that it is done only if it matters."""
+
+
+class Rule(NamedTuple):
+    """One entry of the ordered list."""
+
+    name: str
+    stage: Literal["fixed", "shared", "kubelet"]
+    """A fixed rule looks at the pod and the node alone, and never at amounts; a shared rule also
+    at the scene. The scheduler does not know of a kubelet rule, so one miss among the nodes that
+    it could pick is a refusal.
+    """
+    load: Callable[[Inputs], Filter | None]
+    """Reads what the rule needs, or returns None if it has nothing to say about these pods.
+
+    A `Forbidden` from it makes every node a doubt; other faults end the check.
+    """
+    passing: str = ""
+    """Describes the nodes that pass, to follow "fits no node"."""
+    selects: bool = False
+    """Whether it says which nodes are meant for the pod, so that the others are far misses."""
+
+
+def may_not(error: Forbidden) -> str:
+    """Say what we were not allowed to do, as a clause for a status."""
+    denied = re.search(r'cannot (\w+) resource "([^"]+)"', str(error))
+    return f"may not {denied[1]} {denied[2]}" if denied else f"access denied: {error}"
+
+
+def denied(error: Forbidden) -> Miss:
+    """Return the doubt that a lack of permission leaves."""
+    return Miss(may_not(error), doubt=True)

@@ -1,0 +1,27 @@
+"""The rule for device claims (dynamic resource allocation, resource.k8s.io/v1)."""
+
+from __future__ import annotations
+
+from ... import discovery
+from ...plugin import Filter, Inputs, Miss
+
+
+def load(inputs: Inputs) -> Filter | None:
+    """Read the cluster's devices and claims, if our new pods have claims."""
+    pod = inputs.new[0]
+    if not pod.spec.get("resourceClaims"):
+        return None
+
+    from . import read_cluster
+    from .errors import Unsupported
+    from .judge import Judge
+
+    try:
+        objects = discovery.once(inputs, __name__, lambda: read_cluster.fetch(inputs))
+    except Unsupported as error:
+        doubt = Miss(str(error), doubt=True)
+        return Filter(lambda _pod, _node, _scene: doubt, binds_others=False)
+    judge = Judge(objects, inputs.new, inputs.old, inputs.waiting, inputs.api.check_time)
+    return Filter(
+        judge, twin=judge.twin, local=judge.is_local, aborts=judge.can_abort, binds_others=False
+    )

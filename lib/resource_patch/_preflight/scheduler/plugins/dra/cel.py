@@ -1,0 +1,158 @@
+"""Evaluate a device selector as the scheduler does. Importing this needs the extra `dra`."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from typing import Any
+
+from cel_expr_python import cel  # pyright: ignore[reportMissingTypeStubs, reportMissingModuleSource]
+
+from ....._kube.objects import Obj
+from . import cel_library
+from .errors import Aborted, Unsupported
+
+_EXTENSIONS = ("bindings", "lists", "optional", "sets", "strings", "two-var-comprehensions")
+_TYPES = {
+    "bool": cel.Type.BOOL,
+    "double": cel.Type.DOUBLE,
+    "int": cel.Type.INT,
+    "string": cel.Type.STRING,
+    "value": cel.Type.Map(cel.Type.DYN, cel.Type.DYN),
+}
+_FIELDS = ("driver", "attributes", "capacity", "allowMultipleAllocations")
+_NOT_CODE = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|//.*""")
+_FIELD = re.compile(r"(?<![\w.])device\s*\.\??\s*(\w+)")
+_OPTIONAL_DOMAIN = re.compile(r"""\.(?:attributes|capacity)\s*\[\s*\?\s*["']([^"']*)""")
+_WHOLE_MAP = re.compile(r"\.(?:attributes|capacity)\b(?!\s*\[)")
+_MISSING_KEY = re.compile(r'Key not found in map : "(.*)"', re.DOTALL)
+# The name of the operator in a serialized program, and that of `cel_library.equals` in its place.
+_EQUALS, _STRICT_EQUALS = b"\x12\x04_==_", b"\x12\x04_eq_"
+
+
+class Engine:
+    """Compiles each expression once."""
+
+    def __init__(self) -> None:
+        self._library = cel_library.Library()
+        strict_equals = [
+            cel_library.Overload("_eq_", False, pair, "bool", cel_library.equals)
+            for pair in itertools.product(_TYPES, repeat=2)
+        ]
+        self._env = cel.NewEnv(
+            config=cel.NewEnvConfigFromYaml(
+                "extensions:\n" + "".join(f"- name: {name}\n" for name in _EXTENSIONS)
+            ),
+            variables={"device": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)},
+            functions=_declare([*self._library.overloads(), *strict_equals]),
+        )
+        self._programs: dict[str, tuple[cel.Expression, cel.Expression]] = {}
+
+    def matches(self, expression: str, driver: str, device: Obj) -> bool:
+        """Report whether a selector picks a device of a ResourceSlice.
+
+        Raises:
+            Aborted: if the selector fails to evaluate.
+            Unsupported: if it uses something that only Kubernetes has.
+        """
+        if expression not in self._programs:
+            self._programs[expression] = self._compile(expression)
+        program, strict_program = self._programs[expression]
+        variable = self._variable(driver, device)
+        for domain in _OPTIONAL_DOMAIN.findall(expression):
+            _add_domain(variable, domain)
+
+        # Kubernetes answers any unknown domain with an empty map; we learn which from the errors.
+        added = False
+        while isinstance(result := _run(program, variable), str):
+            missing = _MISSING_KEY.fullmatch(result)
+            if missing and _add_domain(variable, missing[1]):
+                added = True
+            elif result.startswith(cel_library.UNSUPPORTED):
+                raise Unsupported(f"a selector uses {result.removeprefix(cel_library.UNSUPPORTED)}")
+            else:
+                raise Aborted(f"no such key: {missing[1]}" if missing else _reworded(result))
+        if added and _WHOLE_MAP.search(_NOT_CODE.sub("''", expression)):
+            raise Unsupported("a selector both lists the domains and reads one that is absent")
+        if "==" in expression and _run(strict_program, variable) == cel_library.MIXED_EQUALITY:
+            raise Aborted(cel_library.MIXED_EQUALITY)
+        return result
+
+    def _compile(self, expression: str) -> tuple[cel.Expression, cel.Expression]:
+        # The API server has compiled this expression, so whatever fails here is a lack of ours.
+        for field in _FIELD.findall(_NOT_CODE.sub("''", expression)):
+            if field not in _FIELDS:
+                raise Unsupported(f"a selector uses the unsupported field device.{field}")
+        try:
+            program = self._env.compile(expression)
+        except RuntimeError as error:
+            name = re.search(r"(?:undeclared reference to|overload for) '([^']*)'", str(error))
+            what = f"function {name[1]}" if name else "syntax"
+            raise Unsupported(f"a selector uses the unsupported CEL {what}") from error
+        return program, self._env.deserialize(program.serialize().replace(_EQUALS, _STRICT_EQUALS))
+
+    def _variable(self, driver: str, device: Obj) -> Obj:
+        variable: Obj = {
+            "driver": driver,
+            "attributes": {},
+            "capacity": {},
+            "allowMultipleAllocations": bool(device.get("allowMultipleAllocations")),
+        }
+        for field in ("attributes", "capacity"):
+            entries: Obj = device.get(field) or {}
+            for name, entry in entries.items():
+                domain, _, key = name.rpartition("/")
+                variable[field].setdefault(domain or driver, {})[key] = self._value(name, entry)
+        return variable
+
+    def _value(self, name: str, entry: Obj) -> Any:
+        if "value" in entry:
+            return self._library.quantity(entry["value"])
+        if "version" in entry:
+            return cel_library.semver(entry["version"])
+        for kind in ("string", "int", "bool"):
+            if kind in entry:
+                return entry[kind]
+        raise Unsupported(f"device attribute {name} has an unsupported type")
+
+
+def _declare(overloads: list[cel_library.Overload]) -> list[cel.FunctionDecl]:
+    by_name: dict[str, list[cel.Overload]] = {}
+    for name, is_method, parameters, result, run in overloads:
+        by_name.setdefault(name, []).append(
+            cel.Overload(
+                "_".join((name, *parameters)),
+                return_type=_TYPES[result],
+                parameters=[_TYPES[kind] for kind in parameters],
+                is_member=is_method,
+                impl=run,
+            )
+        )
+    return [cel.FunctionDecl(name, declared) for name, declared in by_name.items()]
+
+
+def _add_domain(variable: Obj, domain: str) -> bool:
+    lacking = [
+        maps for maps in (variable["attributes"], variable["capacity"]) if domain not in maps
+    ]
+    for maps in lacking:
+        maps[domain] = {}
+    return bool(lacking)
+
+
+def _reworded(error: str) -> str:
+    """Use Kubernetes' words, and do not call a version or a quantity by our stand-in for it."""
+    error, found = re.subn("^No matching overloads found : ", "no such overload: ", error)
+    return re.sub(r"(?<=[( ])map(?=[,)])", "version or quantity", error) if found else error
+
+
+def _run(program: cel.Expression, variable: Obj) -> bool | str:
+    """Return the answer, or the text of the error."""
+    try:
+        result = program.eval(data={"device": variable})
+    except RuntimeError as error:
+        raise Unsupported(f"the CEL engine gave up on a selector: {error}") from error
+    kind = result.type().name()
+    if kind == "ERROR":
+        return re.sub(r"^[A-Z_]+: ", "", str(result.value()))
+    return result.value() if kind == "BOOL" else f"the result is of type {kind.lower()}, not bool"

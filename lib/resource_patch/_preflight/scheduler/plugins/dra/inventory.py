@@ -1,0 +1,173 @@
+"""The devices that ResourceSlices offer, by pool and by node."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+
+from ....._kube.objects import Obj, dig
+from ....._quantity import Quantity
+
+DeviceId = tuple[str, str, str]
+"""Driver, pool and device."""
+NodeMatcher = Callable[[Obj, str], bool]
+"""Reports whether a NodeSelector picks the node of that name."""
+
+
+@dataclasses.dataclass(eq=False)
+class Counter:
+    """Something that the partitions of a card share, such as its memory."""
+
+    total: Decimal
+    consumers: dict[DeviceId, Decimal] = dataclasses.field(default_factory=dict[DeviceId, Decimal])
+
+
+@dataclasses.dataclass(eq=False)
+class Device:
+    """One entry of a ResourceSlice."""
+
+    id: DeviceId
+    spec: Obj
+    reach: Obj
+    """Holds the `nodeName`, `nodeSelector` or `allNodes` that applies to it."""
+    taints: list[Obj]
+    consumes: dict[Counter, Decimal]
+
+    def attribute(self, name: str) -> str | None:
+        """Return the type and value of a fully qualified attribute, for comparing."""
+        attributes = dig(self.spec, "attributes", default={})
+        entry = attributes.get(name) or attributes.get(name.removeprefix(f"{self.id[0]}/"))
+        return repr(entry) if entry else None
+
+
+@dataclasses.dataclass(eq=False)
+class Pool:
+    """The newest generation of a pool."""
+
+    name: str
+    slices: list[list[Device]]
+    is_complete: bool
+    is_valid: bool
+    """Whether its device names are unique and the counters that they consume exist."""
+    is_local: bool
+    """Whether it serves a single node."""
+    spans_nodes: bool = False
+    """Whether some of its slices are out of this node's reach."""
+
+
+class Inventory:
+    """Every pool of a cluster."""
+
+    def __init__(
+        self, slices: Iterable[Obj], taint_rules: Iterable[Obj], node_matches: NodeMatcher
+    ) -> None:
+        self._node_matches = node_matches
+        self._taint_rules = [rule["spec"] for rule in taint_rules]
+        self._specs: dict[tuple[str, str], list[Obj]] = {}
+        for spec in (each["spec"] for each in slices):
+            known = self._specs.setdefault((spec["driver"], spec["pool"]["name"]), [])
+            if known and _generation(spec) > _generation(known[0]):
+                known.clear()
+            if not known or _generation(spec) == _generation(known[0]):
+                known.append(spec)
+        self._by_node: dict[str | None, list[tuple[str, str]]] = {}
+        for key, specs in self._specs.items():
+            for node in {spec.get("nodeName") for spec in specs}:
+                self._by_node.setdefault(node, []).append(key)
+        self._pools: dict[tuple[str, str], Pool] = {}
+        self._views: dict[str, list[Pool]] = {}
+
+    def pools_on(self, node: str) -> list[Pool]:
+        """Return the pools that a node can use, with only the devices that it can reach."""
+        if node in self._views:
+            return self._views[node]
+        pools = self._views[node] = []
+        for key in sorted({*self._by_node.get(node, ()), *self._by_node.get(None, ())}):
+            pool = self._pool(key)
+            near = [[d for d in devices if self.reaches(d.reach, node)] for devices in pool.slices]
+            seen = [
+                bool(devices) or self.reaches(spec, node)
+                for devices, spec in zip(near, self._specs[key], strict=True)
+            ]
+            if any(seen):
+                pools.append(dataclasses.replace(pool, slices=near, spans_nodes=not all(seen)))
+        return pools
+
+    def all_pools(self) -> list[Pool]:
+        """Return every pool, whole."""
+        return [self._pool(key) for key in self._specs]
+
+    def is_all_local(self) -> bool:
+        """Report whether no device can be reached from two nodes."""
+        return None not in self._by_node
+
+    def reaches(self, reach: Obj, node: str) -> bool:
+        """Report whether a slice's or a device's choice of nodes includes this one."""
+        if reach.get("nodeName"):
+            return reach["nodeName"] == node
+        if reach.get("nodeSelector"):
+            return self._node_matches(reach["nodeSelector"], node)
+        return bool(reach.get("allNodes"))
+
+    def _pool(self, key: tuple[str, str]) -> Pool:
+        if key not in self._pools:
+            self._pools[key] = self._build(self._specs[key])
+        return self._pools[key]
+
+    def _build(self, specs: list[Obj]) -> Pool:
+        own_sets = [_counter_sets(spec) for spec in specs]
+        all_sets = {key: counter for sets in own_sets for key, counter in sets.items()}
+        slices: list[list[Device]] = []
+        is_valid = True
+        for spec, sets in zip(specs, own_sets, strict=True):
+            # 1.34 keeps counters in the slice of their devices; later versions, in another.
+            counters = all_sets | sets
+            slices.append([])
+            for entry in dig(spec, "devices", default=()):
+                id_ = (spec["driver"], spec["pool"]["name"], entry["name"])
+                amounts = _amounts(entry.get("consumesCounters"), "counterSet")
+                is_valid &= amounts.keys() <= counters.keys()
+                consumes = {counters[key]: n for key, n in amounts.items() if key in counters}
+                for counter, amount in consumes.items():
+                    counter.consumers[id_] = amount
+                reach = entry if spec.get("perDeviceNodeSelection") else spec
+                slices[-1].append(Device(id_, entry, reach, self._taints(id_, entry), consumes))
+        ids = [device.id for devices in slices for device in devices]
+        nodes = {spec.get("nodeName") for spec in specs}
+        return Pool(
+            name=f"{specs[0]['driver']}/{specs[0]['pool']['name']}",
+            slices=slices,
+            is_complete=len(specs) == specs[0]["pool"]["resourceSliceCount"],
+            is_valid=is_valid and len(set(ids)) == len(ids),
+            is_local=len(nodes) == 1 and None not in nodes,
+        )
+
+    def _taints(self, id_: DeviceId, entry: Obj) -> list[Obj]:
+        taints = list(dig(entry, "taints", default=()))
+        for rule in self._taint_rules:
+            selector = rule.get("deviceSelector")
+            if selector is None or any(
+                selector.get(field, value) != value
+                for field, value in zip(("driver", "pool", "device"), id_, strict=True)
+            ):
+                continue
+            narrowed = bool(selector.keys() - {"driver", "pool", "device"})
+            taints.append({**rule["taint"], "mayNotApply": narrowed})
+        return [taint for taint in taints if taint["effect"] in ("NoSchedule", "NoExecute")]
+
+
+def _generation(spec: Obj) -> int:
+    return spec["pool"].get("generation", 0)
+
+
+def _counter_sets(spec: Obj) -> dict[tuple[str, str], Counter]:
+    return {key: Counter(n) for key, n in _amounts(spec.get("sharedCounters"), "name").items()}
+
+
+def _amounts(sets: list[Obj] | None, name_field: str) -> dict[tuple[str, str], Decimal]:
+    return {
+        (each[name_field], name): Quantity(counter["value"]).as_decimal()
+        for each in sets or ()
+        for name, counter in dig(each, "counters", default={}).items()
+    }

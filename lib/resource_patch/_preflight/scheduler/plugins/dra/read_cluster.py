@@ -1,0 +1,185 @@
+"""Read the objects of dynamic resource allocation, and turn them into a ledger."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from ....._errors import Forbidden, NotFound
+from ....._kube.client import path
+from ....._kube.objects import Obj, dig, is_terminating, name_of
+from ... import discovery
+from ...plugin import Inputs
+from .allocator import Allocator
+from .claims import Evaluate, read_requests
+from .errors import Aborted, Unsupported
+from .inventory import Inventory, NodeMatcher
+from .ledger import Claim, Ledger, Rival, holding_of, owning_pod
+from .search import is_faulty
+
+_GROUP = discovery.DEVICE_GROUP
+_V1 = f"{_GROUP}/v1"
+
+
+class Objects(NamedTuple):
+    """What the API server holds. Templates and quotas are those of our namespace."""
+
+    classes: Sequence[Obj] = ()
+    slices: Sequence[Obj] = ()
+    claims: Sequence[Obj] = ()
+    templates: Sequence[Obj] = ()
+    taint_rules: Sequence[Obj] = ()
+    quotas: Sequence[Obj] = ()
+    version: Callable[[], str] = str
+    """Asks for the server's version, which few checks need."""
+
+
+def fetch(inputs: Inputs) -> Objects:
+    """Read what is needed to allocate our new pods' claims."""
+    api, pod = inputs.api, inputs.new[0].manifest
+    namespace = pod["metadata"]["namespace"]
+    if "v1" not in discovery.versions_of(inputs, _GROUP):
+        raise Unsupported(f"the cluster does not serve {_V1}")
+    templated = any(entry.get("resourceClaimTemplateName") for entry in _entries(pod))
+    templates = path(_V1, "resourceclaimtemplates", namespace=namespace)
+    quotas = path("v1", "resourcequotas", namespace=namespace)
+    return Objects(
+        classes=discovery.device_classes(inputs),
+        slices=[{"spec": each["spec"]} for each in api.items(path(_V1, "resourceslices"))],
+        claims=[_slim(claim) for claim in api.items(path(_V1, "resourceclaims"))],
+        templates=list(api.items(templates)) if templated else (),
+        taint_rules=_taint_rules(inputs),
+        quotas=list(api.items(quotas)) if templated else (),
+        version=functools.cache(lambda: _version(inputs)),
+    )
+
+
+def _slim(claim: Obj) -> Obj:
+    claim["metadata"].pop("managedFields", None)
+    return claim
+
+
+def _taint_rules(inputs: Inputs) -> list[Obj]:
+    """Try the versions that have held DeviceTaintRule, with the fewest requests."""
+    plural = "devicetaintrules"
+    rules = discovery.read_first_served(inputs, _GROUP, ["v1alpha3"], plural, list)
+    # The later versions are often served without it, and a 404 costs more than asking.
+    for version in sorted({"v1", "v1beta2"} & discovery.versions_of(inputs, _GROUP), reverse=True):
+        if rules is None and discovery.serves(inputs, f"{_GROUP}/{version}", plural):
+            rules = list(inputs.api.items(path(f"{_GROUP}/{version}", plural)))
+    return rules or []
+
+
+def _version(inputs: Inputs) -> str:
+    try:
+        return str(inputs.api.get("/version")["gitVersion"])
+    except (Forbidden, NotFound):
+        return ""  # Then every version's behaviour counts.
+
+
+def template_specs(objects: Objects, pod: Obj) -> dict[str, Obj]:
+    """Return the spec of each claim that would be made for a pod, by its name in the pod."""
+    templates = {name_of(template): template for template in objects.templates}
+    specs: dict[str, Obj] = {}
+    for entry in _entries(pod):
+        if name := entry.get("resourceClaimTemplateName"):
+            if name not in templates:
+                raise Aborted(f"claim {entry['name']}: ResourceClaimTemplate {name} does not exist")
+            specs[entry["name"]] = templates[name]["spec"]["spec"]
+    return specs
+
+
+def ledger_of(
+    objects: Objects,
+    pod: Obj,
+    our_pods: set[str],
+    waiting: Iterable[Obj],
+    node_matches: NodeMatcher,
+    tick: Callable[[], None],
+) -> Ledger:
+    """Set a new pod's claims against the cluster's.
+
+    Raises:
+        Aborted: if the scheduler would refuse the claims on every node.
+        Unsupported: if they use something that we cannot judge.
+    """
+    namespace = pod["metadata"]["namespace"]
+    classes = {name_of(each): each for each in objects.classes}
+    by_name = {(each["metadata"]["namespace"], name_of(each)): each for each in objects.claims}
+    evaluate = _lazy_engine()
+    templated = template_specs(objects, pod)
+    claims: dict[str | tuple[str, str], Claim] = {}
+    for entry in _entries(pod):
+        name = entry["name"]
+        if name in templated:
+            claims[name] = Claim(name, read_requests(name, templated[name], classes, evaluate))
+            continue
+        key = namespace, entry["resourceClaimName"]
+        if key not in by_name or is_terminating(by_name[key]):
+            state = "is being deleted" if key in by_name else "does not exist"
+            raise Aborted(f"claim {name}: ResourceClaim {key[1]} {state}")
+        holding = holding_of(by_name[key], namespace, our_pods)
+        stays = holding is not None and holding.holders is None
+        requests = [] if stays else read_requests(name, by_name[key]["spec"], classes, evaluate)
+        selector = dig(by_name[key], "status", "allocation", "nodeSelector")
+        claims.setdefault(key, Claim(name, requests, True, holding, selector))
+
+    holdings = [each for c in objects.claims if (each := holding_of(c, namespace, our_pods))]
+    rivals: dict[tuple[str, str], Rival] = {}
+    for key, user in _users(by_name, waiting).items():
+        is_ours = key in claims or (key[0] == namespace and user in our_pods)
+        if is_ours or dig(by_name[key], "status", "allocation"):
+            continue
+        rival = rivals.setdefault((key[0], user), Rival((key[0], user), []))
+        try:
+            rival.requests.extend(
+                read_requests("/".join(key), by_name[key]["spec"], classes, evaluate)
+            )
+        except Aborted:
+            continue  # It can never be allocated.
+        except Unsupported as error:
+            rival.unknown = str(error)
+
+    inventory = Inventory(objects.slices, objects.taint_rules, node_matches)
+    allocator = functools.partial(
+        Allocator, tick=tick, is_faulty=lambda: is_faulty(objects.version())
+    )
+    return Ledger(inventory, list(claims.values()), holdings, list(rivals.values()), allocator)
+
+
+def _users(
+    claims: dict[tuple[str, str], Obj], waiting: Iterable[Obj]
+) -> dict[tuple[str, str], str]:
+    """Name, for each claim, the pod that it was made for or a waiting pod that refers to it."""
+    users = {key: owner for key, claim in claims.items() if (owner := owning_pod(claim))}
+    for pod in waiting:
+        for entry in _entries(pod):
+            key = pod["metadata"]["namespace"], entry.get("resourceClaimName", "")
+            if key in claims:
+                users[key] = name_of(pod)
+    return users
+
+
+def _entries(pod: Obj) -> list[Obj]:
+    return dig(pod, "spec", "resourceClaims", default=[])
+
+
+def _lazy_engine() -> Evaluate:
+    """Load CEL at the first selector: a claim that has none needs no extra."""
+    engines: list[Evaluate] = []
+    answers: dict[tuple[str, int], bool] = {}
+
+    def evaluate(expression: str, driver: str, device: Obj) -> bool:
+        if not engines:
+            try:
+                from .cel import Engine
+            except ImportError as error:
+                raise Unsupported("selectors need the extra charm-resource-patch[dra]") from error
+            engines.append(Engine().matches)
+        key = expression, id(device)  # The inventory keeps every device alive.
+        if key not in answers:
+            answers[key] = engines[0](expression, driver, device)
+        return answers[key]
+
+    return evaluate

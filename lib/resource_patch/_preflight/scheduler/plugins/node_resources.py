@@ -1,0 +1,84 @@
+"""A node's allocatable, less what its pods request, must cover the pod's requests and one pod."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...._errors import Forbidden, NotFound
+from ...._kube.objects import dig, name_of
+from ...verdict import Shortfall
+from .. import discovery
+from ..model import Node, Pod
+from ..node_usage import Scene
+from ..plugin import Filter, Inputs, Miss
+
+NAME = "resources"
+
+
+def load(inputs: Inputs) -> Filter:
+    """Return the rule."""
+
+    def device_class(resource: str) -> str | None:
+        return discovery.once(inputs, NAME, lambda: _device_classes(inputs)).get(resource)
+
+    return Filter(lambda pod, node, scene: judge(pod, node, scene, device_class))
+
+
+def judge(
+    pod: Pod, node: Node, scene: Scene, device_class: Callable[[str], str | None]
+) -> Miss | None:
+    """Name what is short. Limits and real usage play no part."""
+    short = [
+        resource
+        for resource, needed in _needs(pod).items()
+        if needed + scene.count(resource, node) > node.allocatable.get(resource, 0)
+    ]
+    if not short:
+        return None
+    # A device plugin that has been replaced by a DeviceClass leaves an allocatable of 0 behind.
+    if all("/" in name and not node.allocatable.get(name) and device_class(name) for name in short):
+        return Miss(f"{short[0]} is left to DeviceClass {device_class(short[0])}", doubt=True)
+    if "pods" in short:
+        cap = node.allocatable.get("pods", 0)
+        return Miss(f"{node.name} is at its cap of {cap} pods", "remove a pod or add a node")
+    return Miss(f"too little {' and '.join(short)} on {node.name}", resources=tuple(short))
+
+
+def shortfalls(pod: Pod, node: Node, scene: Scene) -> tuple[Shortfall, ...]:
+    """Return the amounts behind `judge`."""
+    found: list[Shortfall] = []
+    for resource, needed in _needs(pod).items():
+        allocatable = node.allocatable.get(resource, 0)
+        free = max(allocatable - scene.count(resource, node), 0)
+        if needed > free:
+            found.append(Shortfall.of(resource, needed, free, allocatable))
+    return tuple(found)
+
+
+def places(pod: Pod, node: Node, scene: Scene) -> int:
+    """Return how many such pods the node has room for."""
+    return min(
+        max(node.allocatable.get(resource, 0) - scene.count(resource, node), 0) // needed
+        for resource, needed in _needs(pod).items()
+    )
+
+
+def _device_classes(inputs: Inputs) -> dict[str, str]:
+    """Return by extended resource the class from whose devices the scheduler would serve it."""
+    try:
+        classes = discovery.device_classes(inputs)
+    except (NotFound, Forbidden):
+        return {}  # The refusal stands.
+    return {
+        resource: name_of(item)
+        for item in classes
+        for resource in (
+            dig(item, "spec", "extendedResourceName"),
+            f"deviceclass.resource.kubernetes.io/{name_of(item)}",
+        )
+        if resource
+    }
+
+
+def _needs(pod: Pod) -> dict[str, int]:
+    return {**pod.requests, "pods": 1}

@@ -1,0 +1,118 @@
+"""DoNotSchedule topology spread: no domain may get more than `maxSkew` ahead of the emptiest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ...._kube.objects import Obj, is_terminating
+from ...._kube.selectors import Term, matches
+from ..model import Node, Pod, PodKey
+from ..node_usage import Scene
+from ..plugin import Filter, Inputs, Miss
+from . import node_affinity, node_selector, taint_toleration
+
+
+class _Counted(NamedTuple):
+    spread_by: Term
+
+
+class _Constraint(NamedTuple):
+    term: Term
+    max_skew: int
+    min_domains: int
+    honors_affinity: bool
+    honors_taints: bool
+
+
+def load(inputs: Inputs) -> Filter | None:
+    """Return the rule, if any pod that is to land has such a constraint."""
+    constraints = {pod.key: _constraints(pod) for pod in (*inputs.new, *inputs.waiting)}
+    terms = {item.term for items in constraints.values() for item in items}
+    if not terms:
+        return None
+    ours = {item.term for pod in inputs.new for item in constraints[pod.key]}
+    # What counts our pods changes as the rollout goes, so it cannot be relied on to hold a rival.
+    moving = [pod.manifest for pod in (*inputs.new, *inputs.old)]
+    unsteady = {t for t in terms if any(t.selects(pod, inputs.namespaces) for pod in moving)}
+    eligible: dict[tuple[PodKey, _Constraint, int], list[Node]] = {}
+
+    def marks(pod: Obj) -> Iterator[_Counted]:
+        for term in terms:
+            # An empty selector counts no pod, although the incoming one matches it.
+            if term.selector and term.selects(pod, inputs.namespaces) and not is_terminating(pod):
+                yield _Counted(term)
+
+    def judge_all(pod: Pod, node: Node, scene: Scene) -> Miss | None:
+        for item in constraints[pod.key]:
+            if item.term.topology_key not in node.labels:
+                cause = f"topology spread needs label {item.term.topology_key} on {node.name}"
+                return Miss(cause, "correct it or label a node")
+            if scene.sight == "blind":
+                continue
+            if not pod.key.is_new and (not scene.is_complete or item.term in unsteady):
+                continue
+            key = (pod.key, item, len(scene.nodes))
+            if key not in eligible:
+                eligible[key] = _eligible(pod, item, constraints[pod.key], scene)
+            if miss := judge(pod, node, scene, item, eligible[key]):
+                return miss
+        return None
+
+    return Filter(
+        judge_all,
+        marks,
+        related=[term for term in ours if term.selector],
+        topology={term.topology_key for term in ours},
+        spreads=bool(ours),
+    )
+
+
+def judge(
+    pod: Pod, node: Node, scene: Scene, constraint: _Constraint, eligible: Sequence[Node]
+) -> Miss | None:
+    """Check one constraint, counting the pods on the eligible nodes."""
+    term = constraint.term
+    if (pod.key, constraint) not in scene.memo:
+        on_node = scene.by_node(_Counted(term))
+        counts: dict[str, int] = {}
+        for other in eligible:
+            domain = other.labels[term.topology_key]
+            counts[domain] = counts.get(domain, 0) + on_node.get(other.name, 0)
+        # While some nodes are unread, one of them may make an empty domain.
+        enough = scene.has_all_nodes and len(counts) >= constraint.min_domains
+        scene.memo[pod.key, constraint] = counts, min(counts.values()) if enough else 0
+    counts, emptiest = scene.memo[pod.key, constraint]
+    itself = term.selector is not None and matches(term.selector, pod.labels)
+    skew = counts.get(node.labels[term.topology_key], 0) + itself - emptiest
+    if skew <= constraint.max_skew:
+        return None
+    cause = f"topology spread over {term.topology_key} rules out {node.name}"
+    return Miss(cause, "raise maxSkew or add a node")
+
+
+def _eligible(
+    pod: Pod, constraint: _Constraint, constraints: Sequence[_Constraint], scene: Scene
+) -> list[Node]:
+    return [
+        node
+        for node in scene.nodes.values()
+        if all(item.term.topology_key in node.labels for item in constraints)
+        and not (constraint.honors_affinity and node_selector.judge(pod, node))
+        and not (constraint.honors_affinity and node_affinity.judge(pod, node))
+        and not (constraint.honors_taints and taint_toleration.judge(pod, node))
+    ]
+
+
+def _constraints(pod: Pod) -> list[_Constraint]:
+    return [
+        _Constraint(
+            Term.of(item, pod.manifest),
+            item["maxSkew"],
+            item.get("minDomains") or 1,
+            item.get("nodeAffinityPolicy") != "Ignore",
+            item.get("nodeTaintsPolicy") == "Honor",
+        )
+        for item in pod.spec.get("topologySpreadConstraints") or ()
+        if item["whenUnsatisfiable"] == "DoNotSchedule"
+    ]

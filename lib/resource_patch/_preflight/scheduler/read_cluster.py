@@ -1,0 +1,234 @@
+"""Read nodes and pods, no more of them than the question needs, and keep only totals."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import gc
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+
+from ..._errors import Forbidden, Unavailable
+from ..._kube.client import PAGE_SIZE, Api, path
+from ..._kube.objects import Obj, dig, is_terminating, is_unscheduled
+from ..._kube.selectors import Term
+from . import filters
+from .filters import Fixed, View
+from .model import Node, Pod
+from .node_usage import Scene
+from .plugin import Inputs, Miss, denied
+from .plugins import node_resources
+from .storage import is_claim
+
+_PODS = path("v1", "pods")
+_CACHED_AND_PAGED = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_SCHEDULING_FIELDS = frozenset(
+    [
+        "affinity",
+        "nodeSelector",
+        "overhead",
+        "preemptionPolicy",
+        "priority",
+        "resourceClaims",
+        "resources",
+        "tolerations",
+        "topologySpreadConstraints",
+    ]
+)
+_CONTAINER_FIELDS = frozenset(("name", "ports", "resources", "restartPolicy"))
+
+
+class Nodes:
+    """The nodes that have been read so far."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._absent: set[str] = set()
+        self.known: dict[str, Node] = {}
+        self.complete = False
+
+    def read(self, names: Collection[str]) -> None:
+        """Read these nodes: one by one if they are few."""
+        missing = sorted(set(names) - self.known.keys() - self._absent)
+        if len(missing) > 2:
+            self.read_all()
+        for name in () if self.complete else missing:
+            if manifest := self._api.find(path("v1", "nodes", name)):
+                self.known[name] = Node.of(manifest)
+            else:
+                self._absent.add(name)
+
+    def read_all(self) -> None:
+        """Read every node."""
+        if not self.complete:
+            for node in map(Node.of, self._api.items(path("v1", "nodes"))):
+                self.known[node.name] = node
+            self.complete = True
+
+
+class Pods:
+    """Listings of unfinished pods. One page is the whole of a small cluster, so it comes first."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._first_page: Obj | None = None
+
+    @property
+    def are_few(self) -> bool:
+        """Whether they have all been read already."""
+        return not self._page()["metadata"].get("continue")
+
+    def everywhere(self) -> Iterator[Obj]:
+        """Yield all of them, a page at a time."""
+        return self._from(self._page(), _UNFINISHED)
+
+    def on(self, node: str) -> Iterable[Obj]:
+        """Yield those on one node, or with an empty name those on none."""
+        if self.are_few:
+            return (pod for pod in self.everywhere() if pod["spec"].get("nodeName", "") == node)
+        # The server's cache, from which the scheduler is fed too, has them by node; etcd has not.
+        selector = f"spec.nodeName={node},{_UNFINISHED}"
+        # Version 0 always comes from there, but unpaged, and there is no cap on waiting pods.
+        cached = {"resourceVersion": "0"} if node else _CACHED_AND_PAGED
+        return self._from(self._first(selector, cached), selector)
+
+    def selected_by(self, term: Term) -> Iterator[Obj]:
+        """Yield at least those that a term selects."""
+        if term.selector is not None:
+            in_one = len(term.namespaces) == 1 and term.namespace_selector is None
+            pods = path("v1", "pods", namespace=min(term.namespaces) if in_one else None)
+            query = {"fieldSelector": _UNFINISHED, "labelSelector": term.query}
+            yield from self._api.items(pods, query)
+
+    def _page(self) -> Obj:
+        self._first_page = self._first_page or self._first(_UNFINISHED, {})
+        return self._first_page
+
+    def _first(self, selector: str, query: Mapping[str, str]) -> Obj:
+        page = self._api.get(_PODS, {"fieldSelector": selector, "limit": str(PAGE_SIZE), **query})
+        if "items" not in page:
+            raise Unavailable("a listing had no items")
+        return page
+
+    def _from(self, page: Obj, selector: str) -> Iterator[Obj]:
+        yield from page["items"] or ()
+        if token := page["metadata"].get("continue"):
+            yield from self._api.items(_PODS, {"fieldSelector": selector, "continue": token})
+
+
+class Survey:
+    """Builds views of the cluster, from the cheapest to the whole."""
+
+    def __init__(self, inputs: Inputs, ours: Collection[str], occupying: Sequence[Pod]) -> None:
+        """`ours` names all our live pods, and `occupying` are those that hold room on a node."""
+        self.nodes = Nodes(inputs.api)
+        self.fixed = Fixed(inputs)
+        self._inputs = inputs
+        self._ours = {(inputs.new[0].key.namespace, name) for name in ours}
+        self._occupying = occupying
+        self._pods = Pods(inputs.api)
+        self._waiting: list[Pod] | None = None
+
+    def empty(self) -> View:
+        """Return the nodes read so far as if they were empty, under the fixed rules and room."""
+        scene = self._scene([], ())
+        scene.sight = "whole"
+        shared = filters.load("shared", self._inputs, only=node_resources.NAME)
+        return View(scene, self.fixed, shared, (), (), {}, Miss(""), {})
+
+    def near(self, homes: Collection[str]) -> View:
+        """Return a view with the pods on these nodes, those related to ours, and the waiting."""
+        try:
+            return self._read(None if self._pods.are_few else homes)
+        except Forbidden as error:
+            return self._view([], denied(error))
+
+    def whole(self) -> View:
+        """Return a view with every node and every pod."""
+        self.nodes.read_all()
+        try:
+            return self._read(None)
+        except Forbidden as error:
+            return self._view([], denied(error))
+
+    def _read(self, homes: Collection[str] | None) -> View:
+        if self._waiting is None:
+            self._waiting = [
+                Pod.of(_for_scheduling(pod))
+                for pod in self._others(self._pods.on(""))
+                if is_unscheduled(pod) and not pod["spec"].get("schedulingGates")
+            ]
+        view = self._view(self._waiting, Miss("its pods were not read", doubt=True))
+        pods = self._pods.everywhere() if homes is None else self._around(homes, view)
+        with _collector_paused():
+            for pod in self._others(pods):
+                if pod["spec"].get("nodeName"):
+                    view.scene.add_occupant(pod)
+                    if is_terminating(pod):
+                        view.scene.expect_departure(pod)
+        view.scene.sight = "whole" if homes is None else "near"
+        view.scene.surveyed = frozenset(homes or ())
+        return view
+
+    def _around(self, homes: Collection[str], view: View) -> Iterator[Obj]:
+        for home in sorted(homes):
+            yield from self._pods.on(home)
+        seen: set[str] = set()
+        terms = (term for item in view.shared for term in item.filter.related)
+        for term in dict.fromkeys(term._replace(topology_key="") for term in terms):
+            for pod in self._pods.selected_by(term):
+                uid = pod["metadata"]["uid"]
+                if pod["spec"].get("nodeName") not in homes and uid not in seen:
+                    seen.add(uid)
+                    yield pod
+
+    def _others(self, pods: Iterable[Obj]) -> Iterator[Obj]:
+        for pod in pods:
+            if (pod["metadata"]["namespace"], pod["metadata"]["name"]) not in self._ours:
+                yield pod
+
+    def _view(self, waiting: Sequence[Pod], unread: Miss) -> View:
+        inputs = self._inputs._replace(waiting=(*self._inputs.waiting, *waiting))
+        shared, kubelet = filters.load("shared", inputs), filters.load("kubelet", inputs)
+        scene = self._scene([*shared, *kubelet], inputs.waiting)
+        for pod in self._occupying:
+            scene.add_occupant(pod.manifest)
+        nominees: dict[str, list[Pod]] = collections.defaultdict(list)
+        for pod in waiting:
+            if pod.nominated_node and pod.priority >= inputs.new[0].priority:
+                nominees[pod.nominated_node].append(pod)
+        return View(scene, self.fixed, shared, kubelet, waiting, dict(nominees), unread, {})
+
+    def _scene(self, loaded: Iterable[filters.Loaded], waiting: Sequence[Pod]) -> Scene:
+        markers = [item.filter.marks for item in loaded if item.filter.marks]
+        scene = Scene(markers, max(pod.priority for pod in (self._inputs.new[0], *waiting)))
+        scene.nodes, scene.has_all_nodes = self.nodes.known, self.nodes.complete
+        return scene
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Generator[None]:
+    """JSON has no cycles, and searching each page for some would double the cost of reading it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _for_scheduling(pod: Obj) -> Obj:
+    """Drop the bulk of a waiting pod, of which there may be thousands."""
+    spec = {key: value for key, value in pod["spec"].items() if key in _SCHEDULING_FIELDS}
+    spec["volumes"] = list(filter(is_claim, pod["spec"].get("volumes") or ()))
+    for kind in ("containers", "initContainers"):
+        spec[kind] = [
+            {key: value for key, value in container.items() if key in _CONTAINER_FIELDS}
+            for container in pod["spec"].get(kind) or ()
+        ]
+    metadata = {key: pod["metadata"].get(key) for key in ("name", "namespace", "uid", "labels")}
+    status = {
+        key: value for key, value in dig(pod, "status", default={}).items() if key != "conditions"
+    }
+    return {"metadata": metadata, "spec": spec, "status": status}

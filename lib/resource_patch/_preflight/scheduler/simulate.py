@@ -1,0 +1,251 @@
+"""Play the rollout under every choice that the scheduler could make, and look for a stranding."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from ..rollout_order import Step, is_no_worse_off
+from .filters import Objection, View, gravest, is_open, objections
+from .model import Node, Pod
+from .node_groups import group_nodes
+from .pending_pods import Landing, Rivals
+from .plugin import Miss
+
+MAX_WORK = 200_000
+"""How often a replay may try a pod on a node, beyond what one course takes: a few seconds."""
+
+
+class Setback(NamedTuple):
+    """A way for the rollout to go wrong, or to leave what we can predict."""
+
+    landings: tuple[Landing, ...]
+    """Our pods that come before the one in trouble, and then any rivals."""
+    turn: int
+    """The index of the step of the pod in trouble."""
+    miss: Miss | None = None
+    """Its trouble, unless that is simply that no node is left."""
+    after_departures: bool = False
+    """Whether it comes about only once the terminating pods have gone."""
+
+    @property
+    def is_doubt(self) -> bool:
+        """Whether the pod might land after all."""
+        return self.miss is not None and self.miss.doubt
+
+
+class Result(NamedTuple):
+    """How the replay went."""
+
+    setback: Setback | None
+    """One that is certain if there is any, otherwise a doubt."""
+    sample: tuple[Landing, ...] = ()
+    """The start of one way in which the rollout could go."""
+    left_pending: str | None = None
+    """A pod that was Pending and may stay so, although the change brings up another."""
+
+
+class _Stop(Exception):
+    pass
+
+
+def replay(
+    view: View, steps: Sequence[Step], check_time: Callable[[], None], *, quick: bool = False
+) -> Result:
+    """Search the rollout's possible courses. If `quick`, give up sooner, and at the first doubt."""
+    result = _Replay(view, steps, check_time, quick).run()
+    if not view.scene.terminating or (result.setback and (quick or not result.setback.is_doubt)):
+        return result
+    # The room that they leave can let a waiting pod in, or draw a replica to another's only node.
+    with view.scene.departing():
+        later = _Replay(view, steps, check_time, quick).run()
+    if later.setback is None or (result.setback and later.setback.is_doubt):
+        return result
+    return later._replace(setback=later.setback._replace(after_departures=True))
+
+
+class _Replay:
+    def __init__(
+        self, view: View, steps: Sequence[Step], check_time: Callable[[], None], quick: bool
+    ) -> None:
+        self._view = view
+        self._scene = view.scene
+        self._steps = steps
+        self._check_time = check_time
+        self._quick = quick
+        one_course = 2 * len(steps) * len(view.scene.nodes)
+        self._work_left = one_course + (MAX_WORK // 5 if quick else MAX_WORK)
+        self._result = Result(None)
+        self._rivals = Rivals(view, steps, self._spend)
+        self._groups = group_nodes(view, steps, self._rivals.contested)
+        self._nodes = [node for group in self._groups.members for node in group]
+        self._taken: collections.Counter[Hashable] = collections.Counter()
+        self._seen: set[Hashable] = set()
+
+    def run(self) -> Result:
+        # Generators in place of recursion, since a what-if may ask about thousands of units.
+        stack = [self._turn(0)]
+        try:
+            if not self._has_plenty():
+                while stack:
+                    if next(stack[-1], False):
+                        stack.append(self._turn(len(stack)))
+                    else:
+                        stack.pop()
+        except _Stop:
+            pass
+        finally:
+            for turn in reversed(stack):
+                turn.close()
+        return self._result
+
+    def _has_plenty(self) -> bool:
+        """Report whether each replica has more nodes than the others and the rivals could close."""
+        if len(self._steps) == 1:
+            return False
+        for index, step in enumerate(self._steps):
+            needed = index + len(self._rivals.at(index)) + 1
+            for node in self._groups.steady:
+                needed -= self._view.assess(step.new, node) is None
+                if not needed:
+                    break
+            else:
+                return False
+            self._check_time()
+        return True
+
+    def _turn(self, index: int) -> Generator[bool]:
+        """Yield once for each node that the step's pod could take, with the pod on it."""
+        step = self._steps[index]
+        with self._scene.freeing(step.leaving):
+            choices = self._examine(index)
+            for group, node in choices:
+                landings = (*self._scene.placed, (step.new, node))
+                if len(landings) > len(self._result.sample):
+                    self._result = self._result._replace(sample=landings)
+                if index + 1 < len(self._steps):
+                    with self._choosing(step.new, group, node) as is_new_state:
+                        if is_new_state:
+                            yield True
+
+    @contextlib.contextmanager
+    def _choosing(self, pod: Pod, group: int, node: Node) -> Generator[bool]:
+        move: Hashable = group
+        if not self._groups.pooled:
+            before = tuple(self._marks(p) for p, other in self._scene.placed if other is node)
+            move = (group, before, self._marks(pod))
+        self._taken[move] += 1
+        state = frozenset((+self._taken).items())
+        is_new_state = state not in self._seen
+        self._seen.add(state)
+        try:
+            with self._scene.placing(pod, node):
+                yield is_new_state
+        finally:
+            self._taken[move] -= 1
+
+    def _marks(self, pod: Pod) -> Hashable:
+        return frozenset(self._scene.marks_of(pod).items())
+
+    def _examine(self, index: int) -> list[tuple[int, Node]]:
+        """Note what can go wrong at this step, and return the choices that differ."""
+        pod = self._steps[index].new
+        choices: list[tuple[int, Node]] = []
+        is_sure = False
+        for group, members in enumerate(self._groups.members):
+            for node, found in self._standing_for(pod, members):
+                choices.append((group, node))
+                is_sure |= found is None
+                if late := gravest(objections(self._view.kubelet, pod, node, self._scene)):
+                    self._note(index, late.miss)
+
+        if not is_sure:
+            self._note_no_sure_node(index)
+        if not choices:
+            choices = self._by_preemption(pod)
+        if choices and self._rivals.at(index):
+            self._race(index, is_sure)
+        return choices
+
+    def _standing_for(
+        self, pod: Pod, members: Sequence[Node]
+    ) -> Iterator[tuple[Node, Objection | None]]:
+        """Yield the open nodes of a group that stand for all of it."""
+        if not is_open(self._view.fixed.assess(pod, members[0])):
+            return
+        taken = {node.name for _, node in self._scene.placed}
+        doubtful = None
+        for node in members:
+            self._spend(1)
+            found = self._view.assess(pod, node)
+            if found and found.miss.fatal:
+                self._note(len(self._scene.placed), found.miss)
+            if not self._groups.pooled:
+                if is_open(found):
+                    yield node, found
+                if node.name not in taken:
+                    return
+            elif found is None:
+                # Using up a place that we are sure of is the worst that this pool can do to us.
+                yield node, None
+                return
+            elif found.miss.doubt:
+                doubtful = doubtful or (node, found)
+        if doubtful:
+            yield doubtful
+
+    def _by_preemption(self, pod: Pod) -> list[tuple[int, Node]]:
+        opened = (
+            (group, next((n for n in members if self._view.assess_with_preemption(pod, n)), None))
+            for group, members in enumerate(self._groups.members)
+        )
+        return [(group, node) for group, node in opened if node]
+
+    def _race(self, index: int, is_sure: bool) -> None:
+        pod, view = self._steps[index].new, self._view
+
+        def might_serve(node: Node) -> bool:
+            return is_open(view.assess(pod, node)) or view.assess_with_preemption(pod, node)
+
+        tests: list[Callable[[Node], bool]] = [] if self._quick else [might_serve]
+        if is_sure:
+            tests.append(lambda node: view.assess(pod, node) is None)
+        for serves in tests:
+            nodes = [node for node in self._nodes if serves(node)]
+            with contextlib.ExitStack() as stack:
+                if landings := self._rivals.crowd_out(index, serves, nodes):
+                    for rival, node in landings:
+                        stack.enter_context(self._scene.placing(rival, node))
+                    self._note_no_sure_node(index)
+
+    def _note_no_sure_node(self, index: int) -> None:
+        pod, view = self._steps[index].new, self._view
+        if self._quick:
+            return self._note(index, None)
+        found = (view.assess(pod, node) for node in self._nodes)
+        doubt = next((item.miss for item in found if item and item.miss.doubt), None)
+        if doubt is None and any(view.assess_with_preemption(pod, node) for node in self._nodes):
+            doubt = Miss(f"{pod.name} would fit only by preempting other pods", doubt=True)
+        return self._note(index, doubt)
+
+    def _note(self, index: int, miss: Miss | None) -> None:
+        if miss is None and is_no_worse_off(self._steps, index):
+            self._result = self._result._replace(left_pending=self._steps[index].new.name)
+            return
+        setback = Setback(tuple(self._scene.placed), index, miss)
+        if self._result.setback is None or not setback.is_doubt:
+            self._result = self._result._replace(setback=setback)
+        if self._quick or not setback.is_doubt:
+            raise _Stop
+
+    def _spend(self, work: float) -> None:
+        self._check_time()
+        self._work_left -= work
+        if self._work_left < 0:
+            doubt = Miss("the pods could be placed in too many ways to try them all", doubt=True)
+            self._result = self._result._replace(
+                setback=self._result.setback or Setback((), 0, doubt)
+            )
+            raise _Stop

@@ -1,0 +1,166 @@
+"""The pre-flight's answer."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .._kube.units import count, for_people, from_count
+from .._quantity import Quantity
+from .._text import printable
+
+
+class Answer(str, enum.Enum):
+    """Whether the new pods would be admitted and scheduled."""
+
+    FITS = "fits"
+    DOES_NOT_FIT = "does not fit"
+    COULD_NOT_TELL = "could not tell"
+
+
+@dataclasses.dataclass(frozen=True)
+class Shortfall:
+    """One resource of which a node has too little for the whole pod."""
+
+    resource: str
+    needed: Quantity
+    free: Quantity
+    allocatable: Quantity
+
+    @classmethod
+    def of(cls, resource: str, needed: int, free: int, allocatable: int) -> Shortfall:
+        """Build one from amounts in the scheduler's units."""
+        return cls(resource, *(from_count(resource, n) for n in (needed, free, allocatable)))
+
+    def __str__(self) -> str:
+        needed, free, allocatable = (
+            _readable(self.resource, amount)
+            for amount in (self.needed, self.free, self.allocatable)
+        )
+        return f"{self.resource}: needs {needed}, {free} of {allocatable} is free"
+
+
+@dataclasses.dataclass(frozen=True)
+class NearestMiss:
+    """The node that came closest to taking a pod, and all that stood in the way."""
+
+    node: str
+    causes: tuple[str, ...]
+    shortfalls: tuple[Shortfall, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class ReplicaVerdict:
+    """How the nodes stand for one replica when its turn in the rollout comes."""
+
+    pod: str
+    feasible: int = 0
+    """Nodes that would take it."""
+    uncertain: int = 0
+    """Nodes that might: their pods were not read, or a rule could not tell."""
+    rejected: Mapping[str, int] = dataclasses.field(default_factory=dict[str, int])
+    """How many nodes fell to each rule; a node counts under the first that it fails."""
+    nearest_miss: NearestMiss | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Largest:
+    """The largest amount that would do in place of the one that was asked for."""
+
+    container: str
+    side: str
+    """`requests` or `limits`."""
+    resource: str
+    amount: Quantity
+    option: str | None = None
+    """The config option that sets it."""
+    exact: bool = True
+    """If false, other pods were not counted: no more can fit, but this much may not."""
+
+    def __str__(self) -> str:
+        name = self.option or f"{self.container} {self.resource} {self.side[:-1]}"
+        return f"{name} {'' if self.exact else 'at most '}{_readable(self.resource, self.amount)}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Move:
+    """One pod landing on one node."""
+
+    namespace: str
+    pod: str
+    node: str
+    waiting: bool = False
+    """Whether it is a pod that was already waiting for a node, rather than a new one of ours."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    """An answer, with its reason."""
+
+    answer: Answer
+    message: str = ""
+    """One line that fits `juju status`: the cause, then the way out."""
+    details: tuple[str, ...] = ()
+    """Every finding in full, those that the message has no room for included."""
+    replicas: tuple[ReplicaVerdict, ...] = ()
+    """In the rollout's order, as far as the first that finds no node."""
+    largest: tuple[Largest, ...] = ()
+    """Amounts with which, taken together, every replica would fit."""
+    stranded: str | None = None
+    """The pod that would find no node."""
+    placement: tuple[Move, ...] = ()
+    """The landings, in order, after which it finds none."""
+
+    @property
+    def fits(self) -> bool:
+        """Whether the answer is "fits"; "could not tell" is not."""
+        return self.answer is Answer.FITS
+
+    def report(self) -> str:
+        """Return the whole verdict as lines of printable text."""
+        headline = f"{self.answer.value}: {self.message}" if self.message else self.answer.value
+        body = ("  " * depth + printable(line) for depth, line in self._lines())
+        return "\n".join((printable(headline), *body))
+
+    def as_dict(self) -> dict[str, Any]:
+        """Return the whole verdict as JSON values."""
+        return _plain(self)
+
+    def _lines(self) -> Iterator[tuple[int, str]]:
+        yield from ((1, line) for line in self.details)
+        for replica in self.replicas:
+            tally = [f"{replica.feasible} feasible"]
+            tally += [f"{replica.uncertain} uncertain"] if replica.uncertain else []
+            tally += [f"{nodes} fell to {rule}" for rule, nodes in replica.rejected.items()]
+            yield 1, f"nodes for {replica.pod}: {', '.join(tally)}"
+            if miss := replica.nearest_miss:
+                yield 2, f"nearest miss, {miss.node}: {'; '.join(miss.causes)}"
+                yield from ((3, str(shortfall)) for shortfall in miss.shortfalls)
+        if self.placement:
+            moves = ", then ".join(
+                f"{f'waiting pod {move.namespace}/' * move.waiting}{move.pod} lands on {move.node}"
+                for move in self.placement
+            )
+            yield 1, f"{self.stranded} is stranded if {moves}"
+        if self.largest:
+            yield 1, f"largest that fits: {', '.join(dict.fromkeys(map(str, self.largest)))}"
+
+
+def _readable(resource: str, amount: Quantity) -> str:
+    return for_people(resource, count(resource, amount))
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {
+            field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)
+        }
+    if isinstance(value, Answer):
+        return value.value
+    if isinstance(value, Quantity):
+        return str(value)
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]  # pyright: ignore[reportUnknownVariableType]
+    return dict(value) if isinstance(value, Mapping) else value  # pyright: ignore

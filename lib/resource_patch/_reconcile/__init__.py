@@ -1,0 +1,1 @@
+"""What a hook may do. Start reading at `loop`."""

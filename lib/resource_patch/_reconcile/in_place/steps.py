@@ -1,0 +1,311 @@
+"""Carry out the resize that the annotation records.
+
+No step remembers the one before: each looks at the cluster and does the first thing that is
+missing. So any unit can take over at any point, and several can work at once.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import logging
+import time
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from ..._errors import Conflict, Forbidden, NotFound, Rejected
+from ..._kube.client import path
+from ..._kube.objects import (
+    REVISION_LABEL,
+    SIDES,
+    Obj,
+    Slot,
+    amounts_of,
+    dig,
+    is_ready,
+    name_of,
+    revision_of,
+)
+from ..._kube.units import same_amount
+from ..._quantity import Quantity
+from ..._statefulset.annotation import Infeasible, Record, Resize, nest
+from ..._statefulset.client import Application
+from ..._statefulset.plan import owned_template
+from ..._statefulset.snapshot import Live
+from ..._text import digest
+from ..status import partition_cause, rejection_cause
+from .kubelet import Reason, Stall, gravest_answer, would_restart
+
+logger = logging.getLogger(__name__)
+
+RESIZE_WAIT = 20.0
+"""Seconds that one hook waits for the kubelets and the controller."""
+_LAST_MOVES = 8
+"""Moves still made after that, so that a hook does not stop just short of the end."""
+
+_SETTLING = Stall(Reason.SETTLING, "waiting for the StatefulSet to settle after a resize")
+
+
+def begin(app: Application, live: Live, resize: Resize) -> None:
+    """Record a resize. From here on, any hook of any unit will finish it."""
+    _save(app, live, resize, infeasible=None)
+
+
+def put_back(app: Application, live: Live, stall: Stall) -> None:
+    """Turn the recorded resize round, so that it leads to where the pods were."""
+    resize = live.record.resize
+    assert resize is not None and resize.undo is not None
+    infeasible = None
+    if stall.reason is Reason.INFEASIBLE:
+        infeasible = Infeasible(infeasible_key(app, live, resize.goal.pods), stall.cause)
+    back = resize._replace(goal=resize.undo, undo=None, since=round(time.time(), 3))
+    _save(app, live, back, infeasible)
+
+
+def infeasible_key(app: Application, live: Live, goal: Mapping[Slot, Quantity]) -> str:
+    """Return a digest that holds until the amounts change, or the nodes that the pods are on."""
+    names = sorted({pod["spec"]["nodeName"] for pod in live.placed_pods})
+    try:
+        nodes = [app.api.find(path("v1", "nodes", name)) or {} for name in names]
+    except Forbidden:
+        nodes = []
+    return digest([nest(goal), names, [dig(node, "status", "allocatable") for node in nodes]])
+
+
+def drive(app: Application) -> Stall | None:
+    """Take the recorded resize as far as it goes; return what stops it, or None at its end."""
+    run = _Run(app)
+    moves_left = _LAST_MOVES
+    while True:
+        live = app.live()
+        resize = live.record.resize
+        if resize is None:
+            return None
+        try:
+            stall = run.move(live, resize)
+        except (Conflict, NotFound):
+            stall = _SETTLING
+        except Rejected as error:
+            if resize.undo is None:
+                raise
+            stall = Stall(Reason.REJECTED, rejection_cause(error))
+        if stall and not run.is_worth_waiting_for(stall, resize):
+            return stall
+        moves_left -= not run.is_patient
+        if moves_left < 0:
+            return _SETTLING
+        if stall:
+            app.pause()
+
+
+def look(live: Live) -> Stall:
+    """Return what the recorded resize is waiting for, without touching it."""
+    return gravest_answer(live.placed_pods) or why_busy(live) or _SETTLING
+
+
+def why_busy(live: Live) -> Stall | None:
+    """Return what must end before we may take the partition, if anything."""
+    if live.partition_holder:
+        return Stall(Reason.BUSY, partition_cause(live))
+    if live.newest_revision is None:
+        return _SETTLING
+    is_rolling = live.rolls_by_itself and any(map(live.is_behind, live.pods))
+    if is_rolling and not live.we_hold_partition and not live.is_stalled:
+        return Stall(Reason.BUSY, "waiting for the present rollout to end before resizing in place")
+    return None
+
+
+def lagging(pods: Iterable[Obj], goal: Mapping[Slot, Quantity]) -> list[Obj]:
+    """Return the pods whose spec lacks one of these amounts."""
+    return [pod for pod in pods if _missing(pod, goal)]
+
+
+def send_resize(
+    app: Application, pod: Obj, goal: Mapping[Slot, Quantity], *, dry_run: bool = False
+) -> Obj:
+    """Give a pod these amounts, unless it has changed since we read it."""
+    present = {container["name"] for container in pod["spec"]["containers"]}
+    containers = [{"name": n, "resources": r} for n, r in nest(goal).items() if n in present]
+    body: Obj = {"spec": {"containers": containers}}
+    if not dry_run:
+        body["metadata"] = {"resourceVersion": pod["metadata"]["resourceVersion"]}
+    return app.api.patch(app.pod_path(name_of(pod), "resize"), body, dry_run=dry_run)
+
+
+def send_label(app: Application, pod: Obj, revision: str, *, dry_run: bool = False) -> None:
+    """Label a pod with a revision, unless it has changed since we read it."""
+    metadata: Obj = {"labels": {REVISION_LABEL: revision}}
+    if not dry_run:
+        metadata["resourceVersion"] = pod["metadata"]["resourceVersion"]
+    app.api.patch(app.pod_path(name_of(pod)), {"metadata": metadata}, kind="merge", dry_run=dry_run)
+
+
+def same_but_for(slots: Collection[Slot], one: Obj | None, other: Obj | None) -> bool:
+    """Report whether two pod templates differ in these amounts alone."""
+    if one is None or other is None:
+        return False
+    return _without(slots, one) == _without(slots, other)
+
+
+class _Run:
+    """One hook's go at a resize."""
+
+    def __init__(self, app: Application) -> None:
+        self._app = app
+        self._deadline = time.monotonic() + RESIZE_WAIT
+        self._has_asked = False
+        self._kept_as_is: set[str] = set()
+
+    @property
+    def is_patient(self) -> bool:
+        return time.monotonic() < self._deadline
+
+    def is_worth_waiting_for(self, stall: Stall, resize: Resize) -> bool:
+        if stall.reason is Reason.SETTLING:
+            return self.is_patient
+        return stall.reason is Reason.IN_PROGRESS and self._waits_for_kubelets(resize)
+
+    def _waits_for_kubelets(self, resize: Resize) -> bool:
+        """A kubelet that has already taken long must not hold up every later hook too."""
+        return self.is_patient and (self._has_asked or time.time() - resize.since < RESIZE_WAIT)
+
+    def move(self, live: Live, resize: Resize) -> Stall | None:
+        """Make the next write, or return what it has to wait for."""
+        is_template_due = live.our_amounts != resize.goal.template
+        if is_template_due and (busy := why_busy(live)):
+            return busy
+
+        # A first limit cannot be taken back, so it waits until all else is in force everywhere.
+        goal, is_way_back = resize.goal.pods, resize.undo is None
+        for stage in ({s: a for s, a in goal.items() if s not in resize.added_limits}, goal):
+            pods = lagging(live.placed_pods, stage)
+            pods = [pod for pod in pods if pod["metadata"]["uid"] not in self._kept_as_is]
+            if any(would_restart(pod, stage) for pod in pods):
+                # One unit goes down at a time, as in a rollout. Those that are down go first.
+                down = [pod for pod in pods if not is_ready(pod)]
+                done = [pod for pod in live.placed_pods if pod not in pods]
+                answer = gravest_answer(done) or _first_unready(done)
+                if not down and (stall := self._heed(answer, resize)):
+                    return stall
+                pods = down or pods[-1:]
+            if pods:
+                return self._resize(pods, stage, is_way_back=is_way_back)
+            if stall := self._heed(gravest_answer(live.placed_pods), resize):
+                return stall
+
+        # A pod that is being recreated may come back at the old size.
+        if self.is_patient and len(live.placed_pods) + len(live.stuck_pods) < live.replicas:
+            return _SETTLING
+        owned = owned_template(live, resize.goal.template)
+        if is_template_due or (live.we_hold_partition and live.partition < live.replicas):
+            self._app.write(live, owned, live.record, hold=True)
+        elif live.newest_revision is None:
+            return _SETTLING
+        elif not self._relabel(live, {*goal, *resize.added_limits}, is_way_back=is_way_back):
+            self._app.write(live, owned, _record_after(live, resize))
+        return None
+
+    def _heed(self, answer: Stall | None, resize: Resize) -> Stall | None:
+        """The way back must end whatever a kubelet says, or no other change could ever start."""
+        if answer is None or resize.undo is not None:
+            return answer
+        is_waiting = self._waits_for_kubelets(resize)
+        return answer._replace(reason=Reason.IN_PROGRESS) if is_waiting else None
+
+    def _resize(self, pods: list[Obj], goal: Mapping[Slot, Quantity], *, is_way_back: bool) -> None:
+        self._app.forget()
+        self._has_asked = True
+        for pod in pods:
+            try:
+                if _missing(send_resize(self._app, pod, goal), goal):
+                    raise Rejected("a webhook changed the amounts")
+            except Rejected as error:
+                if not is_way_back:
+                    raise
+                self._put_back_requests(pod, goal, error)
+
+    def _put_back_requests(self, pod: Obj, goal: Mapping[Slot, Quantity], why: Rejected) -> None:
+        """Kubernetes 1.33 lowers no memory limit; the requests are what the node lacks room for."""
+        logger.warning("cannot put pod %s back in full: %r", name_of(pod), str(why))
+        rest = {slot: amount for slot, amount in goal.items() if slot[1:] != ("limits", "memory")}
+        with contextlib.suppress(Rejected):
+            if _missing(pod, rest):
+                send_resize(self._app, pod, rest)
+        self._kept_as_is.add(pod["metadata"]["uid"])
+
+    def _relabel(self, live: Live, resized: Collection[Slot], *, is_way_back: bool) -> bool:
+        """Tell the controller which pods are up to date now; report whether there were any."""
+        app, newest = self._app, live.newest_revision or ""
+        pods = [
+            pod
+            for pod in filter(live.is_behind, live.placed_pods)
+            # Any other difference, such as a new image, still needs its rollout.
+            if same_but_for(
+                resized, app.revision_template(revision_of(pod)), app.revision_template(newest)
+            )
+        ]
+        has_relabelled = False
+        for pod in pods:
+            app.forget()
+            try:
+                send_label(app, pod, newest)
+                has_relabelled = True
+            except Rejected as error:
+                if not is_way_back:
+                    raise
+                # One restart is better than a partition that is held for good.
+                logger.warning("pod %s will be replaced: %r", name_of(pod), str(error))
+        return has_relabelled
+
+
+def _first_unready(pods: Iterable[Obj]) -> Stall | None:
+    for pod in pods:
+        if not is_ready(pod):
+            cause = f"waiting for pod {name_of(pod)} to be Ready before the next unit restarts"
+            return Stall(Reason.IN_PROGRESS, cause)
+    return None
+
+
+def _record_after(live: Live, resize: Resize) -> Record:
+    """Return the record for the end of a resize, in either direction."""
+    record = live.record
+    unwanted = {*resize.added_limits, *(slot for _, slot in record.leftovers)}
+    unwanted -= resize.goal.template.keys()
+    return record._replace(
+        resize=None,
+        resized_at=record.resized_at if resize.undo is None else round(time.time(), 3),
+        leftovers=frozenset(
+            (pod["metadata"]["uid"], slot)
+            for pod in live.placed_pods
+            for slot in unwanted & amounts_of(pod).keys()
+        ),
+    )
+
+
+def _save(app: Application, live: Live, resize: Resize, infeasible: Infeasible | None) -> None:
+    record = live.record._replace(resize=resize, infeasible=infeasible)
+    app.write(live, owned_template(live, live.our_amounts), record, hold=live.we_hold_partition)
+
+
+def _missing(pod: Obj, goal: Mapping[Slot, Quantity]) -> bool:
+    now = amounts_of(pod)
+    present = {container["name"] for container in pod["spec"]["containers"]}
+    return any(
+        slot.container in present and not same_amount(slot.resource, amount, now.get(slot))
+        for slot, amount in goal.items()
+    )
+
+
+def _without(slots: Collection[Slot], template: Obj) -> Any:
+    rest = copy.deepcopy(template)
+    dig(rest, "metadata", default={}).pop("creationTimestamp", None)
+    for container in rest["spec"]["containers"]:
+        resources: Obj = container.setdefault("resources", {})
+        for side in SIDES:
+            amounts = resources.get(side, {}).items()
+            resources[side] = {
+                resource: Quantity(text)
+                for resource, text in amounts
+                if (container["name"], side, resource) not in slots
+            }
+    return rest

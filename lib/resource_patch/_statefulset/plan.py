@@ -1,0 +1,257 @@
+"""Work out what a wish would change in a template. Nothing here talks to the cluster."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Set
+from typing import NamedTuple
+
+from .._desired.builder import yield_defaults
+from .._desired.model import Wish
+from .._errors import ContainerNotFoundError, Refusal
+from .._kube.managed_fields import (
+    CONSTRAINTS,
+    JUJU,
+    POD_SPEC,
+    other_owners,
+    owned_part,
+    slot_path,
+    we_own,
+)
+from .._kube.objects import SIDES, Obj, Slot, amounts_of, dig, named, reports_resources, revision_of
+from .._kube.resources import HUGEPAGES, check_pairs
+from .._kube.units import same_amount
+from .._overrides.traces import has_traces
+from .._quantity import Quantity
+from .._text import nearest, quote
+from .annotation import Record, nest
+from .snapshot import Live
+
+
+class Plan(NamedTuple):
+    """One apply, and how it differs from the live template."""
+
+    owned: Obj
+    """Our whole share of the pod template."""
+    record: Record
+    force: bool
+    amounts: Mapping[Slot, Quantity]
+    """The amounts in `owned`."""
+    wanted: Mapping[Slot, Quantity]
+    """The amounts that a ready pod has: ours, and the equal ones that another manager owns."""
+    before: Mapping[Slot, Quantity]
+    after: Mapping[Slot, Quantity]
+    """All of the template's amounts, whoever owns them."""
+    other_change: str
+    """What changes besides amounts, as a status would name it."""
+    hand_back: Obj | None
+    """A patch that returns fields to Juju, once our overrides are off them."""
+
+    @property
+    def changed_slots(self) -> list[Slot]:
+        """The amounts that are added, changed or removed."""
+        slots = self.before.keys() | self.after.keys()
+        return sorted(slot for slot in slots if self.before.get(slot) != self.after.get(slot))
+
+    @property
+    def changed(self) -> bool:
+        """Whether the template means something else than the wish."""
+        return bool(self.other_change or self.changed_slots)
+
+    def describe(self) -> str:
+        """Return the change in words, for the log."""
+        parts = [
+            f"{slot} {self.before.get(slot, 'unset')} -> {self.after.get(slot, 'unset')}"
+            for slot in self.changed_slots
+        ]
+        return ", ".join(filter(None, [*parts, self.other_change]))
+
+
+def make_plan(live: Live, wish: Wish) -> Plan:
+    """Return the plan, or raise `Refusal` if the template cannot take the wish."""
+    _check_containers(live, wish)
+    before = amounts_of(live.template)
+    theirs = {slot: a for slot, a in before.items() if _other_owner(live, slot)}
+    wanted = _beside_other_owners(live, wish, theirs)
+    # The stored spelling stays, so that an equal amount never makes a new revision.
+    amounts = {
+        slot: before[slot] if same_amount(slot.resource, before.get(slot), amount) else amount
+        for slot, amount in wanted.items()
+        if slot not in theirs
+    }
+    kept = {slot: a for slot, a in before.items() if slot in theirs or slot not in live.our_amounts}
+    after = {**kept, **amounts}
+    _check_merged(live, wish, amounts, after)
+
+    owned: Obj = {}
+    record, force, other_change, hand_back = live.record, False, "", None
+    if wish.overrides or record.overrides is not None or has_traces(live.statefulset):
+        from .._overrides.overlay import overlay
+
+        merged = overlay(live.statefulset, wish, record.overrides)
+        owned, force, hand_back = copy.deepcopy(merged.owned), merged.force, merged.hand_back
+        record = record._replace(overrides=merged.memory)
+        other_change = merged.difference if merged.changed else ""
+    if _set_resize_policy(owned, live, wish):
+        other_change = "resize_policy"
+    _add_amounts(owned, amounts)
+    _keep_container_order(owned, live)
+
+    removed = before.keys() - after.keys()
+    outdated = outdated_after(live, only_amounts=not other_change and not removed)
+    if not other_change:
+        spared = _revisions_without(live, removed) - set(record.outdated)
+        outdated = tuple(revision for revision in outdated if revision not in spared)
+    record = record._replace(outdated=outdated, resize=None, infeasible=None)
+    return Plan(owned, record, force, amounts, wanted, before, after, other_change, hand_back)
+
+
+def owned_template(live: Live, amounts: Mapping[Slot, Quantity]) -> Obj:
+    """Return our present share of the template, with these amounts in place of ours."""
+    owned: Obj = copy.deepcopy(dig(owned_part(live.statefulset), "spec", "template", default={}))
+    for container in dig(owned, "spec", "containers", default=()):
+        for side in SIDES:
+            container.get("resources", {}).pop(side, None)
+    _add_amounts(owned, amounts)
+    _keep_container_order(owned, live)
+    return owned
+
+
+def outdated_after(live: Live, *, only_amounts: bool) -> tuple[str, ...]:
+    """Return the record's `outdated` for a change, which may be `only_amounts` set or changed."""
+    outdated = _revisions_in_use(live)
+    if only_amounts:
+        outdated &= set(live.record.outdated)  # A changed amount shows in the pod itself.
+    return tuple(sorted(outdated))
+
+
+def _check_containers(live: Live, wish: Wish) -> None:
+    present = live.workloads
+    for name in wish.containers:
+        if name not in present:
+            likely = nearest(name, present)
+            raise ContainerNotFoundError(
+                f"container {quote(name, 40)} is not in the pod",
+                f"did you mean {likely}?" if likely else f"it has {', '.join(present) or 'none'}",
+            )
+
+
+def _other_owner(live: Live, slot: Slot) -> str | None:
+    owners = other_owners(live.statefulset, slot_path(slot))
+    return JUJU if JUJU in owners else next(iter(owners), None)
+
+
+def _beside_other_owners(
+    live: Live, wish: Wish, theirs: Mapping[Slot, Quantity]
+) -> dict[Slot, Quantity]:
+    """Return the wish's amounts, or refuse the first that would be a fight over a field."""
+    # An operator typed the constraint, so the charm's defaults give way to it.
+    constraints = {slot: a for slot, a in theirs.items() if _other_owner(live, slot) == JUJU}
+    defaults = wish.defaults - constraints.keys()
+    yielded = yield_defaults({**wish.amounts, **constraints}, defaults)
+    wanted = {slot: yielded[slot] for slot in defaults & wish.amounts.keys()}
+    wanted |= {slot: a for slot, a in wish.amounts.items() if slot not in wish.defaults}
+    for slot in sorted(wanted.keys() & theirs.keys()):
+        if not same_amount(slot.resource, wanted[slot], theirs[slot]):
+            option = wish.options.get(slot)
+            if slot in constraints:
+                way_out = (
+                    f"unset {option}, or redeploy without it" if option else "redeploy without it"
+                )
+            else:
+                way_out = (
+                    f"remove it there, or unset {option}" if option else "remove it there first"
+                )
+            raise Refusal(
+                f"{slot} is fixed at {theirs[slot]} by {_owner_name(live, slot)}", way_out
+            )
+    return wanted
+
+
+def _owner_name(live: Live, slot: Slot) -> str:
+    owner = _other_owner(live, slot)
+    if owner == JUJU and slot.resource in CONSTRAINTS:
+        return f"Juju's {CONSTRAINTS[slot.resource]} constraint"
+    return f"field manager {quote(owner, 32)}" if owner else "the template"
+
+
+def _check_merged(
+    live: Live, wish: Wish, ours: Mapping[Slot, Quantity], after: Mapping[Slot, Quantity]
+) -> None:
+    """Check our amounts together with those that stay in the template beside them."""
+    touched = {(slot.container, slot.resource) for slot in ours}
+    pairs = {slot: a for slot, a in after.items() if (slot.container, slot.resource) in touched}
+    labels = {s: f"the {s.side[:-1]} of {_owner_name(live, s)}," for s in pairs if s not in ours}
+    check_pairs(pairs, labels)
+    sized = {slot.container for slot in after if slot.resource in ("cpu", "memory")}
+    for slot in ours:
+        if slot.resource.startswith(HUGEPAGES) and slot.container not in sized:
+            raise Refusal(
+                f"{slot.resource} needs cpu or memory on container {slot.container}",
+                f"set {wish.options.get(slot._replace(resource='memory'), 'one of them')} too",
+            )
+
+
+def _set_resize_policy(owned: Obj, live: Live, wish: Wish) -> bool:
+    """Add the wished resize policies to `owned`, and report whether that is a change."""
+    changed = False
+    for container in live.template["spec"]["containers"]:
+        name = container["name"]
+        field = (*POD_SPEC, "containers", {"name": name}, "resizePolicy")
+        wished = dict(wish.resize_policy.get(name, {}))
+        stored: list[Obj] = container.get("resizePolicy", [])
+        present = {
+            entry["resourceName"]: entry["restartPolicy"]
+            for entry in stored
+            if entry["restartPolicy"] != "NotRequired"
+        }
+        # A cluster that cannot resize would drop the field, and has no use for it.
+        if not stored and not all(map(reports_resources, live.pods)):
+            continue
+        owners = other_owners(live.statefulset, field)
+        if wished and owners and wished != present:
+            raise Refusal(
+                f"{name} resizePolicy is set by field manager {quote(owners[0], 32)}",
+                "remove it there first",
+            )
+        if owners or not (wished or we_own(live.statefulset, field)):
+            continue
+        changed |= wished != present
+        entries = [{"resourceName": key, "restartPolicy": wished[key]} for key in sorted(wished)]
+        if entries or wished == present:
+            _container_in(owned, name)["resizePolicy"] = stored if wished == present else entries
+    return changed
+
+
+def _add_amounts(owned: Obj, amounts: Mapping[Slot, Quantity]) -> None:
+    for name, resources in nest(amounts).items():
+        _container_in(owned, name).setdefault("resources", {}).update(resources)
+
+
+def _keep_container_order(owned: Obj, live: Live) -> None:
+    """An apply reorders the entries of a list to match its own, which would be a new revision."""
+    order = {entry["name"]: i for i, entry in enumerate(live.template["spec"]["containers"])}
+    containers: list[Obj] = dig(owned, "spec", "containers", default=[])
+    containers.sort(key=lambda entry: order.get(entry["name"], 0))
+
+
+def _container_in(owned: Obj, name: str) -> Obj:
+    containers: list[Obj] = owned.setdefault("spec", {}).setdefault("containers", [])
+    container = named(containers, name)
+    if container is None:
+        container = {"name": name}
+        containers.append(container)
+    return container
+
+
+def _revisions_without(live: Live, slots: Set[Slot]) -> set[str]:
+    """Return the revisions whose pods never got these amounts, as when a change is undone."""
+    having = {revision_of(pod) for pod in live.pods if slots & amounts_of(pod).keys()}
+    return set(map(revision_of, live.pods)) - having
+
+
+def _revisions_in_use(live: Live) -> set[str]:
+    """Return the revisions that pods have now, or could still be created from."""
+    status = live.statefulset.get("status", {})
+    named_in_status = (status.get("currentRevision"), status.get("updateRevision"))
+    return set(filter(None, (*named_in_status, *map(revision_of, live.pods))))

@@ -1,0 +1,64 @@
+"""A small charm, and what an operator would look at."""
+
+import ops
+
+from tests.functional.reconcile.faults.preludes import HASTY
+
+ACTIVE = ops.ActiveStatus()
+ROLLING_OUT = ops.WaitingStatus("waiting for resources patch to apply")
+UNTRUSTED = ops.BlockedStatus("no permission to set resources; run juju trust demo --scope=cluster")
+OPTIONS = ["cpu", "cpu-request", "memory", "memory-request", "resize-mode", "resource-preflight"]
+
+_SOURCE = """
+import logging
+import ops
+import resource_patch
+
+class Sized(ops.CharmBase):
+    def __init__(self, framework):
+        super().__init__(framework)
+        self.resources = resource_patch.ResourcePatch.from_config(
+            self, {containers!r}, default_requests={defaults!r}
+        )
+        framework.observe(self.on.collect_unit_status, self.report)
+
+    def report(self, event):
+        logging.info("ready: %s", self.resources.is_ready())
+        self.resources.in_force("workload")
+        event.add_status(self.resources.get_status())
+
+ops.main(Sized)
+"""
+
+
+def charm(containers="workload", **default_requests):
+    return _SOURCE.format(containers=containers, defaults=default_requests)
+
+
+def deploy(juju, source=None, **options):
+    """Deploy on a node of 4 cpu and 8Gi, unless the test has added its own."""
+    if not juju.cluster.list("Node"):
+        juju.cluster.add_node()
+    return juju.deploy(source or charm(), **{"options": OPTIONS, "prelude": HASTY, **options})
+
+
+def generation(app):
+    """This rises with each change of the StatefulSet's spec."""
+    return app.statefulset()["metadata"]["generation"]
+
+
+def is_write(request):
+    return request.is_write
+
+
+def patch(app, body, manager):
+    app.cluster.patch("StatefulSet", app.name, body, app.namespace, manager=manager)
+
+
+def assert_stays_put(app):
+    """Neither Juju nor a hook changes anything more."""
+    before = generation(app), app.uids(), app.statuses()
+    app.repatch()
+    for name in ("config-changed", "update-status"):
+        assert [hook.writes for hook in app.fire_all(name) if hook.writes] == []
+    assert (generation(app), app.uids(), app.statuses()) == before

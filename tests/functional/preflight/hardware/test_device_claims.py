@@ -1,0 +1,119 @@
+"""Device claims through a charm's config, as docs/how-to/device-claims.md tells it."""
+
+import json
+
+import ops
+import pytest
+import yaml
+
+from tests.docs_examples import blocks
+from tests.sandbox import TESTER, wait_for
+from tests.unit.preflight.hardware import manifests
+
+from .manual import blocked_as_on, juju_config
+
+PAGE = "docs/how-to/device-claims.md"
+
+
+@pytest.fixture
+def app(cluster, juju):
+    """One unit, and one card that can be had whole or in parts."""
+    cluster.add_node("node")
+    devices, counters = manifests.card("card", driverVersion={"version": "1.10.0"})
+    cluster.create(manifests.resource_slice("node", devices, counters))
+    cluster.create(manifests.device_class("gpu.example.com", "device.driver == 'gpu.example.com'"))
+    cluster.create(yaml.safe_load(blocks(PAGE, "yaml")[0]))
+    return juju.deploy(TESTER)
+
+
+def add_template(cluster, name, count, expression):
+    request = manifests.ask(count, expression, device_class="gpu.example.com")
+    cluster.create(manifests.template(name, manifests.claim_spec(r=request)))
+    return [{"name": "gpu", "resourceClaimTemplateName": name}]
+
+
+def set_claims(app, claims, **options):
+    return app.config(
+        {"pod-overrides": json.dumps({"spec": {"resourceClaims": claims}}), **options}
+    )
+
+
+def size(name):
+    return f"device.attributes['gpu.example.com'].size == '{name}'"
+
+
+def devices_of(cluster, app):
+    (status,) = app.pod(0)["status"]["resourceClaimStatuses"]
+    claim = cluster.get("ResourceClaim", status["resourceClaimName"])
+    return [result["device"] for result in claim["status"]["allocation"]["devices"]["results"]]
+
+
+@pytest.mark.every_version
+def test_the_how_to(cluster, app):
+    cluster.add_tenant("tenant", resourceClaims=add_template(cluster, "small", 1, size("quarter")))
+    wait_for(lambda: cluster.get("Pod", "tenant")["status"]["phase"] == "Running")
+    before = app.uids()
+    juju_config(app, PAGE, 0)
+    assert app.status() == blocked_as_on(PAGE)
+    assert app.uids() == before
+
+    cluster.delete("Pod", "tenant")
+    wait_for(lambda: not cluster.list("ResourceClaim"))
+    app.fire("update-status")
+    assert app.settle()
+    assert app.status() == ops.ActiveStatus()
+    assert devices_of(cluster, app) == ["card-whole-0"]
+    assert app.resources("workload")["claims"] == [{"name": "gpu"}]
+    assert not [r for r in app.fire("update-status").requests if "resource.k8s.io" in r.path]
+
+    # The card switches mode, since our own claim goes with the old pod.
+    (hook,) = set_claims(app, add_template(cluster, "halves", 2, size("half")))
+    assert len(hook.requests) <= 15
+    assert app.status() == ops.ActiveStatus()
+    assert devices_of(cluster, app) == ["card-half-0", "card-half-1"]
+
+    juju_config(app, PAGE, 1)
+    assert app.status() == ops.ActiveStatus()
+    assert "resourceClaims" not in app.pod(0)["spec"]
+
+
+def test_refusals_and_doubts_reach_the_status(cluster, app):
+    before = app.uids()
+    set_claims(app, add_template(cluster, "typo", 1, "device.attributes['gpu.example.com'].eec"))
+    assert app.status() == ops.BlockedStatus(
+        "claim gpu request r: selector fails: no such key: eec; correct it"
+    )
+    set_claims(app, [{"name": "gpu", "resourceClaimTemplateName": "absent"}])
+    assert app.status().message.startswith("claim gpu: ResourceClaimTemplate absent does not exist")
+    set_claims(
+        app, add_template(cluster, "url", 1, "!isURL('x')"), **{"resource-preflight": "strict"}
+    )
+    assert isinstance(app.status(), ops.BlockedStatus)
+    assert "unsupported CEL function isURL" in app.status().message
+    assert app.uids() == before
+
+
+def test_a_quota_on_devices_counts_as_the_api_server_does(cluster, app):
+    cluster.add_quota("gpus", {"gpu.example.com.deviceclass.resource.k8s.io/devices": "2"})
+    set_claims(app, add_template(cluster, "one", 1, size("quarter")))
+    three = add_template(cluster, "three", 3, size("quarter"))
+    set_claims(app, three)
+    assert app.status().message.startswith(
+        "ResourceQuota gpus leaves 2 of 3 gpu.example.com devices"
+    )
+    set_claims(app, add_template(cluster, "two", 2, size("quarter")))
+    assert app.status() == ops.ActiveStatus()
+    assert len(devices_of(cluster, app)) == 2
+
+
+def test_a_pod_without_claims_or_devices_pays_nothing(app):
+    app.fresh = True
+    (hook,) = app.config({"workload-memory": "1Gi"}, settle=False)
+    assert hook.writes
+    assert not [r for r in hook.requests if r.path == "/apis" or ".k8s.io/" in r.path]
+    heavy = (
+        "cel_expr_python",
+        "resource_patch._preflight.scheduler.plugins.dra.",
+        "resource_patch._preflight.kubelet.numa.",
+    )
+    assert not [name for name in hook.modules if name.startswith(heavy)]

@@ -1,0 +1,64 @@
+"""A slice of the differential test, and proof that it notices a broken rule."""
+
+import collections
+import contextlib
+from unittest import mock
+
+from resource_patch._preflight.check_rollout import check_rollout
+from resource_patch._preflight.scheduler.plugins.dra import (
+    allocator,
+    cel_library,
+    claims,
+    inventory,
+    search,
+)
+from resource_patch._preflight.scheduler.plugins.dra.ledger import Ledger
+
+from .device_cases import generate
+from .differential import run_batch
+
+SEEDS = range(12)
+
+BREAKAGES = {
+    "counters": [(module, "has_room", lambda *_: True) for module in (search, allocator)],
+    "taints": [(claims.Need, "untolerated", lambda *_: [])],
+    "matchAttribute": [(search, "_bind", lambda _need, _device, bound: bound)],
+    "generations": [(inventory, "_generation", lambda spec: -spec["pool"]["generation"])],
+    "versions": [(cel_library, "_precedence", lambda value: tuple(value.values()))],
+    "earlier replicas": [(Ledger, "_record", lambda _self, state, *_: state)],
+}
+WITNESSES = dict(zip(BREAKAGES, (13, 20, 29, 16, 47, 15), strict=True))
+"""For each breakage, a seed on which it shows."""
+
+
+@contextlib.contextmanager
+def broken(name):
+    with contextlib.ExitStack() as stack:
+        for patch in BREAKAGES[name]:
+            stack.enter_context(mock.patch.object(*patch))
+        yield
+
+
+def test_the_pre_flight_agrees_with_the_scheduler(cluster):
+    tally = collections.Counter(
+        trial.result for trial in run_batch(cluster, [*map(generate, SEEDS)])
+    )
+    assert tally.pop("fits, and ran") >= 3
+    assert tally.pop("refused, and stranded") >= 3
+    assert tally.pop("could not tell", 0) <= 1
+    assert not tally
+
+
+def test_each_breakage_is_caught(cluster):
+    verdicts = []
+
+    def ask_while_broken(api, changes):
+        for name, change in zip(WITNESSES, changes, strict=True):
+            with broken(name):
+                verdicts.append(check_rollout(api, change))
+
+    trials = run_batch(cluster, [*map(generate, WITNESSES.values())], ask_while_broken)
+    for name, trial, verdict in zip(BREAKAGES, trials, verdicts, strict=True):
+        assert trial.result in ("fits, and ran", "refused, and stranded"), name
+        wrong = trial._replace(verdict=verdict).result
+        assert wrong in ("STRANDED after fits", "REFUSED, but ran"), name

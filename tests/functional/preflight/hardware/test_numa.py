@@ -1,0 +1,132 @@
+"""NUMA zones through a charm's config. The kubelet stand-in knows of no zones, and judges none."""
+
+import copy
+import pathlib
+
+import ops
+import pytest
+import yaml
+
+from resource_patch._preflight.change import Change
+from resource_patch._preflight.check_rollout import check_rollout
+from resource_patch._preflight.verdict import Answer
+from tests.docs_examples import blocks
+from tests.sandbox import TESTER, wait_for
+from tests.sandbox.client import ignoring
+from tests.unit.preflight.hardware import manifests
+
+from .manual import blocked_as_on, juju_config
+
+PAGE = "docs/how-to/numa.md"
+GROUP = "topology.node.k8s.io"
+CRD = pathlib.Path(__file__).with_name("noderesourcetopology-crd.yaml")
+
+
+@pytest.fixture(autouse=True)
+def nodes(cluster):
+    for name in ("gpu-1", "gpu-2"):
+        cluster.add_node(name, resources={"nvidia.com/gpu": 2})
+
+
+def install(cluster, crd, *objects):
+    cluster.create(crd)
+    served = {f"{GROUP}/{version['name']}" for version in crd["spec"]["versions"]}
+
+    def is_served():
+        groups = cluster.request("GET", "/apis")["groups"]
+        with ignoring(404):
+            return served == {
+                version["groupVersion"]
+                for group in groups
+                for version in group["versions"]
+                if group["name"] == GROUP
+                and cluster.request(
+                    "GET", f"/apis/{version['groupVersion']}/noderesourcetopologies"
+                )
+            }
+
+    wait_for(is_served, "the CRD")
+    for obj in objects:
+        cluster.request("POST", f"/apis/{obj['apiVersion']}/noderesourcetopologies", obj)
+
+
+def published_crd():
+    return yaml.safe_load(CRD.read_text())
+
+
+def example():
+    return yaml.safe_load(blocks(PAGE, "yaml")[0])
+
+
+def two_gpus(app, api):
+    statefulset = app.statefulset()
+    template = copy.deepcopy(statefulset["spec"]["template"])
+    template["spec"]["containers"][-1]["resources"] = {"limits": {"nvidia.com/gpu": "2"}}
+    return check_rollout(api, Change(statefulset, list(app.pods().values()), template))
+
+
+def test_the_how_to(cluster, juju):
+    install(cluster, published_crd(), example())
+    app = juju.deploy(TESTER)
+    before = app.uids()
+    juju_config(app, PAGE, 0)
+    assert app.status() == blocked_as_on(PAGE)
+    assert app.uids() == before
+
+    (hook,) = juju_config(app, PAGE, 1)
+    assert len(hook.requests) <= 15
+    assert app.status() == ops.ActiveStatus()
+    assert app.pod(0)["spec"]["nodeName"] == "gpu-2"
+    assert not [request for request in app.fire("update-status").requests if GROUP in request.path]
+
+
+@pytest.mark.parametrize("version", ["v1alpha1", "v1beta1"])
+def test_a_cluster_that_serves_only_another_version(cluster, juju, version):
+    crd, obj = published_crd(), {**example(), "apiVersion": f"{GROUP}/{version}"}
+    only = {**crd["spec"]["versions"][0], "name": version, "storage": True}
+    crd["spec"]["versions"] = [only]
+    if version == "v1alpha1":
+        del obj["attributes"]
+        obj["topologyPolicies"] = ["SingleNUMANodeContainerLevel"]
+    else:
+        schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        only["schema"] = {"openAPIV3Schema": schema}
+        obj["status"] = {"zones": obj.pop("zones")}
+    install(cluster, crd, obj)
+    verdict = two_gpus(juju.deploy(), cluster.api())
+    assert verdict.answer is Answer.DOES_NOT_FIT
+    assert "fits no NUMA zone" in verdict.message
+
+
+def test_no_crd_costs_one_request_and_no_object_is_no_obstacle(cluster, juju):
+    app = juju.deploy()
+    wait_for(lambda: GROUP not in str(cluster.request("GET", "/apis")), "an earlier CRD to go")
+    with cluster.recording() as requests:
+        assert two_gpus(app, cluster.api()).fits
+    assert [r.path for r in requests if r.path == "/apis" or GROUP in r.path] == ["/apis"]
+    install(cluster, published_crd())
+    assert two_gpus(app, cluster.api()).fits
+
+
+def test_a_malformed_or_forbidden_object_is_could_not_tell(cluster, juju):
+    install(cluster, published_crd(), {**example(), "zones": []})
+    app = juju.deploy()
+    verdict = two_gpus(app, cluster.api())
+    assert verdict.answer is Answer.COULD_NOT_TELL
+    assert verdict.message == "NodeResourceTopology gpu-1 is malformed: no zone of type Node"
+
+    app.grant([{"apiGroups": ["", "apps"], "resources": ["*"], "verbs": ["*"]}])
+    verdict = two_gpus(app, app.api())
+    assert verdict.answer is Answer.COULD_NOT_TELL
+    assert verdict.message.startswith("may not list noderesourcetopologies")
+
+
+def test_many_nodes_with_unlike_zones_still_get_an_answer(cluster, juju):
+    zones = {f"big-{n}": {"nvidia.com/gpu": (8, 8), "cpu": (n, 64)} for n in range(60)}
+    for name in zones:
+        cluster.add_node(name, resources={"nvidia.com/gpu": 8})
+    objects = [manifests.topology(name, zone) for name, zone in zones.items()]
+    install(
+        cluster, published_crd(), *({**obj, "apiVersion": f"{GROUP}/v1alpha2"} for obj in objects)
+    )
+    assert two_gpus(juju.deploy(units=5), cluster.api()).answer is Answer.FITS

@@ -1,0 +1,28 @@
+"""Preludes that shorten a hook's waits. tests/unit/kube/test_client.py tests the real ones."""
+
+import os
+
+IS_FULL_RUN = os.environ.get("SANDBOX_FAULT_MATRIX") == "all"
+
+TEN_TIMES_AS_FAST = """
+from resource_patch._kube import client
+client.REQUEST_TIMEOUT /= 10
+client.FAULT_BUDGET /= 10
+"""
+
+HASTY = """
+from resource_patch._kube import client
+from resource_patch._statefulset import client as statefulset_client
+client.RETRY_PAUSES = (0.0, 0.0)
+statefulset_client.POLL_PAUSE = 0.03
+"""
+
+GIVING_UP = """
+from resource_patch._reconcile.in_place import steps
+steps.RESIZE_WAIT = 0.5
+"""
+
+HARD_OF_HEARING = """
+from resource_patch._kube import client
+client.REQUEST_TIMEOUT = 0.25
+"""

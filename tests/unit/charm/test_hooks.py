@@ -1,0 +1,161 @@
+"""`ResourcePatch` in every kind of hook, against the in-memory cluster."""
+
+import dataclasses
+import datetime
+import time
+
+import ops
+import pytest
+from ops import testing
+
+import resource_patch
+from resource_patch._fake_cluster.statefulset import StatefulSet
+from resource_patch._statefulset.snapshot import Live
+from resource_patch.testing import FakeCluster
+
+META = {
+    "name": "demo",
+    "containers": {"workload": {}},
+    "requires": {"db": {"interface": "db"}},
+    "storage": {"data": {"type": "filesystem"}},
+}
+CONFIG = {"options": {"memory": {"type": "string"}}}
+
+
+def context(**arguments):
+    class Charm(ops.CharmBase):
+        def __init__(self, framework):
+            super().__init__(framework)
+            self.resources = resource_patch.ResourcePatch.from_config(self, "workload", **arguments)
+            framework.observe(self.resources.on.patch_applied, self.put_off)
+            framework.observe(self.resources.on.patch_failed, self.put_off)
+            framework.observe(self.on.collect_unit_status, self.collect)
+
+        def put_off(self, event):
+            event.defer()
+
+        def collect(self, event):
+            event.add_status(self.resources.get_status())
+
+    return testing.Context(Charm, meta=META, config=CONFIG, actions={"backup": {}})
+
+
+def configure(ctx, memory, state=None):
+    state = dataclasses.replace(state or testing.State(), config={"memory": memory})
+    return ctx.run(ctx.on.config_changed(), state)
+
+
+@pytest.mark.parametrize(("memory", "status"), [("1Gi", "active"), ("2g", "blocked")])
+def test_every_kind_of_hook_gives_the_same_status_and_no_second_event(memory, status):
+    relation, storage = testing.Relation("db"), testing.Storage("data")
+    container, secret = testing.Container("workload"), testing.Secret({"key": "value"})
+    state = testing.State(
+        relations=[relation], storages=[storage], containers=[container], secrets=[secret]
+    )
+    ctx = context(mode="in-place")
+    with FakeCluster():
+        state = configure(ctx, memory, state)
+        for event in (
+            ctx.on.relation_changed(relation, remote_unit=0),
+            ctx.on.relation_broken(relation),
+            ctx.on.storage_detaching(storage),
+            ctx.on.pebble_ready(container),
+            ctx.on.secret_changed(secret),
+            ctx.on.action("backup"),
+            ctx.on.stop(),
+        ):
+            after = ctx.run(event, state)
+            assert (after.unit_status.name, len(after.deferred)) == (status, 1)
+
+
+@pytest.mark.filterwarnings("ignore:collect-metrics", "ignore:Harness is deprecated")
+def test_collect_metrics_has_no_config_to_read():
+    def spec():
+        calls.append(spec)
+        return {"containers": {}}
+
+    calls = []
+    harness = testing.Harness(ops.CharmBase, meta="name: demo")
+    harness.begin()
+    patch = resource_patch.ResourcePatch(harness.charm, spec)
+    harness.charm.on.collect_metrics.emit()
+    assert calls == []
+    harness.charm.on.start.emit()
+    assert calls
+    assert patch.is_ready()
+    harness.cleanup()
+
+
+@pytest.mark.parametrize("seconds", [-1, None, "300", float("nan"), datetime.timedelta(minutes=5)])
+def test_a_time_that_is_not_in_seconds_fails_at_once(seconds):
+    with pytest.raises(ValueError, match=r"deferred_timeout is .*; give a number of seconds"):
+        resource_patch.ResourcePatch.from_config(None, "workload", deferred_timeout=seconds)
+
+
+@pytest.mark.parametrize(
+    ("cluster", "timeout"),
+    [
+        ({"rolling_out": True}, "in_progress_timeout"),
+        ({"room": {"memory": "4Gi"}, "units": 2}, "deferred_timeout"),
+    ],
+)
+def test_the_fallback_s_timeouts_can_be_set(cluster, timeout, monkeypatch):
+    ctx = context(mode="in-place-or-recreate", preflight="off", **{timeout: 100})
+    with FakeCluster() as fake:
+        state = configure(ctx, "1Gi")
+        for name, value in cluster.items():
+            setattr(fake, name, value)
+        state = configure(ctx, "3Gi", state)
+        assert (state.unit_status.name, fake.applied()["limits"]) == ("waiting", {"memory": "1Gi"})
+        later = time.time() + 100
+        monkeypatch.setattr(time, "time", lambda: later)
+        ctx.run(ctx.on.update_status(), state)
+    assert fake.applied()["limits"] == {"memory": "3Gi"}
+
+
+def test_a_webhook_that_changes_a_resize_is_noticed_before_any_write(monkeypatch):
+    ctx, resize = context(mode="in-place"), StatefulSet.resize
+
+    def capped(self, ordinal, patch, *, dry_run):
+        patch["spec"]["containers"][0]["resources"]["requests"]["memory"] = "2Gi"
+        return resize(self, ordinal, patch, dry_run=dry_run)
+
+    with FakeCluster() as fake:
+        state = configure(ctx, "1Gi")
+        monkeypatch.setattr(StatefulSet, "resize", capped)
+        state = configure(ctx, "3Gi", state)
+    assert state.unit_status.name == "blocked"
+    assert state.unit_status.message.startswith("a webhook would change the amounts of pod demo-0")
+    assert fake.in_force()["requests"] == {"memory": "1Gi"}
+
+
+@pytest.mark.parametrize(
+    ("status", "reasons"),
+    [
+        ({"state": {"waiting": {"reason": "PodInitializing"}}}, []),
+        ({"state": {"running": {}}, "restartCount": 0}, []),
+        (
+            {"state": {"waiting": {"reason": "ImagePullBackOff"}}},
+            ["container db: ImagePullBackOff"],
+        ),
+        (
+            {
+                "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+                "restartCount": 4,
+                "lastState": {"terminated": {"reason": "OOMKilled"}},
+            },
+            ["container db: OOMKilled"],
+        ),
+    ],
+)
+def test_a_pod_that_is_just_starting_does_not_stall_a_rollout(status, reasons):
+    pod = {
+        "metadata": {"name": "demo-0", "labels": {"controller-revision-hash": "new"}},
+        "spec": {"nodeName": "node"},
+        "status": {"containerStatuses": [{"name": "db", **status}]},
+    }
+    live = Live({"spec": {"template": {}}, "status": {"updateRevision": "new"}}, [pod])
+    assert ([reason for _, reason in live.failing_pods], live.is_stalled) == (
+        reasons,
+        bool(reasons),
+    )

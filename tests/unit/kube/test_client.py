@@ -1,0 +1,249 @@
+"""Retries, time limits and errors, with a scripted server and a clock that tests move."""
+
+import contextlib
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from resource_patch import _errors as errors
+from resource_patch._kube import client
+from resource_patch._kube.transport import Response
+from resource_patch._reconcile.status import after_fault
+
+SILENCE = object()
+RBAC = 'nodes is forbidden: User "demo" cannot list resource "nodes" in API group ""'
+
+
+def reply(code, body, retry_after=""):
+    return Response(code, json.dumps(body).encode(), retry_after)
+
+
+def status(code, message="no", **fields):
+    return reply(code, {"kind": "Status", "message": message, **fields})
+
+
+def page(items, token=""):
+    return reply(200, {"kind": "List", "metadata": {"continue": token}, "items": items})
+
+
+OK = reply(200, {"kind": "Pod"})
+
+
+class Server:
+    """Gives the answers in turn and the last for ever; a function answers for itself."""
+
+    namespace = "model"
+
+    def __init__(self, *answers):
+        self.answers = list(answers)
+        self.requests = []
+        self.now = 0.0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+    def send(self, request, timeout):
+        self.requests.append(request._replace(params=dict(request.params)))
+        answer = self.answers.pop(0) if len(self.answers) > 1 else self.answers[0]
+        if callable(answer):
+            answer = answer(self, request)
+        if answer is SILENCE:
+            self.now += timeout
+            raise errors.Unavailable("no answer in time")
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+@contextlib.contextmanager
+def serving(*answers):
+    server = Server(*answers)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(client, "time", server)
+        yield client.Api(server), server
+
+
+PASSING = [
+    errors.Unavailable("connection refused"),
+    SILENCE,
+    Response(200, b"<html>"),
+    Response(200, b"[" * 100_000),
+    Response(200, b"\xff\xfe\xfd"),
+    Response(502, b"<html>"),
+    reply(200, []),
+    status(200),
+    status(403, 'pods "demo-" is forbidden: not yet ready to handle request'),
+    *(status(code) for code in (401, 408, 429, 500, 503, 504)),
+]
+
+
+@pytest.mark.parametrize("fault", PASSING, ids=range(len(PASSING)))
+def test_a_passing_fault_is_retried_and_a_lasting_one_is_waiting(fault):
+    with serving(fault, OK) as (api, _):
+        assert api.get("/x") == {"kind": "Pod"}
+    with serving(fault) as (api, _), pytest.raises(errors.Unavailable) as caught:
+        api.dry_run_create("/x", {})
+    assert after_fault(caught.value, "demo").state == "waiting"
+
+
+@pytest.mark.parametrize(
+    ("answer", "error"),
+    [
+        (status(400), errors.Rejected),
+        (status(422), errors.Rejected),
+        (status(403, 'pods "p" is forbidden: exceeded quota: q'), errors.Rejected),
+        (status(500, 'admission webhook "w" denied the request'), errors.Rejected),
+        (status(500, "failed to create typed patch object"), errors.Rejected),
+        (status(409), errors.Conflict),
+        (errors.BadCertificate("expired"), errors.BadCertificate),
+        (errors.NoCredentials("no token"), errors.NoCredentials),
+        *((status(code), errors.Unavailable) for code in (302, 405, 406, 415, 501)),
+    ],
+)
+def test_a_lasting_error_is_not_retried(answer, error):
+    with serving(answer, OK) as (api, server), pytest.raises(error):
+        api.apply("/x", {})
+    assert (len(server.requests), server.now) == (1, 0)
+
+
+def test_a_read_is_never_taken_for_a_refused_change():
+    with serving(Response(400, b"Bad Request")) as (api, _), pytest.raises(errors.Unavailable):
+        api.get("/x")
+
+
+@pytest.mark.parametrize("details", [None, "text", [], {"causes": "text"}])
+def test_a_gateways_own_json_is_not_read_as_a_status(details):
+    with serving(reply(422, {"message": "no", "details": details})) as (api, _):  # noqa: SIM117
+        with pytest.raises(errors.Rejected) as caught:
+            api.apply("/x", {})
+    assert after_fault(caught.value, "demo").message == "Kubernetes refuses the change: no"
+
+
+def test_a_silent_server_costs_at_most_25_seconds_however_often_it_is_asked():
+    with serving(SILENCE) as (api, server):
+        for _ in range(50):
+            with pytest.raises(errors.Unavailable, match="no answer in time"):
+                api.get("/x")
+    assert 10 < server.now <= 25
+
+
+@given(
+    st.lists(
+        st.sampled_from([*PASSING, OK, status(403, RBAC), status(404)])
+        | st.builds(reply, st.just(429), st.just({}), st.integers(0, 10**9).map(str)),
+        min_size=1,
+        max_size=60,
+    )
+)
+def test_no_mixture_of_faults_costs_more_than_25_seconds(answers):
+    with serving(*answers) as (api, server):
+        for _ in range(30):
+            with contextlib.suppress(errors.ClusterError):
+                api.get("/x")
+        with contextlib.suppress(errors.ClusterError):
+            api.apply("/x", {})
+    assert server.now <= 25
+
+
+@pytest.mark.parametrize(("header", "pause"), [("7", 7), ("-7", 0.1), ("soon", 0.1), ("", 0.1)])
+def test_retry_after_is_obeyed(header, pause):
+    with serving(reply(429, {}, header), OK) as (api, server):
+        api.get("/x")
+    assert server.now == pause
+
+
+def test_a_retry_after_beyond_our_patience_ends_the_attempts_at_once():
+    with serving(reply(429, {}, "3600"), OK) as (api, server):
+        for _ in range(2):
+            with pytest.raises(errors.Unavailable, match="429"):
+                api.get("/x")
+    assert (len(server.requests), server.now) == (1, 0)
+
+
+def test_a_time_limit_cuts_a_silent_request_short():
+    with serving(SILENCE, OK) as (api, server):
+        with pytest.raises(errors.OutOfTime), api.time_limit(2):
+            api.get("/x")
+        assert server.now == 2
+        assert api.get("/x")
+
+
+def denying(**until):
+    """Deny each of these paths until that time."""
+
+    def answer(server, request):
+        return status(403, RBAC) if server.now < until.get(request.path, 0) else OK
+
+    return answer
+
+
+def test_a_denial_is_believed_only_after_a_few_seconds():
+    with serving(denying(nodes=3)) as (api, _):
+        assert api.get("nodes")
+    with serving(denying(nodes=1000)) as (api, server), pytest.raises(errors.Forbidden):
+        api.get("nodes")
+    assert 3 <= server.now <= 5
+
+
+def test_many_lasting_denials_share_their_wait():
+    paths = dict.fromkeys("abcdefgh", 1000)
+    with serving(denying(**paths)) as (api, server):
+        for path in paths:
+            with pytest.raises(errors.Forbidden):
+                api.get(path)
+        assert api.apply("statefulset", {})
+    assert server.now < 10
+
+
+def test_a_passing_denial_after_a_lasting_one_lets_no_write_through():
+    with serving(denying(quotas=1000, nodes=6)) as (api, server):
+        for path in ("quotas", "nodes"):
+            with pytest.raises(errors.Forbidden):
+                api.get(path)
+        for _ in range(2):
+            with pytest.raises(errors.Unavailable, match="permissions changed"):
+                api.apply("statefulset", {})
+    assert {request.method for request in server.requests} == {"GET"}
+
+
+def test_an_object_is_absent_only_if_the_api_server_says_so_twice():
+    absent = status(404, 'nodes "n" not found', details={"name": "n"})
+    with serving(absent) as (api, _):
+        assert api.find("/x") is None
+    with serving(absent, OK) as (api, _):
+        assert api.find("/x")
+    with serving(Response(404, b"no route")) as (api, _), pytest.raises(errors.Unavailable):
+        api.find("/x")
+
+
+def test_a_listing_goes_on_after_a_fault_and_after_an_expired_token():
+    expired = status(410, metadata={"continue": "fresh"})
+    with serving(page([1], "old"), status(503), expired, page([2])) as (api, server):
+        assert list(api.items("/x", {"resourceVersion": "0"})) == [1, 2]
+    assert server.requests[-1].params == {"limit": "500", "continue": "fresh"}
+
+
+@pytest.mark.parametrize("answer", [status(410), status(410, metadata={"continue": "old"}), OK])
+def test_a_listing_is_never_quietly_cut_short(answer):
+    with serving(page([1], "old"), answer) as (api, _), pytest.raises(errors.Unavailable):
+        list(api.items("/x"))
+
+
+@pytest.mark.parametrize(
+    ("name", "segment"),
+    [("a/b", "a%2Fb"), ("..", "%2E%2E"), ("a?b#c", "a%3Fb%23c"), ("a.b", "a.b")],
+)
+def test_a_name_stays_one_segment_of_a_path(name, segment):
+    assert client.path("v1", "pods", name, namespace="n") == f"/api/v1/namespaces/n/pods/{segment}"
+
+
+@given(st.text())
+def test_text_survives_encoding(text):
+    with serving(OK) as (api, server):
+        api.apply("/x", {"text": text})
+    assert json.loads(server.requests[0].body) == {"text": text}

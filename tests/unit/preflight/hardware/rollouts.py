@@ -1,0 +1,55 @@
+"""Put one question to a hardware rule, as the replay would."""
+
+import contextlib
+
+from resource_patch._preflight.kubelet.numa.judge import Judge
+from resource_patch._preflight.scheduler.model import Node, Pod
+from resource_patch._preflight.scheduler.node_usage import Scene
+
+NAMESPACE = "model"
+
+
+def pod(name="demo-0", *containers, node=None, init=(), phase="Running", **spec):
+    """Each container is its amounts, as requests and limits alike; `sidecar` marks a sidecar."""
+
+    def container(prefix, number, amounts):
+        amounts = {key: str(value) for key, value in amounts.items()}
+        policy = {"restartPolicy": "Always"} if amounts.pop("sidecar", None) else {}
+        resources = {"requests": amounts, "limits": amounts}
+        return {"name": f"{prefix}{number}", "resources": resources, **policy}
+
+    spec = {
+        "containers": [container("c", *each) for each in enumerate(containers or [{}])],
+        "initContainers": [container("init", *each) for each in enumerate(init)],
+        "nodeName": node,
+        **spec,
+    }
+    metadata = {"name": name, "namespace": NAMESPACE}
+    manifest = {"metadata": metadata, "spec": spec, "status": {"phase": phase}}
+    return Pod.of(manifest, is_new=node is None and phase == "Running")
+
+
+def node(name, **labels):
+    return Node(name, labels, {})
+
+
+def numa_judge(objects, old, check_time=lambda: None):
+    return Judge(objects, old, check_time)
+
+
+def ask_judge(judge, placements, old=()):
+    """Play (pod, node) pairs in order, each new pod after its old one has gone; judge the last."""
+    scene = Scene()
+    leaving = {each.name: each for each in old}
+    with contextlib.ExitStack() as stack:
+        for index, (new, host) in enumerate(placements):
+            host = node(host) if isinstance(host, str) else host
+            stack.enter_context(scene.freeing(leaving.get(new.name)))
+            if index == len(placements) - 1:
+                return judge(new, host, scene)
+            stack.enter_context(scene.placing(new, host))
+    raise AssertionError("nothing to judge")
+
+
+def answer(miss):
+    return "fits" if miss is None else "doubt" if miss.doubt else "refused"

@@ -1,0 +1,73 @@
+"""Corners of the rules that the comparison with the real scheduler does not reach."""
+
+import pytest
+
+from resource_patch._kube.selectors import Term, node_matches
+from resource_patch._preflight.admission import quota
+from resource_patch._preflight.scheduler.model import Node, Pod
+from resource_patch._preflight.scheduler.node_usage import Scene
+from resource_patch._preflight.scheduler.plugins import node_resources, taint_toleration
+
+from .plain import container, node, pod
+
+
+@pytest.mark.parametrize(
+    ("toleration", "covers"),
+    [
+        ({"operator": "Exists"}, True),
+        ({"key": "sla", "operator": "Gt", "value": "899"}, True),
+        ({"key": "sla", "operator": "Gt", "value": "900"}, False),
+        ({"key": "sla", "operator": "Lt", "value": "1000"}, True),
+        ({"key": "sla", "operator": "Lt", "value": "many"}, False),
+        ({"key": "sla", "operator": "Near", "value": "900"}, False),
+    ],
+)
+def test_tolerations(toleration, covers):
+    taint = {"key": "sla", "value": "900", "effect": "NoSchedule"}
+    assert taint_toleration.tolerates([toleration], taint) is covers
+
+
+def test_a_node_that_is_down_is_not_cured_by_removing_its_taint():
+    down = node("a", taints=[{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}])
+    assert taint_toleration.judge(Pod.of(pod()), Node.of(down))[:2] == (
+        "a is NotReady",
+        "repair that node",
+    )
+
+
+def test_an_empty_node_selector_term_matches_nothing():
+    assert not node_matches({"nodeSelectorTerms": [{}]}, Node.of(node("a")))
+
+
+def test_each_replica_keeps_apart_by_its_own_label_value():
+    merged = {"key": "index", "operator": "NotIn", "values": ["2"]}
+    term = {"labelSelector": {"matchExpressions": [merged]}, "mismatchLabelKeys": ["index"]}
+    assert Term.of(term, pod(labels={"index": "0"})).query == "index notin (0)"
+
+
+def test_a_resource_that_a_device_class_serves_is_a_doubt_unless_more_is_short():
+    def miss(cpu):
+        wanted = Pod.of(pod(containers=[container(requests={"a.io/gpu": "1", "cpu": cpu})]))
+        return node_resources.judge(
+            wanted, Node.of(node("a", cpu=4)), Scene(), {"a.io/gpu": "gpus"}.get
+        )
+
+    assert (miss("1").doubt, miss("1").cause) == (True, "a.io/gpu is left to DeviceClass gpus")
+    assert not miss("5").doubt
+
+
+def quota_of(hard, used):
+    return {"metadata": {"name": "q"}, "spec": {"hard": hard}, "status": {"used": used}}
+
+
+def test_a_pod_past_its_grace_is_not_refunded():
+    old, full = pod(cpu=1), quota_of({"cpu": "1"}, {"cpu": "1"})
+    assert not any(quota.in_rollout(full, [(old, pod(cpu=1))]))
+    old["metadata"]["deletionTimestamp"] = "2020-01-01T00:00:00Z"
+    assert any(quota.in_rollout(full, [(old, pod(cpu=1))]))
+
+
+def test_a_missing_replica_may_take_the_quota_that_another_frees():
+    swaps = [(pod("app-1", 3), pod("app-1", 2)), (None, pod("app-0", 2))]
+    (overrun,) = quota.in_rollout(quota_of({"cpu": "3"}, {"cpu": "3"}), swaps)
+    assert overrun.pod == "app-1"
