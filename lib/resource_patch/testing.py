@@ -20,7 +20,7 @@ from unittest import mock
 import ops
 
 from ._charm import coordinator
-from ._desired.model import Wish
+from ._desired.model import Desired
 from ._desired.parse_amount import Typed, read_amount
 from ._errors import ClusterError, Refusal
 from ._fake_cluster.server import EXTRA_KINDS, Server
@@ -207,11 +207,11 @@ class FakeCluster:
 
     def _run_config_changed(self, charm: ops.CharmBase, pod_name: str) -> None:
         """Most tests fire one event, on a unit that would have had its config-changed long ago."""
-        wish = coordinator.Coordinator.of(charm).wish()
-        if isinstance(wish, Wish):
-            app = statefulset_client.Application(client.Api(self._server), charm.app.name)
+        desired = coordinator.Coordinator.of(charm).desired()
+        if isinstance(desired, Desired):
+            app = statefulset_client.StatefulSetClient(client.Api(self._server), charm.app.name)
             with contextlib.suppress(Refusal, ClusterError):  # The charm will come to the same.
-                Engine(app, pod_name, {}).settle(wish, Trigger.CONFIG)
+                Engine(app, pod_name, {}).settle(desired, Trigger.CONFIG)
 
     def _after_write(self) -> None:
         if (statefulset := self._server.statefulset) is not None:

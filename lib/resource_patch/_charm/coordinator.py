@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 import ops
 
 from .._desired.config import Options, with_changes, with_chosen_policy
-from .._desired.model import Wish, combine
+from .._desired.model import Desired, combine
 from .._errors import ClusterError, NoCredentials, Refusal
 from .._kube import transport
 from .._kube.client import Api
@@ -20,7 +20,7 @@ from .._quantity import Quantity
 from .._reconcile.loop import Engine, Trigger
 from .._reconcile.status import Outcome, after_fault, waiting
 from .._statefulset.annotation import nest
-from .._statefulset.client import Application
+from .._statefulset.client import StatefulSetClient
 from .._text import digest, printable
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-Source = Callable[[Options], Wish]
+Source = Callable[[Options], Desired]
 """Gives one instance's wish for these config options. It may run the charm's own code."""
 
 before_connecting: Callable[[ops.CharmBase], None] | None = None
@@ -76,7 +76,7 @@ class Coordinator(ops.Object):
         self._hook: str | None = None
         self._connect = transport.connect
         self._engine: Engine | None = None
-        self._last: tuple[Wish | str, Trigger, Outcome] | None = None
+        self._last: tuple[Desired | str, Trigger, Outcome] | None = None
         self._stored.set_default(notes={})
 
     def join(self, source: Source) -> int:
@@ -93,8 +93,8 @@ class Coordinator(ops.Object):
     def tend(self, event: ops.EventBase) -> Outcome | None:
         """In a hook that starts no change, finish a resize. In `recreate` mode, do nothing."""
         self._notice(event)
-        wish = self.wish()
-        if isinstance(wish, Wish) and wish.settings.mode == "recreate":
+        desired = self.desired()
+        if isinstance(desired, Desired) and desired.settings.mode == "recreate":
             return None
         return self._settle(Trigger.ANY_HOOK)
 
@@ -113,10 +113,10 @@ class Coordinator(ops.Object):
 
     def applied(self) -> str:
         """After an Active outcome, return a digest of what is in force; blank if we set nothing."""
-        wish = self._last and self._last[0]
-        if not isinstance(wish, Wish) or wish.is_empty():
+        desired = self._last and self._last[0]
+        if not isinstance(desired, Desired) or desired.is_empty():
             return ""
-        return digest([nest(self.in_force() or {}), wish.overrides])
+        return digest([nest(self.in_force() or {}), desired.overrides])
 
     def what_if(
         self, sources: Mapping[int, Source] = {}, changes: Mapping[str, object] = {}
@@ -124,20 +124,20 @@ class Coordinator(ops.Object):
         """Return the verdict on the charm's wish, with some instances or options replaced."""
         from .._reconcile.what_if import verdict_on, what_if
 
-        wish = self.wish(sources, changes)
+        desired = self.desired(sources, changes)
         try:
-            if isinstance(wish, Refusal):
-                raise wish
-            return what_if(self._current_engine().app, wish)
+            if isinstance(desired, Refusal):
+                raise desired
+            return what_if(self._current_engine().app, desired)
         except (Refusal, ClusterError) as error:
             return verdict_on(error, self._charm.app.name)
         except Exception as error:
             logger.exception("the check failed unexpectedly")
             return verdict_on(ClusterError(repr(error)), self._charm.app.name)
 
-    def wish(
+    def desired(
         self, sources: Mapping[int, Source] = {}, changes: Mapping[str, object] = {}
-    ) -> Wish | Refusal:
+    ) -> Desired | Refusal:
         """Return what all the instances ask for, or why that is invalid. It makes no request."""
         try:
             declared = {**dict.fromkeys(self._charm.meta.config), **self._charm.config}
@@ -157,7 +157,7 @@ class Coordinator(ops.Object):
             logger.exception("the charm's resource callback failed")
             return Refusal(f"the charm's resource callback raised {error!r}", "see juju debug-log")
 
-    def application(self) -> Application:
+    def application(self) -> StatefulSetClient:
         """Return the application as this hook sees it. Unlike the rest, this may raise."""
         return self._current_engine().app
 
@@ -171,11 +171,11 @@ class Coordinator(ops.Object):
 
     def _settle(self, trigger: Trigger) -> Outcome:
         self._follow_connection()
-        wish = self.wish()
-        key = wish if isinstance(wish, Wish) else str(wish)
+        desired = self.desired()
+        key = desired if isinstance(desired, Desired) else str(desired)
         if self._last and self._last[0] == key and self._last[1] >= trigger:
             return self._last[2]
-        outcome = self._work_out(wish, trigger)
+        outcome = self._work_out(desired, trigger)
         if self._connect is not transport.connect:  # A test's cluster has rolled out at once.
             return self._settle(trigger)
         if trigger >= Trigger.UPDATE_STATUS and outcome.state != "active":
@@ -183,18 +183,22 @@ class Coordinator(ops.Object):
         self._last = (key, trigger, outcome)
         return outcome
 
-    def _work_out(self, wish: Wish | Refusal, trigger: Trigger) -> Outcome:
+    def _work_out(self, desired: Desired | Refusal, trigger: Trigger) -> Outcome:
         try:
-            if isinstance(wish, Wish):
-                return self._current_engine().settle(wish, trigger)
+            if isinstance(desired, Desired):
+                return self._current_engine().settle(desired, trigger)
             if trigger > Trigger.QUERY:
                 with contextlib.suppress(Exception):
                     self._current_engine().tidy_up()
-            raise wish
+            raise desired
         except Refusal as refusal:
             return Outcome("blocked", str(refusal))
         except ClusterError as error:
-            if isinstance(error, NoCredentials) and isinstance(wish, Wish) and wish.is_empty():
+            if (
+                isinstance(error, NoCredentials)
+                and isinstance(desired, Desired)
+                and desired.is_empty()
+            ):
                 return Outcome("active")
             logger.warning("a request to Kubernetes failed: %s", printable(str(error)))
             return after_fault(error, self._charm.app.name)
@@ -215,6 +219,6 @@ class Coordinator(ops.Object):
             before_connecting(self._charm)
         self._follow_connection()
         if self._engine is None:
-            app = Application(Api(self._connect()), self._charm.app.name)
+            app = StatefulSetClient(Api(self._connect()), self._charm.app.name)
             self._engine = Engine(app, self._charm.unit.name.replace("/", "-"), self._stored.notes)
         return self._engine

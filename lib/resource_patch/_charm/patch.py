@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import ops
 
 from .._desired.config import Options, Recipe, read_config, with_chosen_mode
-from .._desired.model import MODES, POLICIES, Mode, Policy, Settings, Wish, read_choice
+from .._desired.model import MODES, POLICIES, Desired, Mode, Policy, Settings, read_choice
 from .._quantity import Quantity
 from .._reconcile.status import Outcome
 from .coordinator import Coordinator, as_events, as_status
@@ -87,7 +87,7 @@ class ResourcePatch(ops.Object):
         refresh_event: ops.BoundEvent | Sequence[ops.BoundEvent] | None = None,
     ) -> None:
         self._coordinator = Coordinator.of(charm)
-        self._number = self._coordinator.join(self._wish)
+        self._number = self._coordinator.join(self._desired)
         super().__init__(charm, str(self._number))
         self._spec = spec
         self._recipe: Recipe | None = None
@@ -181,7 +181,7 @@ class ResourcePatch(ops.Object):
 
     def check(self, spec: Spec | Mapping[str, Any]) -> Verdict:
         """Return the whole verdict on asking for `spec` instead. Nothing is written."""
-        return self._coordinator.what_if({self._number: lambda options: _wish_of(spec, options)})
+        return self._coordinator.what_if({self._number: lambda options: _desired_of(spec, options)})
 
     def check_config(self, options: Mapping[str, object]) -> Verdict:
         """Return the whole verdict on `juju config` with these options. Nothing is written.
@@ -193,9 +193,9 @@ class ResourcePatch(ops.Object):
             raise TypeError("check_config needs an instance from from_config; use check(spec)")
         return self._coordinator.what_if(changes=options)
 
-    def _wish(self, options: Options) -> Wish:
+    def _desired(self, options: Options) -> Desired:
         if self._recipe is None:
-            return _wish_of(self._spec(), options)
+            return _desired_of(self._spec(), options)
         return with_chosen_mode(read_config(self._recipe, options), options)
 
     def _reconcile(self, event: ops.EventBase) -> None:
@@ -227,7 +227,7 @@ def _seconds(name: str, given: object) -> float:
     return given
 
 
-def _wish_of(spec: object, options: Options) -> Wish:
-    from .._desired.spec import wish_of
+def _desired_of(spec: object, options: Options) -> Desired:
+    from .._desired.spec import desired_of
 
-    return with_chosen_mode(wish_of(spec), options)
+    return with_chosen_mode(desired_of(spec), options)

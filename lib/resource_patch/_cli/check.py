@@ -9,9 +9,9 @@ from .._kube.objects import amounts_of
 from .._preflight.verdict import Answer, Verdict
 from .._reconcile.what_if import verdict_in_place, verdict_on, verdict_on_template
 from .._statefulset.annotation import Record
-from .._statefulset.client import Application
+from .._statefulset.client import StatefulSetClient
 from .._statefulset.plan import Plan, make_plan
-from .._statefulset.snapshot import Live
+from .._statefulset.snapshot import Snapshot
 from . import report
 from .console import Console
 from .failure import Exit, explain
@@ -30,8 +30,8 @@ def run(target: Target, console: Console) -> Exit:
     """Show what the options would change, and whether that fits."""
     app, arguments, live = target.app, target.arguments, target.app.live()
     proposal = propose(live, read_options(arguments.options))
-    settings = proposal.wish.settings._replace(preflight_timeout=arguments.timeout)
-    proposal = proposal._replace(wish=proposal.wish._replace(settings=settings))
+    settings = proposal.desired.settings._replace(preflight_timeout=arguments.timeout)
+    proposal = proposal._replace(desired=proposal.desired._replace(settings=settings))
     # With no unit anything would fit, and strand the first that is added.
     asked = arguments.units or (None if live.replicas else 1)
     units = asked or live.replicas
@@ -64,7 +64,7 @@ def run(target: Target, console: Console) -> Exit:
 
 
 def _judge(
-    app: Application, live: Live, proposal: Proposal, units: int | None
+    app: StatefulSetClient, live: Snapshot, proposal: Proposal, units: int | None
 ) -> tuple[Verdict, Verdict | None]:
     """Return the verdict in the chosen mode, and that on a resize in place if there is one."""
     template = proposal.template
@@ -75,22 +75,22 @@ def _judge(
     except Rejected as error:
         return verdict_on(error, app.name), None
 
-    wish, plan = proposal.wish, _plan(live, proposal._replace(template=template))
+    desired, plan = proposal.desired, _plan(live, proposal._replace(template=template))
     in_place = None
     if plan.changed and live.placed_pods:
         try:
-            in_place = verdict_in_place(app, live, wish, plan, template)
+            in_place = verdict_in_place(app, live, desired, plan, template)
         except OutOfTime:
             raise
         except (ClusterError, Refusal) as error:
             in_place = Verdict(Answer.COULD_NOT_TELL, str(explain(error)))
-    verdict = verdict_on_template(app, live, wish, plan, template, units)
+    verdict = verdict_on_template(app, live, desired, plan, template, units)
     return report.for_operator(verdict), in_place and report.for_operator(in_place)
 
 
-def _plan(live: Live, proposal: Proposal) -> Plan:
+def _plan(live: Snapshot, proposal: Proposal) -> Plan:
     """Return the plan of a charm that owned every value; `make_plan` would stop at another's."""
-    amounts = proposal.wish.amounts
+    amounts = proposal.desired.amounts
     has_overrides = any(slot_of(edit.path) is None for edit in proposal.edits)
     return Plan(
         owned={},
@@ -105,12 +105,14 @@ def _plan(live: Live, proposal: Proposal) -> Plan:
     )
 
 
-def _obstacles(live: Live, proposal: Proposal) -> Iterator[str]:
+def _obstacles(live: Snapshot, proposal: Proposal) -> Iterator[str]:
     """Yield what would stop a charm from making the change, even where it fits."""
-    wish = proposal.wish
-    typed = {slot: amount for slot, amount in wish.amounts.items() if slot not in wish.defaults}
+    desired = proposal.desired
+    typed = {
+        slot: amount for slot, amount in desired.amounts.items() if slot not in desired.defaults
+    }
     try:
-        plan = make_plan(live, wish._replace(amounts=typed, defaults=frozenset()))
+        plan = make_plan(live, desired._replace(amounts=typed, defaults=frozenset()))
     except Refusal as refusal:
         yield f"a charm would refuse this, since {explain(refusal)}"
         return

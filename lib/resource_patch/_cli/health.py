@@ -22,8 +22,8 @@ from .._kube.objects import (
 )
 from .._reconcile.checks import change_of
 from .._reconcile.status import scheduler_reason
-from .._statefulset.client import Application
-from .._statefulset.snapshot import Live
+from .._statefulset.client import StatefulSetClient
+from .._statefulset.snapshot import Snapshot
 
 Stranded = Literal["pending", "refused", "rejected", "failing"]
 State = Literal["running", "not ready", "starting", "stopping", "missing"] | Stranded
@@ -72,7 +72,7 @@ class Unit(NamedTuple):
         }
 
 
-def examine(app: Application) -> list[Unit]:
+def examine(app: StatefulSetClient) -> list[Unit]:
     """Return every unit, having watched for a moment those that one look cannot judge."""
     started = time.monotonic()
     histories: dict[int, _History] = collections.defaultdict(_History)
@@ -97,7 +97,7 @@ class _History:
     def __init__(self) -> None:
         self._seen: dict[str, Unit] = {}
 
-    def add(self, unit: Unit, live: Live) -> Unit:
+    def add(self, unit: Unit, live: Snapshot) -> Unit:
         """Note one look at the unit, and return the unit as all looks together show it."""
         if unit.state in _CLEAR:
             self._seen.clear()
@@ -123,7 +123,7 @@ class _History:
         return [unit for unit in self._seen.values() if unit.state == "rejected"]
 
 
-def glance(live: Live) -> list[Unit]:
+def glance(live: Snapshot) -> list[Unit]:
     """Return every unit as one look shows it."""
     name = name_of(live.statefulset)
     ordinals = change_of(live, live.template, {}).ordinals
@@ -151,7 +151,7 @@ def _of_pod(ordinal: int, pod: Obj | None) -> Unit:
     return Unit(ordinal, "running" if is_ready(pod) else "not ready", pod)
 
 
-def _judged(app: Application, unit: Unit) -> Unit:
+def _judged(app: StatefulSetClient, unit: Unit) -> Unit:
     """Give a unit that has stayed between states its reason, which only events hold."""
     name = f"{app.name}-{unit.ordinal}"
     if unit.state == "missing":
@@ -183,7 +183,7 @@ def _judged(app: Application, unit: Unit) -> Unit:
     return unit
 
 
-def _warnings(app: Application, selector: str) -> list[str]:
+def _warnings(app: StatefulSetClient, selector: str) -> list[str]:
     """Return the messages of warning events, the newest first."""
     events = path("v1", "events", namespace=app.namespace)
     try:

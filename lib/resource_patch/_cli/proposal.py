@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .._desired import config
-from .._desired.model import Wish
+from .._desired.model import Desired
 from .._desired.parse_amount import read_amount
 from .._errors import Refusal
 from .._kube.objects import SIDES, Obj, Slot, amounts_of
@@ -18,7 +18,7 @@ from .._overrides.paths import Path
 from .._overrides.reserved import check_patch
 from .._overrides.validate import conform
 from .._quantity import Quantity
-from .._statefulset.snapshot import Live
+from .._statefulset.snapshot import Snapshot
 from .._text import quote
 from .arguments import expanded
 from .failure import bad_input
@@ -36,7 +36,7 @@ _MAX_FILE_SIZE = 2**20
 class Proposal(NamedTuple):
     """What the options would make of the template."""
 
-    wish: Wish
+    desired: Desired
     template: Obj
     edits: list[Edit]
     assumptions: list[str]
@@ -55,14 +55,14 @@ def read_options(words: Sequence[str]) -> dict[str, str]:
     return options
 
 
-def bare_container(live: Live) -> str | None:
+def bare_container(live: Snapshot) -> str | None:
     """Return the container that options without a prefix are about, if that is clear."""
     names = live.workloads
     sized = {slot.container for slot in live.our_amounts}.intersection(names)
     return names[0] if len(names) == 1 else sized.pop() if len(sized) == 1 else None
 
 
-def propose(live: Live, typed: Mapping[str, str]) -> Proposal:
+def propose(live: Snapshot, typed: Mapping[str, str]) -> Proposal:
     """Return the template with these options, whoever owns the values that they replace."""
     names = tuple(live.workloads)
     options = {_in_full(live, option): value for option, value in typed.items()}
@@ -80,24 +80,24 @@ def propose(live: Live, typed: Mapping[str, str]) -> Proposal:
         {name: {s.resource: a for s, a in kept.items() if s[:2] == (name, side)} for name in names}
         for side in SIDES
     )
-    wish = config.read_config(config.Recipe(names, requests, limits), options)
-    wish = config.with_chosen_mode(config.with_chosen_policy(wish, options), options)
-    assumptions += _assumptions(before, wish, replaced)
+    desired = config.read_config(config.Recipe(names, requests, limits), options)
+    desired = config.with_chosen_mode(config.with_chosen_policy(desired, options), options)
+    assumptions += _assumptions(before, desired, replaced)
 
     values: dict[Path, Any] = {
-        path_of(slot): str(wish.amounts[slot]) if slot in wish.amounts else None
-        for slot in sorted(before.keys() | wish.amounts.keys())
-        if not same_amount(slot.resource, before.get(slot), wish.amounts.get(slot))
+        path_of(slot): str(desired.amounts[slot]) if slot in desired.amounts else None
+        for slot in sorted(before.keys() | desired.amounts.keys())
+        if not same_amount(slot.resource, before.get(slot), desired.amounts.get(slot))
     }
     leaves = flatten(live.template)
     if scopes := _override_scopes(names, options):
         gone = {path for path in our_overrides(live) if container_of(path) in scopes}
         if gone:
             assumptions.append("these overrides replace all that the charm has there now")
-        values |= _overridden(leaves, gone, wish)
+        values |= _overridden(leaves, gone, desired)
     edits = [Edit(path, leaves.get(path), value) for path, value in values.items()]
     edits.sort(key=lambda edit: label(edit.path))
-    return Proposal(wish, edited(live.template, values), edits, assumptions)
+    return Proposal(desired, edited(live.template, values), edits, assumptions)
 
 
 def _read_file(name: str) -> str:
@@ -113,7 +113,7 @@ def _read_file(name: str) -> str:
         raise bad_input(f"file {quote(name, 60)} is not UTF-8 text") from error
 
 
-def _in_full(live: Live, option: str) -> str:
+def _in_full(live: Snapshot, option: str) -> str:
     """Return an option with the prefix that it needs, or refuse one that no charm would have."""
     names = live.workloads
     prefixes = [f"{config.dashed(name)}-" for name in names]
@@ -168,12 +168,14 @@ def _could_be_typed(slot: Slot, amount: Quantity) -> bool:
         return False
 
 
-def _assumptions(before: Mapping[Slot, Quantity], wish: Wish, given: set[Slot]) -> Iterator[str]:
+def _assumptions(
+    before: Mapping[Slot, Quantity], desired: Desired, given: set[Slot]
+) -> Iterator[str]:
     for slot, amount in sorted(before.items()):
-        now, limit = wish.amounts.get(slot), slot._replace(side="limits")
+        now, limit = desired.amounts.get(slot), slot._replace(side="limits")
         if now is None and slot in given and not needs_equal_limit(slot.resource):
             yield f"the charm has no default for the {slot}"
-        elif now is None or slot not in wish.defaults:
+        elif now is None or slot not in desired.defaults:
             continue
         elif not same_amount(slot.resource, now, amount):
             yield (
@@ -183,7 +185,7 @@ def _assumptions(before: Mapping[Slot, Quantity], wish: Wish, given: set[Slot]) 
         elif (
             slot != limit
             and limit in given
-            and amount == before.get(limit) != wish.amounts.get(limit)
+            and amount == before.get(limit) != desired.amounts.get(limit)
         ):
             yield (
                 f"the {slot} stays {amount}; "
@@ -191,9 +193,9 @@ def _assumptions(before: Mapping[Slot, Quantity], wish: Wish, given: set[Slot]) 
             )
 
 
-def _overridden(leaves: Mapping[Path, Any], gone: set[Path], wish: Wish) -> dict[Path, Any]:
+def _overridden(leaves: Mapping[Path, Any], gone: set[Path], desired: Desired) -> dict[Path, Any]:
     """Return the values that change when the wish's overrides take the place of those `gone`."""
-    overrides = [conform(override) for override in wish.overrides]
+    overrides = [conform(override) for override in desired.overrides]
     for override in overrides:
         check_patch(override)
     base = assemble({path: value for path, value in leaves.items() if path not in gone})

@@ -12,7 +12,7 @@ from .._kube.units import count, for_people, is_bytes
 from .._overrides.paths import Path
 from .._preflight.verdict import Answer, Verdict
 from .._quantity import Quantity
-from .._statefulset.snapshot import Live
+from .._statefulset.snapshot import Snapshot
 from .console import Console, Tone
 from .health import Unit
 from .template import Edit, label, owner_of, shown, slot_of
@@ -41,7 +41,7 @@ def typed(resource: str, amount: Quantity) -> str:
     return min(exact, key=len, default=spellings[0])
 
 
-def owner_name(live: Live, path: Path) -> str:
+def owner_name(live: Snapshot, path: Path) -> str:
     """Return a value's owner as an operator knows it."""
     owner = owner_of(live, path)
     return "the charm" if owner == FIELD_MANAGER else owner or "-"
@@ -54,7 +54,7 @@ def show_units(console: Console, name: str, units: Sequence[Unit]) -> None:
             console.say(unit.describe(name), "bad" if unit.is_stranded else "doubt", indent=1)
 
 
-def show_edits(console: Console, live: Live, edits: Sequence[Edit]) -> None:
+def show_edits(console: Console, live: Snapshot, edits: Sequence[Edit]) -> None:
     """Print a table of the changes; one that is too wide for it gets lines of its own."""
     rows: list[list[str]] = []
     wide: list[list[str]] = []
@@ -71,7 +71,7 @@ def show_edits(console: Console, live: Live, edits: Sequence[Edit]) -> None:
         console.say(f"new: {after}", indent=2)
 
 
-def edits_as_dicts(live: Live, edits: Sequence[Edit]) -> list[Obj]:
+def edits_as_dicts(live: Snapshot, edits: Sequence[Edit]) -> list[Obj]:
     """Return the changes as JSON values."""
     return [
         {

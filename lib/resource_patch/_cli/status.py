@@ -13,8 +13,8 @@ from .._preflight.check_rollout import largest_fits
 from .._quantity import Quantity
 from .._reconcile.checks import change_of
 from .._reconcile.status import partition_cause
-from .._statefulset.client import Application
-from .._statefulset.snapshot import Live
+from .._statefulset.client import StatefulSetClient
+from .._statefulset.snapshot import Snapshot
 from .console import Console
 from .failure import Exit, explain
 from .health import Unit, examine
@@ -69,7 +69,7 @@ def _show_units(console: Console, name: str, units: Sequence[Unit]) -> None:
     show_units(console, name, units)
 
 
-def _notes(live: Live) -> list[str]:
+def _notes(live: Snapshot) -> list[str]:
     notes: list[str] = []
     try:
         if live.record.resize or live.we_hold_partition:
@@ -81,7 +81,7 @@ def _notes(live: Live) -> list[str]:
     return notes
 
 
-def _slots(live: Live, in_force: Iterable[Amounts]) -> list[Slot]:
+def _slots(live: Snapshot, in_force: Iterable[Amounts]) -> list[Slot]:
     """Return the rows: every amount that is set anywhere, and the requests that could be."""
     names = [container["name"] for container in live.template["spec"]["containers"]]
     slots = {Slot(name, "requests", each) for name in live.workloads for each in ("cpu", "memory")}
@@ -95,7 +95,7 @@ def _slots(live: Live, in_force: Iterable[Amounts]) -> list[Slot]:
 
 
 def _largest(
-    app: Application, live: Live, slots: Sequence[Slot], budget: float
+    app: StatefulSetClient, live: Snapshot, slots: Sequence[Slot], budget: float
 ) -> dict[Slot, Quantity | None]:
     growable = [slot for slot in slots if slot.container in live.workloads]
     largest = largest_fits(app.api, change_of(live, live.template, {}), growable, budget=budget)
@@ -108,7 +108,7 @@ def _largest(
 
 def _rows(
     name: str,
-    live: Live,
+    live: Snapshot,
     container: str,
     slots: Sequence[Slot],
     in_force: Mapping[int, Amounts],
@@ -157,7 +157,7 @@ def ranges(ordinals: Sequence[int]) -> str:
 
 def _as_dict(
     name: str,
-    live: Live,
+    live: Snapshot,
     slots: Sequence[Slot],
     in_force: Mapping[int, Amounts],
     largest: Mapping[Slot, Quantity | None],

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from .._errors import Forbidden, NotFound
 from .._kube.client import Api, path
 from .._kube.objects import CHARM, Obj, dig, name_of, named
-from .._statefulset.client import Application
+from .._statefulset.client import StatefulSetClient
 from .._text import quote
 from .arguments import PROGRAM, Arguments
 from .connect.kubeconfig import load_context
@@ -27,7 +27,7 @@ _MOST_LISTED = 40
 class Target(NamedTuple):
     """An application, and how the operator knows the place that it is in."""
 
-    app: Application
+    app: StatefulSetClient
     model: str
     """As `juju -m` takes it."""
     context: str
@@ -60,7 +60,7 @@ def find_target(arguments: Arguments, console: Console) -> Target:
     api = Api(Session(context))
     with console.working(f"reading {name} from {context.cluster['server']}"):
         namespace = _namespace_of(model, api) if model else context.namespace
-        app = Application(api, name, namespace)
+        app = StatefulSetClient(api, name, namespace)
         try:
             statefulset = app.live(patient=False).statefulset
         except NotFound:
@@ -90,7 +90,7 @@ def _namespace_of(model: str, api: Api) -> str:
     return names[0]
 
 
-def _unknown(app: Application, *, is_chosen: bool) -> Failure:
+def _unknown(app: StatefulSetClient, *, is_chosen: bool) -> Failure:
     here: list[str] = []
     elsewhere: list[str] = []
     with contextlib.suppress(Forbidden):

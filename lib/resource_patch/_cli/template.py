@@ -18,8 +18,8 @@ from .._overrides import ownership
 from .._overrides.leaves import NODE_SELECTOR, Leaves, assemble, flatten
 from .._overrides.paths import Path, container_path, is_within, show, within_container
 from .._statefulset.annotation import Record
-from .._statefulset.client import Application
-from .._statefulset.snapshot import Live
+from .._statefulset.client import StatefulSetClient
+from .._statefulset.snapshot import Snapshot
 
 ARCH: Path = (*NODE_SELECTOR, "kubernetes.io/arch")
 
@@ -93,7 +93,7 @@ def shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
-def readable_record(live: Live) -> Record | None:
+def readable_record(live: Snapshot) -> Record | None:
     """Return our annotation, or None if it is damaged or from a newer library."""
     try:
         ownership.recall(live.record.overrides)
@@ -102,19 +102,19 @@ def readable_record(live: Live) -> Record | None:
     return live.record
 
 
-def our_selector_keys(live: Live) -> dict[str, str]:
+def our_selector_keys(live: Snapshot) -> dict[str, str]:
     """Return what the charm's overrides have added to `nodeSelector`."""
     return ownership.recall((readable_record(live) or Record()).overrides)
 
 
-def our_overrides(live: Live) -> Leaves:
+def our_overrides(live: Snapshot) -> Leaves:
     """Return the values that the charm's overrides have put in the template."""
     leaves = flatten(live.template)
     ours = ownership.ours_alone(live.statefulset, leaves, our_selector_keys(live))
     return {path: value for path, value in leaves.items() if path in ours}
 
 
-def owner_of(live: Live, path: Path) -> str | None:
+def owner_of(live: Snapshot, path: Path) -> str | None:
     """Return the field manager that answers for a value; Juju, if it is one of several."""
     others = ownership.other_owners(live.statefulset, path)
     ours = FIELD_MANAGER if ownership.is_ours_alone(live.statefulset, path) else None
@@ -150,7 +150,7 @@ def replacement(template: Obj) -> Obj:
     return {"op": "replace", "path": "/spec/template", "value": template}
 
 
-def as_stored(app: Application, template: Obj) -> Obj:
+def as_stored(app: StatefulSetClient, template: Obj) -> Obj:
     """Return a template as the server would store it, or raise what it has against it."""
     stored = app.api.patch(app.path, [replacement(template)], kind="json", dry_run=True)
     return stored["spec"]["template"]

@@ -1,4 +1,4 @@
-"""Build a `Wish` from defaults, typed amounts and overrides. Config and `Spec` share this."""
+"""Build a `Desired` from defaults, typed amounts and overrides. Config and `Spec` share this."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from .._kube.objects import SIDES, Obj, Side, Slot
 from .._kube.resources import check_pairs, needs_equal_limit, read_name
 from .._quantity import Quantity
 from .._text import quote
-from .model import Override, RestartPolicy, Settings, Wish, read_choice
+from .model import Desired, Override, RestartPolicy, Settings, read_choice
 from .parse_amount import read_amount
 
 if TYPE_CHECKING:
     from .._overrides.policy import OverridePolicy
 
 
-class Draft:
+class Builder:
     """A wish in the making. Of two values for one slot, the later wins."""
 
     def __init__(self, containers: Iterable[str], policy: OverridePolicy | None) -> None:
@@ -78,7 +78,7 @@ class Draft:
                     if bound is not None:
                         self._check_bound(Slot(container, side, resource), bound, key)
 
-    def finish(self, settings: Settings) -> Wish:
+    def finish(self, settings: Settings) -> Desired:
         """Return the wish, or raise `Refusal` if its amounts do not go together."""
         amounts = yield_defaults(self._amounts, self._defaults)
         check_pairs(amounts, self._labels)
@@ -90,7 +90,7 @@ class Draft:
             follows_limit = request not in self._amounts or request in self._defaults
             if follows_limit and amounts.get(request, amounts[limit]) == amounts[limit]:
                 options[request] = options[limit]
-        return Wish(
+        return Desired(
             containers=self._containers,
             amounts=amounts,
             defaults=frozenset(self._defaults),

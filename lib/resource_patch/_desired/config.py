@@ -11,8 +11,8 @@ from .._kube.objects import Slot
 from .._kube.resources import GPU, STANDARD, read_name
 from .._quantity import Quantity
 from .._text import nearest, quote
-from .builder import Draft
-from .model import MODES, POLICIES, Override, Settings, Wish, read_choice
+from .builder import Builder
+from .model import MODES, POLICIES, Desired, Override, Settings, read_choice
 from .parse_amount import read_amount
 
 if TYPE_CHECKING:
@@ -46,38 +46,38 @@ class Recipe(NamedTuple):
     settings: Settings = Settings()
 
 
-def read_config(recipe: Recipe, options: Options) -> Wish:
+def read_config(recipe: Recipe, options: Options) -> Desired:
     """Return what the options ask for, over the recipe's defaults, or raise `Refusal`."""
-    draft = Draft(recipe.containers, recipe.override_policy)
+    builder = Builder(recipe.containers, recipe.override_policy)
     for container in recipe.containers:
-        draft.set_defaults(container, "requests", _share(recipe, "default_requests", container))
-        draft.set_defaults(container, "limits", _share(recipe, "default_limits", container))
-        draft.set_resize_policy(container, _share(recipe, "resize_policy", container))
+        builder.set_defaults(container, "requests", _share(recipe, "default_requests", container))
+        builder.set_defaults(container, "limits", _share(recipe, "default_limits", container))
+        builder.set_resize_policy(container, _share(recipe, "resize_policy", container))
         own = dict(_options_of(container, recipe, options))
-        _set_amounts(draft, container, own, options)
+        _set_amounts(builder, container, own, options)
         for option in (option for option, role in own.items() if role == CONTAINER_OVERRIDES):
-            _add_overrides(draft, container, option, options[option])
+            _add_overrides(builder, container, option, options[option])
         least, most = (_share(recipe, key, container) for key in ("min_allowed", "max_allowed"))
-        draft.check_bounds(container, least, most)
+        builder.check_bounds(container, least, most)
     for option, typed in _set_options(options, POD_OVERRIDES):
-        _add_overrides(draft, None, option, typed)
-    return draft.finish(recipe.settings)
+        _add_overrides(builder, None, option, typed)
+    return builder.finish(recipe.settings)
 
 
-def with_chosen_policy(wish: Wish, options: Options) -> Wish:
+def with_chosen_policy(desired: Desired, options: Options) -> Desired:
     """Let the `resource-preflight` option overrule the author."""
     for option, typed in _set_options(options, PREFLIGHT_OPTION):
         policy = read_choice(option, typed, POLICIES)
-        wish = wish._replace(settings=wish.settings._replace(preflight=policy))
-    return wish
+        desired = desired._replace(settings=desired.settings._replace(preflight=policy))
+    return desired
 
 
-def with_chosen_mode(wish: Wish, options: Options) -> Wish:
+def with_chosen_mode(desired: Desired, options: Options) -> Desired:
     """Let the `resize-mode` option overrule the author."""
     for option, typed in _set_options(options, MODE_OPTION):
         mode = read_choice(option, typed, MODES)
-        wish = wish._replace(settings=wish.settings._replace(mode=mode))
-    return wish
+        desired = desired._replace(settings=desired.settings._replace(mode=mode))
+    return desired
 
 
 def with_changes(options: Options, changes: Options) -> Options:
@@ -135,18 +135,20 @@ def has_role(name: str) -> bool:
     return name in (CONTAINER_OVERRIDES, EXTENDED_RESOURCES) or bool(_AMOUNT_OPTION.fullmatch(name))
 
 
-def _set_amounts(draft: Draft, container: str, roles: Mapping[str, str], options: Options) -> None:
+def _set_amounts(
+    builder: Builder, container: str, roles: Mapping[str, str], options: Options
+) -> None:
     seen: dict[Slot, tuple[str, Quantity]] = {}
     for option, role in roles.items():
         for slot, typed, label in _amounts_in(container, option, role, options[option]):
-            draft.offer(slot, option)
+            builder.offer(slot, option)
             amount = read_amount(slot.resource, typed, label)
             if amount is None:
                 continue
             other, earlier = seen.setdefault(slot, (label, amount))
             if earlier != amount:
                 raise Refusal(f"{other} {earlier} and {label} {amount} disagree", "unset one")
-            draft.set(slot, amount, label, option)
+            builder.set(slot, amount, label, option)
 
 
 def _amounts_in(
@@ -180,7 +182,7 @@ def _listed(container: str, option: str, name: str, amount: str) -> tuple[Slot, 
     return Slot(container, "limits", resource), amount, f"{option}: {resource}"
 
 
-def _add_overrides(draft: Draft, container: str | None, option: str, typed: object) -> None:
+def _add_overrides(builder: Builder, container: str | None, option: str, typed: object) -> None:
     if not _is_set(typed):
         return
     if not isinstance(typed, str):
@@ -188,4 +190,4 @@ def _add_overrides(draft: Draft, container: str | None, option: str, typed: obje
     from .._overrides.parse import read_patches
 
     for patch in read_patches(typed, option):
-        draft.add_override(Override(option, container, patch, from_config=True))
+        builder.add_override(Override(option, container, patch, from_config=True))

@@ -47,7 +47,7 @@ class Settings(NamedTuple):
     in_progress_timeout: float = 3600
 
 
-class Wish(NamedTuple):
+class Desired(NamedTuple):
     """Everything that we are to own in the pod template; what it leaves out comes off."""
 
     containers: tuple[str, ...] = ()
@@ -87,27 +87,27 @@ def read_choice(label: str, typed: object, choices: Sequence[_Choice]) -> _Choic
     )
 
 
-def combine(wishes: Sequence[Wish]) -> Wish:
+def combine(wishes: Sequence[Desired]) -> Desired:
     """Join the wishes of a charm's instances, so that the template changes once."""
-    containers = tuple(dict.fromkeys(name for wish in wishes for name in wish.containers))
+    containers = tuple(dict.fromkeys(name for desired in wishes for name in desired.containers))
     if CHARM in containers:
         raise Refusal("container 'charm' belongs to Juju", "size only workload containers")
     overrides: list[Override] = []
-    for wish in wishes:
+    for desired in wishes:
         # Two instances read the same `pod-overrides`.
-        overrides += [override for override in wish.overrides if override not in overrides]
+        overrides += [override for override in desired.overrides if override not in overrides]
     default = Settings()._asdict()
     settings = _agreed(
-        {key: value for key, value in wish.settings._asdict().items() if value != default[key]}
-        for wish in wishes
+        {key: value for key, value in desired.settings._asdict().items() if value != default[key]}
+        for desired in wishes
     )
     policies = _agreed({"override_policy": w.override_policy} for w in wishes if w.override_policy)
-    return Wish(
+    return Desired(
         containers=containers,
-        amounts=_agreed(wish.amounts for wish in wishes),
-        defaults=frozenset(slot for wish in wishes for slot in wish.defaults),
-        options={slot: option for wish in wishes for slot, option in wish.options.items()},
-        resize_policy=_agreed(wish.resize_policy for wish in wishes),
+        amounts=_agreed(desired.amounts for desired in wishes),
+        defaults=frozenset(slot for desired in wishes for slot in desired.defaults),
+        options={slot: option for desired in wishes for slot, option in desired.options.items()},
+        resize_policy=_agreed(desired.resize_policy for desired in wishes),
         overrides=tuple(overrides),
         override_policy=policies.get("override_policy"),
         settings=Settings(**settings),

@@ -11,16 +11,16 @@ from .._kube.objects import SIDES, Slot
 from .._kube.resources import read_name
 from .._quantity import Quantity
 from .._text import clip, nearest, quote
-from .builder import Draft
+from .builder import Builder
 from .model import (
     MODES,
     POLICIES,
+    Desired,
     Mode,
     Override,
     Policy,
     RestartPolicy,
     Settings,
-    Wish,
     read_choice,
 )
 from .parse_amount import Typed, read_amount
@@ -143,27 +143,27 @@ class Spec(_Model):
 
     @pydantic.model_validator(mode="after")
     def _amounts_go_together(self) -> Spec:
-        wish_of(self)
+        desired_of(self)
         return self
 
 
-def wish_of(given: object) -> Wish:
+def desired_of(given: object) -> Desired:
     """Return the wish in a `Spec`, or in a mapping of the same shape."""
     spec = given if isinstance(given, Spec) else Spec.model_validate(given)
-    draft = Draft(spec.containers, spec.override_policy)
+    builder = Builder(spec.containers, spec.override_policy)
     for name, container in spec.containers.items():
         for side in SIDES:
             for resource, amount in getattr(container, side).items():
                 slot = Slot(name, side, resource)
-                draft.set(slot, amount, str(slot))
+                builder.set(slot, amount, str(slot))
         for patch in cast("Sequence[Any]", container.overrides):
-            draft.add_override(Override(f"{name} overrides", name, patch))
-        draft.set_resize_policy(name, container.resize_policy)
-        draft.check_bounds(name, container.min_allowed, container.max_allowed)
+            builder.add_override(Override(f"{name} overrides", name, patch))
+        builder.set_resize_policy(name, container.resize_policy)
+        builder.check_bounds(name, container.min_allowed, container.max_allowed)
     for patch in cast("Sequence[Any]", spec.pod_overrides):
-        draft.add_override(Override("pod_overrides", None, patch))
+        builder.add_override(Override("pod_overrides", None, patch))
     settings = Settings(*(getattr(spec, field) for field in Settings._fields))
-    return draft.finish(settings)
+    return builder.finish(settings)
 
 
 def as_refusal(error: ValueError) -> Refusal | None:

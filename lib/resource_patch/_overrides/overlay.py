@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .._desired.model import Override, Wish
+from .._desired.model import Desired, Override
 from .._errors import ContainerNotFoundError, Refusal
 from .._kube.managed_fields import JUJU
 from .._kube.objects import Obj, dig, named
@@ -44,12 +44,12 @@ class Overlay(NamedTuple):
     """The first field that is not as wished, to name one that the server does not keep."""
 
 
-def overlay(statefulset: Obj, wish: Wish, memory: object) -> Overlay:
+def overlay(statefulset: Obj, desired: Desired, memory: object) -> Overlay:
     """Plan the overrides' part of a write, or raise `Refusal`. Nothing given is changed."""
     live = flatten(statefulset["spec"]["template"])
     ours = ownership.ours_alone(statefulset, live, ownership.recall(memory))
     base = {path: live[path] for path in live if path not in ours and not ownership.is_amount(path)}
-    merged = _in_live_order(_merge_and_judge(statefulset, base, wish), live)
+    merged = _in_live_order(_merge_and_judge(statefulset, base, desired), live)
 
     added = {path: value for path, value in merged.items() if path not in base}
     written = [path for path in added if live.get(path) != added[path]]
@@ -84,14 +84,14 @@ def _in_live_order(leaves: Leaves, live: Leaves) -> Leaves:
     return {path: leaves[path] for path in order}
 
 
-def _merge_and_judge(statefulset: Obj, base: Leaves, wish: Wish) -> Leaves:
-    if not wish.overrides:
+def _merge_and_judge(statefulset: Obj, base: Leaves, desired: Desired) -> Leaves:
+    if not desired.overrides:
         return base
-    policy = wish.override_policy or OverridePolicy()
+    policy = desired.override_policy or OverridePolicy()
     allow_list = AllowList(policy)
     before = assemble(base)
     overrides: list[Override] = []
-    for override in wish.overrides:
+    for override in desired.overrides:
         override = conform(override)
         reserved.check_patch(override)
         if override.from_config:

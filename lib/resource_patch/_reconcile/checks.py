@@ -6,13 +6,13 @@ import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from .._desired.model import POLICIES, Policy, Wish, read_choice
+from .._desired.model import POLICIES, Desired, Policy, read_choice
 from .._errors import Refusal
 from .._kube.objects import Obj, Slot, dig
 from .._preflight.verdict import Answer, Verdict
-from .._statefulset.client import Application
+from .._statefulset.client import StatefulSetClient
 from .._statefulset.plan import Plan, make_plan
-from .._statefulset.snapshot import Live
+from .._statefulset.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from .._preflight.change import Change
@@ -30,21 +30,21 @@ class PreflightRefusal(Refusal):
         self.verdict = verdict
 
 
-def policy_for(live: Live, wish: Wish) -> Policy:
+def policy_for(live: Snapshot, desired: Desired) -> Policy:
     """Return the policy in force: the annotation's, or else the wish's."""
     typed = dig(live.statefulset, "metadata", "annotations", POLICY_ANNOTATION, default="")
     if not typed.strip():
-        return wish.settings.preflight
+        return desired.settings.preflight
     return read_choice(POLICY_ANNOTATION, typed, POLICIES)
 
 
-def new_template(app: Application, live: Live, wish: Wish, plan: Plan) -> Obj:
+def new_template(app: StatefulSetClient, live: Snapshot, desired: Desired, plan: Plan) -> Obj:
     """Return the template as the server would store it, or raise what it has against it."""
     if not plan.changed:
         return live.template
     stored = app.rehearse(live, plan.owned, plan.record, force=plan.force)
     # Writing what the server then drops or rewrites would restart the pods at every hook.
-    if (again := make_plan(stored, wish)).changed:
+    if (again := make_plan(stored, desired)).changed:
         raise Refusal(
             f"the cluster would not keep {again.describe()}", "look for a webhook or a feature gate"
         )
@@ -52,7 +52,7 @@ def new_template(app: Application, live: Live, wish: Wish, plan: Plan) -> Obj:
 
 
 def change_of(
-    live: Live, template: Obj, options: Mapping[Slot, str], replicas: int | None = None
+    live: Snapshot, template: Obj, options: Mapping[Slot, str], replicas: int | None = None
 ) -> Change:
     """Return the question for the pre-flight, which loads here."""
     from .._preflight.change import Change
@@ -60,14 +60,14 @@ def change_of(
     return Change(live.statefulset, live.pods, template, options, replicas)
 
 
-def vet_rollout(app: Application, live: Live, wish: Wish, template: Obj) -> None:
+def vet_rollout(app: StatefulSetClient, live: Snapshot, desired: Desired, template: Obj) -> None:
     """Raise `PreflightRefusal` unless the policy lets the pods be replaced from this template."""
-    policy = policy_for(live, wish)
+    policy = policy_for(live, desired)
     if policy != "off":
         from .._preflight.check_rollout import check_rollout
 
-        change = change_of(live, template, wish.options)
-        enforce(policy, check_rollout(app.api, change, budget=wish.settings.preflight_timeout))
+        change = change_of(live, template, desired.options)
+        enforce(policy, check_rollout(app.api, change, budget=desired.settings.preflight_timeout))
 
 
 def enforce(policy: Policy, verdict: Verdict) -> None:
@@ -79,7 +79,7 @@ def enforce(policy: Policy, verdict: Verdict) -> None:
     logger.warning("applying under pre-flight policy %s, although: %s", policy, verdict.report())
 
 
-def log_refusal(app: Application, refusal: PreflightRefusal) -> None:
+def log_refusal(app: StatefulSetClient, refusal: PreflightRefusal) -> None:
     """Log the whole verdict, and how an operator who knows better can overrule it."""
     logger.warning(
         "the pre-flight refused the change, and nothing was written: %s\n"

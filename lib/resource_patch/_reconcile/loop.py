@@ -8,13 +8,13 @@ import logging
 from collections.abc import Callable, MutableMapping
 from typing import TYPE_CHECKING
 
-from .._desired.model import Wish
+from .._desired.model import Desired
 from .._errors import ClusterError, Conflict, Forbidden, Refusal
 from .._kube.managed_fields import we_own
 from .._kube.objects import Obj, amounts_of, dig, revision_of, runs_hooks
-from .._statefulset.client import Application
+from .._statefulset.client import StatefulSetClient
 from .._statefulset.plan import Plan, make_plan
-from .._statefulset.snapshot import Live
+from .._statefulset.snapshot import Snapshot
 from .._text import digest, printable
 from . import status as outcomes
 from .status import RETRYING, ROLLING_OUT, Outcome, waiting
@@ -48,20 +48,22 @@ class Engine:
     vanish at any time.
     """
 
-    def __init__(self, app: Application, pod_name: str, notes: MutableMapping[str, str]) -> None:
+    def __init__(
+        self, app: StatefulSetClient, pod_name: str, notes: MutableMapping[str, str]
+    ) -> None:
         self.app = app
         self._pod_name = pod_name
         self._notes = notes
         self._changer: Changer | None = None
         self._lone_pod: Obj | None = None
 
-    def settle(self, wish: Wish, trigger: Trigger) -> Outcome:
+    def settle(self, desired: Desired, trigger: Trigger) -> Outcome:
         """Go as far towards the wish as the trigger allows, and say where the unit stands."""
         try:
-            return self._in_rounds(lambda: self._round(wish, trigger))
+            return self._in_rounds(lambda: self._round(desired, trigger))
         except Forbidden as error:
             logger.info("permission denied: %s", printable(str(error)))
-            if "untrusted" in self._notes and not self._is_known_to_have_work(wish):
+            if "untrusted" in self._notes and not self._is_known_to_have_work(desired):
                 return Outcome("active")
             return outcomes.after_fault(error, self.app.name)
 
@@ -96,24 +98,24 @@ class Engine:
                 self.app.pause()
         return waiting("the StatefulSet keeps changing", RETRYING)
 
-    def _round(self, wish: Wish, trigger: Trigger) -> Outcome | None:
+    def _round(self, desired: Desired, trigger: Trigger) -> Outcome | None:
         """Return the outcome, or None after a write that calls for another look."""
-        live = self._observe(patient=self._is_worth_waiting_for_roles(wish, trigger))
+        live = self._observe(patient=self._is_worth_waiting_for_roles(desired, trigger))
         may_start = self._may_start(live, trigger)
         if live.record.resize is None:
-            plan = make_plan(live, wish)
+            plan = make_plan(live, desired)
             if not plan.changed:
-                return self._rest(live, wish, plan, trigger, may_start)
+                return self._rest(live, desired, plan, trigger, may_start)
 
-        key = _situation(live, wish)
+        key = _situation(live, desired)
         only_looks = trigger is Trigger.QUERY or not (may_start or live.record.resize)
         if only_looks and self._notes.get("situation") == key:
             refusal = self._notes["refusal"]
             return Outcome("blocked", refusal) if refusal else self._not_started(live)
         try:
-            outcome = self._change(live, wish, trigger, may_start)
+            outcome = self._change(live, desired, trigger, may_start)
         except Refusal as refusal:
-            self._notes.update(situation=_situation(self.app.live(), wish), refusal=str(refusal))
+            self._notes.update(situation=_situation(self.app.live(), desired), refusal=str(refusal))
             raise
         self._notes.pop("situation", None)
         if outcome == waiting(ROLLING_OUT):
@@ -121,22 +123,24 @@ class Engine:
             return self._not_started(live)
         return outcome
 
-    def _change(self, live: Live, wish: Wish, trigger: Trigger, may_start: bool) -> Outcome | None:
+    def _change(
+        self, live: Snapshot, desired: Desired, trigger: Trigger, may_start: bool
+    ) -> Outcome | None:
         changer = self._load_changer()
         if live.record.resize is None:
-            return changer.start(live, wish, make_plan(live, wish), may_write=may_start)
-        outcome = changer.resume(wish, may_write=trigger > Trigger.QUERY, may_start=may_start)
+            return changer.start(live, desired, make_plan(live, desired), may_write=may_start)
+        outcome = changer.resume(desired, may_write=trigger > Trigger.QUERY, may_start=may_start)
         if outcome is None:
             return None
         # A sibling's kubelet may be the slow one.
         live = self.app.live()
-        plan, pod = make_plan(live, wish), live.pod(self._pod_name)
-        if pod and outcomes.has_the_wish(live, plan, pod):
+        plan, pod = make_plan(live, desired), live.pod(self._pod_name)
+        if pod and outcomes.is_in_force(live, plan, pod):
             return outcome._replace(state="active")
         return outcome
 
     def _rest(
-        self, live: Live, wish: Wish, plan: Plan, trigger: Trigger, may_start: bool
+        self, live: Snapshot, desired: Desired, plan: Plan, trigger: Trigger, may_start: bool
     ) -> Outcome | None:
         """With the template as wished, see to the pods that it has not reached."""
         if trigger > Trigger.QUERY:
@@ -153,23 +157,23 @@ class Engine:
             if self._may_be_back_at_own_revision(live):
                 self.app.wait_for_controller()
             self.app.replace_stale_pending_pods()
-            if self.app.live() is not live and make_plan(self.app.live(), wish).changed:
+            if self.app.live() is not live and make_plan(self.app.live(), desired).changed:
                 return None
             live = self.app.live()
-        if may_start and wish.settings.mode != "recreate":
+        if may_start and desired.settings.mode != "recreate":
             current = [pod for pod in live.placed_pods if not live.is_behind(pod)]
-            has_drifted = not all(outcomes.has_the_wish(live, plan, pod) for pod in current)
-            if has_drifted and self._load_changer().correct_drift(live, wish, plan):
+            has_drifted = not all(outcomes.is_in_force(live, plan, pod) for pod in current)
+            if has_drifted and self._load_changer().correct_drift(live, desired, plan):
                 return None
         return outcomes.of_unit(live, plan, self._pod_name)
 
-    def _may_be_back_at_own_revision(self, live: Live) -> bool:
+    def _may_be_back_at_own_revision(self, live: Snapshot) -> bool:
         """If a change undoes one that never reached this pod, no restart brings it a new hook."""
         pod = live.pod(self._pod_name)
         last_seen = dig(live.statefulset, "status", "updateRevision")
         return live.newest_revision is None and pod is not None and revision_of(pod) != last_seen
 
-    def _observe(self, *, patient: bool) -> Live:
+    def _observe(self, *, patient: bool) -> Snapshot:
         try:
             live = self.app.live(patient=patient)
         except Forbidden:
@@ -182,25 +186,25 @@ class Engine:
             self._notes.pop("patched", None)
         return live
 
-    def _is_known_to_have_work(self, wish: Wish) -> bool:
+    def _is_known_to_have_work(self, desired: Desired) -> bool:
         """Report whether there is something to set, or something of ours to take off again."""
-        return not wish.is_empty() or "patched" in self._notes
+        return not desired.is_empty() or "patched" in self._notes
 
-    def _is_worth_waiting_for_roles(self, wish: Wish, trigger: Trigger) -> bool:
+    def _is_worth_waiting_for_roles(self, desired: Desired, trigger: Trigger) -> bool:
         """A 403 is retried for seconds, which a charm that is simply untrusted should not pay."""
         if "untrusted" in self._notes and trigger < Trigger.CONFIG:
             return False
-        if self._is_known_to_have_work(wish):
+        if self._is_known_to_have_work(desired):
             return True
         try:
             self._observe(patient=False)
         except Forbidden:
             pod = self.own_pod()
-            if not (pod and any(slot.container in wish.containers for slot in amounts_of(pod))):
+            if not (pod and any(slot.container in desired.containers for slot in amounts_of(pod))):
                 raise  # With nothing to set, and nothing that could be left over, it is no matter.
         return True
 
-    def _may_start(self, live: Live, trigger: Trigger) -> bool:
+    def _may_start(self, live: Snapshot, trigger: Trigger) -> bool:
         if trigger is not Trigger.UPDATE_STATUS:
             return trigger is Trigger.CONFIG
         pod = live.pod(self._pod_name)
@@ -210,7 +214,7 @@ class Engine:
         down = [failing for failing, _ in live.failing_pods if not runs_hooks(failing)]
         return any(not live.is_behind(stuck) for stuck in (*live.stuck_pods, *down))
 
-    def _not_started(self, live: Live) -> Outcome:
+    def _not_started(self, live: Snapshot) -> Outcome:
         pod = live.pod(self._pod_name)
         if pod is None or not live.is_behind(pod):
             return waiting("waiting for config-changed or update-status to apply the new resources")
@@ -226,7 +230,7 @@ class Engine:
         return self._changer
 
 
-def _situation(live: Live, wish: Wish) -> str:
+def _situation(live: Snapshot, desired: Desired) -> str:
     """Return a digest of all that a decision rests on, the rest of the cluster aside."""
     annotations = dig(live.statefulset, "metadata", "annotations")
-    return digest([annotations, live.template, live.replicas, wish.fingerprint()])
+    return digest([annotations, live.template, live.replicas, desired.fingerprint()])

@@ -9,7 +9,7 @@ from .. import _errors as errors
 from .._kube.objects import Obj, Slot, amounts_in_force, condition, name_of, ordinal_of, revision_of
 from .._kube.units import same_amount
 from .._statefulset.plan import Plan
-from .._statefulset.snapshot import Live
+from .._statefulset.snapshot import Snapshot
 from .._text import STATUS_WIDTH, quote, status_line
 
 ROLLING_OUT = "waiting for resources patch to apply"
@@ -76,11 +76,11 @@ def _end_of(field: str, room: int) -> str:
     return field if kept == steps else "..." + ".".join(kept)
 
 
-def of_unit(live: Live, plan: Plan, pod_name: str) -> Outcome:
+def of_unit(live: Snapshot, plan: Plan, pod_name: str) -> Outcome:
     """Return the status of a unit whose template already is as wished."""
     pod = live.pod(pod_name)
     stuck = pending_cause(live)
-    if pod is not None and has_the_wish(live, plan, pod):
+    if pod is not None and is_in_force(live, plan, pod):
         return Outcome("active", status_line(stuck))
     if pod is None:
         return waiting(f"pod {pod_name} is not in the StatefulSet yet")
@@ -97,7 +97,7 @@ def of_unit(live: Live, plan: Plan, pod_name: str) -> Outcome:
     return waiting(ROLLING_OUT)
 
 
-def has_the_wish(live: Live, plan: Plan, pod: Obj) -> bool:
+def is_in_force(live: Snapshot, plan: Plan, pod: Obj) -> bool:
     """Report whether the wish is in force in a pod, with nothing of an earlier one left over."""
     if plan.changed or not pod["spec"].get("nodeName") or _leftover(live, plan, pod):
         return False
@@ -107,13 +107,13 @@ def has_the_wish(live: Live, plan: Plan, pod: Obj) -> bool:
     return all(same_amount(s.resource, a, in_force.get(s)) for s, a in plan.wanted.items())
 
 
-def partition_cause(live: Live) -> str:
+def partition_cause(live: Snapshot) -> str:
     """Say who is holding the rollout back."""
     holder = quote(live.partition_holder, 32)
     return f"waiting for {holder} to release partition {live.partition}, as in a staged refresh"
 
 
-def pending_cause(live: Live) -> str:
+def pending_cause(live: Snapshot) -> str:
     """Say which pod cannot be scheduled and why, or nothing if all can."""
     stuck = live.stuck_pods
     if not stuck:
@@ -131,13 +131,13 @@ def scheduler_reason(pod: Obj) -> str:
     return reason
 
 
-def _leftover(live: Live, plan: Plan, pod: Obj) -> Slot | None:
+def _leftover(live: Snapshot, plan: Plan, pod: Obj) -> Slot | None:
     """Return a limit that an abandoned resize has left on a pod, and that nobody wants."""
     left = {slot for uid, slot in live.record.leftovers if uid == pod["metadata"]["uid"]}
     return min(left - plan.after.keys(), default=None)
 
 
-def _altered(live: Live, plan: Plan, pod: Obj) -> Outcome:
+def _altered(live: Snapshot, plan: Plan, pod: Obj) -> Outcome:
     """Explain a pod that is from the right template, and yet has other amounts."""
     if slot := _leftover(live, plan, pod):
         return waiting(

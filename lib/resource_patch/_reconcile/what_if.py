@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from .._desired.model import Wish
+from .._desired.model import Desired
 from .._errors import ClusterError, Refusal, Rejected
 from .._kube.objects import Obj
 from .._preflight.check_rollout import check_rollout
 from .._preflight.verdict import Answer, Verdict
-from .._statefulset.client import Application
+from .._statefulset.client import StatefulSetClient
 from .._statefulset.plan import Plan, make_plan
-from .._statefulset.snapshot import Live
+from .._statefulset.snapshot import Snapshot
 from .checks import change_of, new_template
 from .in_place.check import NotInPlace, check_in_place
 from .status import after_fault
 
 
-def what_if(app: Application, wish: Wish, replicas: int | None = None) -> Verdict:
+def what_if(app: StatefulSetClient, desired: Desired, replicas: int | None = None) -> Verdict:
     """Return the whole verdict on a wish, in its own mode and whatever the policy.
 
     Raises:
@@ -23,33 +23,40 @@ def what_if(app: Application, wish: Wish, replicas: int | None = None) -> Verdic
         ClusterError: if a request fails.
     """
     live = app.live()
-    plan = make_plan(live, wish)
+    plan = make_plan(live, desired)
     if not plan.changed and not live.stuck_pods and replicas in (None, live.replicas):
         return Verdict(Answer.FITS, "nothing would change")
-    return verdict_on_template(app, live, wish, plan, new_template(app, live, wish, plan), replicas)
+    return verdict_on_template(
+        app, live, desired, plan, new_template(app, live, desired, plan), replicas
+    )
 
 
 def verdict_on_template(
-    app: Application, live: Live, wish: Wish, plan: Plan, template: Obj, replicas: int | None
+    app: StatefulSetClient,
+    live: Snapshot,
+    desired: Desired,
+    plan: Plan,
+    template: Obj,
+    replicas: int | None,
 ) -> Verdict:
     """Return the whole verdict on a template that the server has accepted, in the wish's mode."""
-    mode = wish.settings.mode
+    mode = desired.settings.mode
     if mode != "recreate" and plan.changed:
-        verdict = verdict_in_place(app, live, wish, plan, template)
+        verdict = verdict_in_place(app, live, desired, plan, template)
         if verdict.fits and not live.stuck_pods and replicas is None:
             return verdict
         if mode == "in-place" and not verdict.fits:
             return verdict
-    change = change_of(live, template, wish.options, replicas)
-    return check_rollout(app.api, change, budget=wish.settings.preflight_timeout, thorough=True)
+    change = change_of(live, template, desired.options, replicas)
+    return check_rollout(app.api, change, budget=desired.settings.preflight_timeout, thorough=True)
 
 
 def verdict_in_place(
-    app: Application, live: Live, wish: Wish, plan: Plan, template: Obj
+    app: StatefulSetClient, live: Snapshot, desired: Desired, plan: Plan, template: Obj
 ) -> Verdict:
     """Return the verdict on resizing the running pods; needing new ones is "does not fit"."""
     try:
-        verdict = check_in_place(app, live, wish, plan, template)
+        verdict = check_in_place(app, live, desired, plan, template)
     except NotInPlace as obstacle:
         return Verdict(Answer.DOES_NOT_FIT, str(obstacle), (obstacle.cause,))
     assert verdict is not None

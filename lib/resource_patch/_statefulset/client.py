@@ -12,7 +12,7 @@ from .._kube.client import Api, path
 from .._kube.managed_fields import PARTITION, other_owners, we_own
 from .._kube.objects import Obj, dig, is_unscheduled, name_of, ordinal_of
 from .annotation import ANNOTATION, Record, write_record
-from .snapshot import Live
+from .snapshot import Snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ CONTROLLER_WAIT = 5.0
 """Seconds that we give the controller to notice a new template."""
 
 
-class Application:
+class StatefulSetClient:
     """Reads are kept until `forget`; writes fail with `Conflict` if the object has changed."""
 
     def __init__(self, api: Api, name: str, namespace: str | None = None) -> None:
@@ -29,14 +29,14 @@ class Application:
         self.name = name
         self.namespace = namespace or api.namespace
         self.path = path("apps/v1", "statefulsets", name, namespace=self.namespace)
-        self._live: Live | None = None
+        self._live: Snapshot | None = None
         self._revisions: dict[str, Obj | None] = {}
 
-    def live(self, *, patient: bool = True) -> Live:
+    def live(self, *, patient: bool = True) -> Snapshot:
         """Return the StatefulSet and its pods, at the cost of two requests the first time."""
         if self._live is None:
             statefulset = self.api.get(self.path, patient=patient)
-            self._live = Live(statefulset, self._list_pods(statefulset))
+            self._live = Snapshot(statefulset, self._list_pods(statefulset))
         return self._live
 
     def forget(self) -> None:
@@ -48,7 +48,7 @@ class Application:
         time.sleep(POLL_PAUSE)
         self.forget()
 
-    def confirm(self, live: Live) -> None:
+    def confirm(self, live: Snapshot) -> None:
         """Raise `Conflict` if somebody has changed or replaced the StatefulSet."""
         now, before = self.api.get(self.path), live.statefulset
         for keys in (("spec",), ("metadata", "uid"), ("metadata", "annotations", ANNOTATION)):
@@ -70,15 +70,17 @@ class Application:
             }
         return self._revisions[revision]
 
-    def rehearse(self, live: Live, owned: Obj, record: Record, *, force: bool = False) -> Live:
+    def rehearse(
+        self, live: Snapshot, owned: Obj, record: Record, *, force: bool = False
+    ) -> Snapshot:
         """Return what `write` would leave, with the server's validation and defaults."""
         body = self._body(live, owned, record, hold=False)
         force = force or _annotation_was_edited(live)
-        return Live(self.api.apply(self.path, body, force=force, dry_run=True), live.pods)
+        return Snapshot(self.api.apply(self.path, body, force=force, dry_run=True), live.pods)
 
     def write(
-        self, live: Live, owned: Obj, record: Record, *, force: bool = False, hold: bool = False
-    ) -> Live:
+        self, live: Snapshot, owned: Obj, record: Record, *, force: bool = False, hold: bool = False
+    ) -> Snapshot:
         """Apply `owned` as our whole share of the template, unless `live` is out of date.
 
         With `hold` the controller replaces no pod; without it, a partition of ours is released.
@@ -88,7 +90,7 @@ class Application:
         body["metadata"]["resourceVersion"] = live.statefulset["metadata"]["resourceVersion"]
         self.forget()  # If the reply is lost, the write may have landed all the same.
         force = force or hold or _annotation_was_edited(live)
-        self._live = Live(self.api.apply(self.path, body, force=force), live.pods)
+        self._live = Snapshot(self.api.apply(self.path, body, force=force), live.pods)
         return self._live
 
     def hand_back(self, patch: Obj) -> None:
@@ -127,7 +129,7 @@ class Application:
         is_unit = re.compile(rf"{re.escape(self.name)}-[0-9]+").fullmatch
         return sorted((pod for pod in pods if is_unit(name_of(pod))), key=ordinal_of)
 
-    def _body(self, live: Live, owned: Obj, record: Record, hold: bool) -> Obj:
+    def _body(self, live: Snapshot, owned: Obj, record: Record, hold: bool) -> Obj:
         spec: Obj = {"template": owned} if owned else {}
         # Leaving the partition out would delete `rollingUpdate`, which other tools expect to find.
         if hold or we_own(live.statefulset, PARTITION):
@@ -145,6 +147,6 @@ class Application:
         }
 
 
-def _annotation_was_edited(live: Live) -> bool:
+def _annotation_was_edited(live: Snapshot) -> bool:
     """Whoever restores our annotation by hand becomes its owner, and we must take it back."""
     return bool(other_owners(live.statefulset, ("metadata", "annotations", ANNOTATION)))

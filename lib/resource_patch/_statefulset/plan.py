@@ -7,7 +7,7 @@ from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 from .._desired.builder import yield_defaults
-from .._desired.model import Wish
+from .._desired.model import Desired
 from .._errors import ContainerNotFoundError, Refusal
 from .._kube.managed_fields import (
     CONSTRAINTS,
@@ -25,7 +25,7 @@ from .._overrides.traces import has_traces
 from .._quantity import Quantity
 from .._text import nearest, quote
 from .annotation import Record, nest
-from .snapshot import Live
+from .snapshot import Snapshot
 
 
 class Plan(NamedTuple):
@@ -67,12 +67,12 @@ class Plan(NamedTuple):
         return ", ".join(filter(None, [*parts, self.other_change]))
 
 
-def make_plan(live: Live, wish: Wish) -> Plan:
+def make_plan(live: Snapshot, desired: Desired) -> Plan:
     """Return the plan, or raise `Refusal` if the template cannot take the wish."""
-    _check_containers(live, wish)
+    _check_containers(live, desired)
     before = amounts_of(live.template)
     theirs = {slot: a for slot, a in before.items() if _other_owner(live, slot)}
-    wanted = _beside_other_owners(live, wish, theirs)
+    wanted = _beside_other_owners(live, desired, theirs)
     # The stored spelling stays, so that an equal amount never makes a new revision.
     amounts = {
         slot: before[slot] if same_amount(slot.resource, before.get(slot), amount) else amount
@@ -81,18 +81,18 @@ def make_plan(live: Live, wish: Wish) -> Plan:
     }
     kept = {slot: a for slot, a in before.items() if slot in theirs or slot not in live.our_amounts}
     after = {**kept, **amounts}
-    _check_merged(live, wish, amounts, after)
+    _check_merged(live, desired, amounts, after)
 
     owned: Obj = {}
     record, force, other_change, hand_back = live.record, False, "", None
-    if wish.overrides or record.overrides is not None or has_traces(live.statefulset):
+    if desired.overrides or record.overrides is not None or has_traces(live.statefulset):
         from .._overrides.overlay import overlay
 
-        merged = overlay(live.statefulset, wish, record.overrides)
+        merged = overlay(live.statefulset, desired, record.overrides)
         owned, force, hand_back = copy.deepcopy(merged.owned), merged.force, merged.hand_back
         record = record._replace(overrides=merged.memory)
         other_change = merged.difference if merged.changed else ""
-    if _set_resize_policy(owned, live, wish):
+    if _set_resize_policy(owned, live, desired):
         other_change = "resize_policy"
     _add_amounts(owned, amounts)
     _keep_container_order(owned, live)
@@ -106,7 +106,7 @@ def make_plan(live: Live, wish: Wish) -> Plan:
     return Plan(owned, record, force, amounts, wanted, before, after, other_change, hand_back)
 
 
-def owned_template(live: Live, amounts: Mapping[Slot, Quantity]) -> Obj:
+def owned_template(live: Snapshot, amounts: Mapping[Slot, Quantity]) -> Obj:
     """Return our present share of the template, with these amounts in place of ours."""
     owned: Obj = copy.deepcopy(dig(owned_part(live.statefulset), "spec", "template", default={}))
     for container in dig(owned, "spec", "containers", default=()):
@@ -117,7 +117,7 @@ def owned_template(live: Live, amounts: Mapping[Slot, Quantity]) -> Obj:
     return owned
 
 
-def outdated_after(live: Live, *, only_amounts: bool) -> tuple[str, ...]:
+def outdated_after(live: Snapshot, *, only_amounts: bool) -> tuple[str, ...]:
     """Return the record's `outdated` for a change, which may be `only_amounts` set or changed."""
     outdated = _revisions_in_use(live)
     if only_amounts:
@@ -125,9 +125,9 @@ def outdated_after(live: Live, *, only_amounts: bool) -> tuple[str, ...]:
     return tuple(sorted(outdated))
 
 
-def _check_containers(live: Live, wish: Wish) -> None:
+def _check_containers(live: Snapshot, desired: Desired) -> None:
     present = live.workloads
-    for name in wish.containers:
+    for name in desired.containers:
         if name not in present:
             likely = nearest(name, present)
             raise ContainerNotFoundError(
@@ -136,24 +136,24 @@ def _check_containers(live: Live, wish: Wish) -> None:
             )
 
 
-def _other_owner(live: Live, slot: Slot) -> str | None:
+def _other_owner(live: Snapshot, slot: Slot) -> str | None:
     owners = other_owners(live.statefulset, slot_path(slot))
     return JUJU if JUJU in owners else next(iter(owners), None)
 
 
 def _beside_other_owners(
-    live: Live, wish: Wish, theirs: Mapping[Slot, Quantity]
+    live: Snapshot, desired: Desired, theirs: Mapping[Slot, Quantity]
 ) -> dict[Slot, Quantity]:
     """Return the wish's amounts, or refuse the first that would be a fight over a field."""
     # An operator typed the constraint, so the charm's defaults give way to it.
     constraints = {slot: a for slot, a in theirs.items() if _other_owner(live, slot) == JUJU}
-    defaults = wish.defaults - constraints.keys()
-    yielded = yield_defaults({**wish.amounts, **constraints}, defaults)
-    wanted = {slot: yielded[slot] for slot in defaults & wish.amounts.keys()}
-    wanted |= {slot: a for slot, a in wish.amounts.items() if slot not in wish.defaults}
+    defaults = desired.defaults - constraints.keys()
+    yielded = yield_defaults({**desired.amounts, **constraints}, defaults)
+    wanted = {slot: yielded[slot] for slot in defaults & desired.amounts.keys()}
+    wanted |= {slot: a for slot, a in desired.amounts.items() if slot not in desired.defaults}
     for slot in sorted(wanted.keys() & theirs.keys()):
         if not same_amount(slot.resource, wanted[slot], theirs[slot]):
-            option = wish.options.get(slot)
+            option = desired.options.get(slot)
             if slot in constraints:
                 way_out = (
                     f"unset {option}, or redeploy without it" if option else "redeploy without it"
@@ -168,7 +168,7 @@ def _beside_other_owners(
     return wanted
 
 
-def _owner_name(live: Live, slot: Slot) -> str:
+def _owner_name(live: Snapshot, slot: Slot) -> str:
     owner = _other_owner(live, slot)
     if owner == JUJU and slot.resource in CONSTRAINTS:
         return f"Juju's {CONSTRAINTS[slot.resource]} constraint"
@@ -176,7 +176,7 @@ def _owner_name(live: Live, slot: Slot) -> str:
 
 
 def _check_merged(
-    live: Live, wish: Wish, ours: Mapping[Slot, Quantity], after: Mapping[Slot, Quantity]
+    live: Snapshot, desired: Desired, ours: Mapping[Slot, Quantity], after: Mapping[Slot, Quantity]
 ) -> None:
     """Check our amounts together with those that stay in the template beside them."""
     touched = {(slot.container, slot.resource) for slot in ours}
@@ -188,17 +188,17 @@ def _check_merged(
         if slot.resource.startswith(HUGEPAGES) and slot.container not in sized:
             raise Refusal(
                 f"{slot.resource} needs cpu or memory on container {slot.container}",
-                f"set {wish.options.get(slot._replace(resource='memory'), 'one of them')} too",
+                f"set {desired.options.get(slot._replace(resource='memory'), 'one of them')} too",
             )
 
 
-def _set_resize_policy(owned: Obj, live: Live, wish: Wish) -> bool:
+def _set_resize_policy(owned: Obj, live: Snapshot, desired: Desired) -> bool:
     """Add the wished resize policies to `owned`, and report whether that is a change."""
     changed = False
     for container in live.template["spec"]["containers"]:
         name = container["name"]
         field = (*POD_SPEC, "containers", {"name": name}, "resizePolicy")
-        wished = dict(wish.resize_policy.get(name, {}))
+        wished = dict(desired.resize_policy.get(name, {}))
         stored: list[Obj] = container.get("resizePolicy", [])
         present = {
             entry["resourceName"]: entry["restartPolicy"]
@@ -228,7 +228,7 @@ def _add_amounts(owned: Obj, amounts: Mapping[Slot, Quantity]) -> None:
         _container_in(owned, name).setdefault("resources", {}).update(resources)
 
 
-def _keep_container_order(owned: Obj, live: Live) -> None:
+def _keep_container_order(owned: Obj, live: Snapshot) -> None:
     """An apply reorders the entries of a list to match its own, which would be a new revision."""
     order = {entry["name"]: i for i, entry in enumerate(live.template["spec"]["containers"])}
     containers: list[Obj] = dig(owned, "spec", "containers", default=[])
@@ -244,13 +244,13 @@ def _container_in(owned: Obj, name: str) -> Obj:
     return container
 
 
-def _revisions_without(live: Live, slots: Set[Slot]) -> set[str]:
+def _revisions_without(live: Snapshot, slots: Set[Slot]) -> set[str]:
     """Return the revisions whose pods never got these amounts, as when a change is undone."""
     having = {revision_of(pod) for pod in live.pods if slots & amounts_of(pod).keys()}
     return set(map(revision_of, live.pods)) - having
 
 
-def _revisions_in_use(live: Live) -> set[str]:
+def _revisions_in_use(live: Snapshot) -> set[str]:
     """Return the revisions that pods have now, or could still be created from."""
     status = live.statefulset.get("status", {})
     named_in_status = (status.get("currentRevision"), status.get("updateRevision"))

@@ -29,7 +29,7 @@ _PROGRESS_MINUTES = 10
 """How long a new pod may take to become Ready; a Deployment's default deadline."""
 
 
-class Live:
+class Snapshot:
     """A StatefulSet and its pods, lowest ordinal first."""
 
     def __init__(self, statefulset: Obj, pods: list[Obj]) -> None:

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from resource_patch._desired.model import Override, Wish
+from resource_patch._desired.model import Desired, Override
 from resource_patch._errors import Refusal
 from resource_patch._overrides.overlay import overlay
 from tests.sandbox.client import ignoring
@@ -25,7 +25,7 @@ class Writer:
         return self.app.statefulset()["spec"]["template"]
 
     def plan(self, *overrides):
-        return overlay(self.app.statefulset(), Wish(overrides=overrides), self.memory)
+        return overlay(self.app.statefulset(), Desired(overrides=overrides), self.memory)
 
     def write(self, *overrides):
         plan = self.plan(*overrides)

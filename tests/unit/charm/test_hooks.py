@@ -10,7 +10,7 @@ from ops import testing
 
 import resource_patch
 from resource_patch._fake_cluster.statefulset import StatefulSet
-from resource_patch._statefulset.snapshot import Live
+from resource_patch._statefulset.snapshot import Snapshot
 from resource_patch.testing import FakeCluster
 
 META = {
@@ -154,7 +154,7 @@ def test_a_pod_that_is_just_starting_does_not_stall_a_rollout(status, reasons):
         "spec": {"nodeName": "node"},
         "status": {"containerStatuses": [{"name": "db", **status}]},
     }
-    live = Live({"spec": {"template": {}}, "status": {"updateRevision": "new"}}, [pod])
+    live = Snapshot({"spec": {"template": {}}, "status": {"updateRevision": "new"}}, [pod])
     assert ([reason for _, reason in live.failing_pods], live.is_stalled) == (
         reasons,
         bool(reasons),

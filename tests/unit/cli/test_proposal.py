@@ -12,8 +12,8 @@ from resource_patch._errors import Refusal
 from resource_patch._kube.objects import Slot
 from resource_patch._quantity import Quantity
 from resource_patch._statefulset.annotation import ANNOTATION
-from resource_patch._statefulset.client import Application
-from resource_patch._statefulset.snapshot import Live
+from resource_patch._statefulset.client import StatefulSetClient
+from resource_patch._statefulset.snapshot import Snapshot
 from tests.sandbox.juju_layout import Layout
 
 SIZED = {
@@ -37,7 +37,7 @@ def live_with(containers=("db",), *, ours=True):
             "fieldsV1": {"f:spec": {"f:template": {"f:spec": pod}}},
         }
     ]
-    return Live(statefulset, [])
+    return Snapshot(statefulset, [])
 
 
 def changes(proposal):
@@ -138,7 +138,7 @@ def test_the_config_step_spells_a_change_as_options(options, step):
 
 
 def step_to(live, options):
-    target = Target(Application(None, "demo", "prod"), "k8s:prod", "context", None)
+    target = Target(StatefulSetClient(None, "demo", "prod"), "k8s:prod", "context", None)
     proposal = propose(live, options)
     return config_step(target, live, proposal.edits, proposal.template)
 
@@ -159,7 +159,7 @@ def test_an_amount_is_spelled_as_it_was_typed(text):
 
 def test_the_config_step_has_no_thousandths_of_a_byte():
     live = live_with()
-    target = Target(Application(None, "demo", "prod"), "prod", "context", None)
+    target = Target(StatefulSetClient(None, "demo", "prod"), "prod", "context", None)
     edit = Edit(path_of(Slot("db", "limits", "memory")), "1Gi", "966367641600m")
     assert config_step(target, live, [edit], live.template).command.endswith(" memory=0.9Gi")
 

@@ -7,7 +7,7 @@ from resource_patch._desired.config import (
     with_chosen_mode,
     with_chosen_policy,
 )
-from resource_patch._desired.model import Settings, Wish, combine
+from resource_patch._desired.model import Desired, Settings, combine
 from resource_patch._errors import Refusal
 from resource_patch._kube.objects import Slot
 from resource_patch._statefulset.annotation import nest
@@ -15,17 +15,17 @@ from resource_patch._statefulset.annotation import nest
 GPU = "nvidia.com/gpu"
 
 
-def wish(options, containers=("db",), **recipe):
+def desired(options, containers=("db",), **recipe):
     return read_config(Recipe(containers, **recipe), options)
 
 
 def amounts(options, **recipe):
-    return nest(wish(options, **recipe).amounts).get("db", {})
+    return nest(desired(options, **recipe).amounts).get("db", {})
 
 
 def refusal(options, **recipe):
     with pytest.raises(Refusal) as raised:
-        wish(options, **recipe)
+        desired(options, **recipe)
     return str(raised.value)
 
 
@@ -36,7 +36,7 @@ def test_each_spelling_of_the_limit_option(option):
 
 def test_several_containers_take_only_prefixed_options():
     options = {"my_db_cpu": 2, "my-db-proxy-cpu-request": "1", "cpu": "9"}
-    assert nest(wish(options, ("my-db", "my-db-proxy")).amounts) == {
+    assert nest(desired(options, ("my-db", "my-db-proxy")).amounts) == {
         "my-db": {"limits": {"cpu": "2"}},
         "my-db-proxy": {"requests": {"cpu": "1"}},
     }
@@ -44,7 +44,7 @@ def test_several_containers_take_only_prefixed_options():
 
 def test_defaults_are_for_all_containers_or_for_one():
     defaults = {"cpu": "1", "b": {"cpu": "2"}}
-    assert nest(wish({}, ("a", "b"), default_requests=defaults).amounts) == {
+    assert nest(desired({}, ("a", "b"), default_requests=defaults).amounts) == {
         "a": {"requests": {"cpu": "1"}},
         "b": {"requests": {"cpu": "2"}},
     }
@@ -73,8 +73,8 @@ def test_a_typed_request_above_its_limit_is_refused():
 
 def test_a_refusal_points_at_the_option_that_sets_the_request():
     request, options = Slot("db", "requests", "memory"), {"memory": "9Gi", "memory-request": None}
-    assert wish(options).options[request] == "memory"
-    assert wish(options, default_requests={"memory": "1Gi"}).options[request] == "memory-request"
+    assert desired(options).options[request] == "memory"
+    assert desired(options, default_requests={"memory": "1Gi"}).options[request] == "memory-request"
 
 
 def test_bounds_hold_for_typed_amounts_but_not_for_defaults():
@@ -139,11 +139,11 @@ def test_amounts_in_an_override_win_over_the_options(patch, result):
 
 def test_the_operator_overrules_the_author():
     options = {"resource_preflight": " Warn", "resize-mode": "In_Place"}
-    settings = with_chosen_mode(with_chosen_policy(Wish(), options), options).settings
+    settings = with_chosen_mode(with_chosen_policy(Desired(), options), options).settings
     assert (settings.preflight, settings.mode) == ("warn", "in-place")
-    assert with_chosen_policy(Wish(), {"resource-preflight": ""}) == Wish()
+    assert with_chosen_policy(Desired(), {"resource-preflight": ""}) == Desired()
     with pytest.raises(Refusal, match="'no' is unknown; use enforce, strict, warn or off"):
-        with_chosen_policy(Wish(), {"resource-preflight": "no"})
+        with_chosen_policy(Desired(), {"resource-preflight": "no"})
 
 
 def test_a_what_if_takes_only_declared_options():
@@ -154,9 +154,9 @@ def test_a_what_if_takes_only_declared_options():
 
 def test_instances_combine_unless_they_disagree():
     shared = {"pod-overrides": "spec: {priorityClassName: high}"}
-    one = wish({"cpu": 1, **shared}, ("a",), settings=Settings(preflight="strict"))
-    other = wish({"cpu": 2, **shared}, ("b",))
+    one = desired({"cpu": 1, **shared}, ("a",), settings=Settings(preflight="strict"))
+    other = desired({"cpu": 2, **shared}, ("b",))
     both = combine([one, other])
     assert (len(both.amounts), len(both.overrides), both.settings.preflight) == (2, 1, "strict")
     with pytest.raises(Refusal, match="sets a cpu limit twice"):
-        combine([one, wish({"cpu": 2}, ("a",))])
+        combine([one, desired({"cpu": 2}, ("a",))])

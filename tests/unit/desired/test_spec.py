@@ -2,7 +2,7 @@ import pydantic
 import pytest
 
 from resource_patch import ContainerSpec, Quantity, Spec
-from resource_patch._desired.spec import as_refusal, wish_of
+from resource_patch._desired.spec import as_refusal, desired_of
 from resource_patch._statefulset.annotation import nest
 
 WHOLE = {
@@ -24,12 +24,12 @@ WHOLE = {
 
 
 def test_a_whole_spec_becomes_a_wish():
-    wish = wish_of(WHOLE)
+    desired = desired_of(WHOLE)
     limits = {"memory": "966367642", "nvidia.com/gpu": "1"}
-    assert nest(wish.amounts) == {"db": {"requests": {"cpu": "250m"}, "limits": limits}}
-    assert [override.container for override in wish.overrides] == ["db", None, None]
-    assert wish.resize_policy == {"db": {"memory": "RestartContainer"}}
-    assert (wish.settings.mode, wish.settings.preflight) == ("in-place", "strict")
+    assert nest(desired.amounts) == {"db": {"requests": {"cpu": "250m"}, "limits": limits}}
+    assert [override.container for override in desired.overrides] == ["db", None, None]
+    assert desired.resize_policy == {"db": {"memory": "RestartContainer"}}
+    assert (desired.settings.mode, desired.settings.preflight) == ("in-place", "strict")
 
 
 def test_it_is_frozen_and_round_trips():
@@ -43,7 +43,7 @@ def test_it_is_frozen_and_round_trips():
 
 def test_it_can_be_built_from_keywords():
     spec = Spec(containers={"db": ContainerSpec(limits={"memory": "2 GiB"})})
-    assert nest(wish_of(spec).amounts) == {"db": {"limits": {"memory": "2Gi"}}}
+    assert nest(desired_of(spec).amounts) == {"db": {"limits": {"memory": "2Gi"}}}
 
 
 def test_yaml_s_bare_off_is_the_policy():

@@ -4,7 +4,7 @@ import pytest
 
 from resource_patch import OverridePolicy, Quantity, Spec
 from resource_patch._desired.config import Recipe, read_config
-from resource_patch._desired.spec import wish_of
+from resource_patch._desired.spec import desired_of
 from resource_patch._errors import Refusal
 
 GPU = "nvidia.com/gpu"
@@ -14,8 +14,8 @@ REQUEST, CPU, MEMORY = "requests.cpu=100m", "limits.cpu=1", "limits.memory=1Gi"
 
 def amounts(text, **recipe):
     recipe = Recipe(("workload",), default_requests={"cpu": "100m"}, **recipe)
-    wish = read_config(recipe, {"cpu": "1", "memory": "1Gi", OPTION: text})
-    return {f"{s.side}.{s.resource}={amount}" for s, amount in wish.amounts.items()}
+    desired = read_config(recipe, {"cpu": "1", "memory": "1Gi", OPTION: text})
+    return {f"{s.side}.{s.resource}={amount}" for s, amount in desired.amounts.items()}
 
 
 @pytest.mark.parametrize(
@@ -87,5 +87,5 @@ def test_kubernetes_rules_are_checked_by_name(option, text, words):
 
 def test_code_may_give_a_quantity():
     patch = {"resources": {"limits": {"memory": Quantity("1Gi")}}}
-    wish = wish_of(Spec(containers={"workload": {"overrides": patch}}))
-    assert list(wish.amounts.values()) == [Quantity("1Gi")]
+    desired = desired_of(Spec(containers={"workload": {"overrides": patch}}))
+    assert list(desired.amounts.values()) == [Quantity("1Gi")]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..._errors import Conflict
 from ..._kube.objects import name_of
-from ..._statefulset.snapshot import Live
+from ..._statefulset.snapshot import Snapshot
 from .. import report
 from ..arguments import PREFLIGHT_TIMEOUT
 from ..console import Console
@@ -116,11 +116,11 @@ class _Rescue:
         self._remind()
         return True
 
-    def _search(self, live: Live, units: Sequence[Unit]) -> Search:
+    def _search(self, live: Snapshot, units: Sequence[Unit]) -> Search:
         budget = max(self._target.arguments.timeout, PREFLIGHT_TIMEOUT)
         return Search(self._app, live, units, budget)
 
-    def _show(self, live: Live, remedy: Remedy) -> None:
+    def _show(self, live: Snapshot, remedy: Remedy) -> None:
         console = self._console
         console.result.update(
             basis=remedy.basis,
@@ -218,7 +218,7 @@ class _Rescue:
         return Failure(Exit.NO, cause, f"{way_out}, then rescue it once more")
 
 
-def _awaited(live: Live, units: Sequence[Unit]) -> str:
+def _awaited(live: Snapshot, units: Sequence[Unit]) -> str:
     """Say what has yet to happen, or nothing once every unit runs and will stay."""
     name = name_of(live.statefulset)
     if live.newest_revision is None:

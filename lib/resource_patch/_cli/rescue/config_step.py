@@ -13,7 +13,7 @@ from ..._kube.objects import Obj, Slot, amounts_of
 from ..._kube.resources import GPU, is_extended, needs_equal_limit
 from ..._overrides.leaves import Leaves, assemble
 from ..._quantity import Quantity
-from ..._statefulset.snapshot import Live
+from ..._statefulset.snapshot import Snapshot
 from ..proposal import bare_container
 from ..report import typed
 from ..target import Target
@@ -41,7 +41,7 @@ class ConfigStep(NamedTuple):
     caveat: str = ""
 
 
-def config_step(target: Target, live: Live, edits: Sequence[Edit], template: Obj) -> ConfigStep:
+def config_step(target: Target, live: Snapshot, edits: Sequence[Edit], template: Obj) -> ConfigStep:
     """Return the step after which the charm would ask for `template`, the result of the edits."""
     owners = {
         e: owner_of(live, e) for e in (edit.path for edit in edits if edit.before is not None)
@@ -69,7 +69,9 @@ def config_step(target: Target, live: Live, edits: Sequence[Edit], template: Obj
     return ConfigStep(_FIRST, shlex.join(words), _DEFAULT if has_default else "")
 
 
-def _amounts(live: Live, edits: Sequence[Edit], template: Obj) -> Iterator[tuple[str, str | None]]:
+def _amounts(
+    live: Snapshot, edits: Sequence[Edit], template: Obj
+) -> Iterator[tuple[str, str | None]]:
     changes = {edit.path: edit[1:] for edit in edits}
     # The old library, which leaves no annotation, copies a limit to its request.
     copies = live.annotation is None
@@ -99,7 +101,7 @@ def _extended(template: Obj, container: str) -> str | None:
     return ",".join(entries) or None
 
 
-def _overrides(live: Live, edits: Sequence[Edit]) -> Iterator[tuple[str, str | None]]:
+def _overrides(live: Snapshot, edits: Sequence[Edit]) -> Iterator[tuple[str, str | None]]:
     changes = {edit.path: edit.after for edit in edits if not slot_of(edit.path)}
     values = {**our_overrides(live), **changes}
     for container in {container_of(path) for path in changes} & {None, *live.workloads}:
@@ -114,5 +116,5 @@ def _overrides(live: Live, edits: Sequence[Edit]) -> Iterator[tuple[str, str | N
         yield option, shown(assemble(left)) if left else None
 
 
-def _prefix(live: Live, container: str) -> str:
+def _prefix(live: Snapshot, container: str) -> str:
     return "" if container == bare_container(live) else f"{config.dashed(container)}-"

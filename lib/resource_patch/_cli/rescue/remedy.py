@@ -19,8 +19,8 @@ from ..._quantity import Quantity
 from ..._reconcile.checks import change_of
 from ..._reconcile.status import partition_cause
 from ..._reconcile.what_if import verdict_on
-from ..._statefulset.client import Application
-from ..._statefulset.snapshot import Live
+from ..._statefulset.client import StatefulSetClient
+from ..._statefulset.snapshot import Snapshot
 from ..failure import Exit, Failure
 from ..health import Unit
 from ..report import for_operator
@@ -79,7 +79,9 @@ class Remedy(NamedTuple):
 class Search:
     """One look at an application, and the templates tried for it."""
 
-    def __init__(self, app: Application, live: Live, units: Sequence[Unit], budget: float) -> None:
+    def __init__(
+        self, app: StatefulSetClient, live: Snapshot, units: Sequence[Unit], budget: float
+    ) -> None:
         self._app = app
         self._live = live
         self._units = units

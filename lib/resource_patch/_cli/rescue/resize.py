@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from ..._reconcile.in_place import steps
-from ..._statefulset.client import Application
 from ..._statefulset.plan import owned_template
-from ..._statefulset.snapshot import Live
+from ..._statefulset.snapshot import Snapshot
 from ..template import Edit, path_of, readable_record
 
 
-def is_half_done(live: Live) -> bool:
+def is_half_done(live: Snapshot) -> bool:
     """Report whether we have a resize on record, or hold the partition."""
     record = readable_record(live)
     return live.we_hold_partition or bool(record and record.resize)
 
 
-def edits_of(live: Live) -> list[Edit]:
+def edits_of(live: Snapshot) -> list[Edit]:
     """Return the change that the recorded resize is making."""
     resize = live.record.resize
     if resize is None or resize.undo is None:
@@ -28,7 +27,7 @@ def edits_of(live: Live) -> list[Edit]:
     ]
 
 
-def finish_or_release(app: Application) -> str:
+def finish_or_release(app: StatefulSetClient) -> str:
     """Finish the resize, or else put the pods back and release it; return what stopped it."""
     setback = steps.drive(app)
     live = app.live()

@@ -21,9 +21,9 @@ from ..._overrides.handover import POD_SPEC_KEYS, give, take
 from ..._overrides.leaves import NODE_SELECTOR
 from ..._overrides.paths import is_within
 from ..._statefulset.annotation import ANNOTATION, Record, write_record
-from ..._statefulset.client import Application
+from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.plan import outdated_after
-from ..._statefulset.snapshot import Live
+from ..._statefulset.snapshot import Snapshot
 from ..arguments import PROGRAM
 from ..failure import Exit, Failure, explain
 from ..template import (
@@ -41,7 +41,7 @@ _ATTEMPTS = 20
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def write(app: Application, seen: Live, template: Obj, edits: Sequence[Edit]) -> None:
+def write(app: StatefulSetClient, seen: Snapshot, template: Obj, edits: Sequence[Edit]) -> None:
     """Replace the template; raise `Conflict` if it, or our record, is no longer as `seen`."""
     with _uninterrupted():
         _replace_template(app, seen, template, edits)
@@ -57,11 +57,11 @@ def is_unfinished(statefulset: Obj) -> bool:
     return any(map(_is_our_patch, dig(statefulset, "metadata", "managedFields", default=())))
 
 
-def settle_ownership(app: Application) -> None:
+def settle_ownership(app: StatefulSetClient) -> None:
     """Pass on all that a patch under our name owns."""
     for attempts_left in reversed(range(_ATTEMPTS)):
         app.forget()
-        live = Live(app.api.get(app.path), [])
+        live = Snapshot(app.api.get(app.path), [])
         if not is_unfinished(live.statefulset):
             return
         version = live.statefulset["metadata"]["resourceVersion"]
@@ -74,7 +74,7 @@ def settle_ownership(app: Application) -> None:
                 raise
 
 
-def passed_on(live: Live) -> list[Obj]:
+def passed_on(live: Snapshot) -> list[Obj]:
     """Return the `managedFields` in which our patch's values have gone to their heirs."""
     entries: list[Obj] = copy.deepcopy(live.statefulset["metadata"]["managedFields"])
     patch = next(filter(_is_our_patch, entries))
@@ -93,7 +93,7 @@ def passed_on(live: Live) -> list[Obj]:
     return entries
 
 
-def record_after(live: Live, edits: Sequence[Edit]) -> Record | None:
+def record_after(live: Snapshot, edits: Sequence[Edit]) -> Record | None:
     """Return our annotation as a charm would have left it; None where there is none to keep up."""
     record = readable_record(live)
     if record is None or live.annotation is None:
@@ -117,7 +117,9 @@ def record_after(live: Live, edits: Sequence[Edit]) -> Record | None:
     )
 
 
-def _replace_template(app: Application, seen: Live, template: Obj, edits: Sequence[Edit]) -> None:
+def _replace_template(
+    app: StatefulSetClient, seen: Snapshot, template: Obj, edits: Sequence[Edit]
+) -> None:
     steps = [replacement(template)]
     if record := record_after(seen, edits):
         # The revision that we return to is the newest again.
@@ -127,7 +129,7 @@ def _replace_template(app: Application, seen: Live, template: Obj, edits: Sequen
         steps.append({"op": "replace", "path": where, "value": write_record(record)})
     for _ in range(_ATTEMPTS):
         app.forget()
-        now = Live(app.api.get(app.path), [])
+        now = Snapshot(app.api.get(app.path), [])
         if now.template == template:
             return  # Our write has landed, even if its reply was lost.
         if (now.template, now.annotation) != (seen.template, seen.annotation):
@@ -140,7 +142,7 @@ def _replace_template(app: Application, seen: Live, template: Obj, edits: Sequen
     raise Conflict("the StatefulSet has changed")
 
 
-def _heir_of(live: Live, key: str) -> str:
+def _heir_of(live: Snapshot, key: str) -> str:
     """A charm's next apply drops what it owns and does not ask for, so it gets only overrides."""
     if key == "f:initContainers":
         return JUJU

@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Mapping
 
-from ..._desired.model import Wish
+from ..._desired.model import Desired
 from ..._errors import Conflict, NotFound, Refusal, Rejected
 from ..._kube.objects import (
     Obj,
@@ -22,9 +22,9 @@ from ..._kube.objects import (
 from ..._preflight.verdict import Verdict
 from ..._quantity import Quantity
 from ..._statefulset.annotation import Resize, Size
-from ..._statefulset.client import Application
+from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.plan import Plan
-from ..._statefulset.snapshot import Live
+from ..._statefulset.snapshot import Snapshot
 from ..._text import printable
 from ..checks import change_of
 from .kubelet import RESIZABLE
@@ -40,7 +40,7 @@ class NotInPlace(Refusal):
         super().__init__(cause, way_out)
 
 
-def prepare(live: Live, plan: Plan) -> Resize:
+def prepare(live: Snapshot, plan: Plan) -> Resize:
     """Return the step that would give the running pods what new pods would get."""
     touched = {
         (slot.container, slot.resource) for slot in plan.wanted if slot.resource in RESIZABLE
@@ -58,7 +58,13 @@ def prepare(live: Live, plan: Plan) -> Resize:
 
 
 def check_in_place(
-    app: Application, live: Live, wish: Wish, plan: Plan, template: Obj, *, preflight: bool = True
+    app: StatefulSetClient,
+    live: Snapshot,
+    desired: Desired,
+    plan: Plan,
+    template: Obj,
+    *,
+    preflight: bool = True,
 ) -> Verdict | None:
     """Return the pre-flight's verdict on resizing every pod, if it is asked for one.
 
@@ -67,7 +73,7 @@ def check_in_place(
     """
     goal = prepare(live, plan).goal.pods
     _check_kind_of_change(plan)
-    if wish.settings.shrink_by_restart:
+    if desired.settings.shrink_by_restart:
         _check_no_shrink(live, goal)
     if not all(map(reports_resources, live.pods)) or not _has_resize_api(app):
         raise NotInPlace("this cluster cannot resize running pods (it needs Kubernetes 1.33)")
@@ -88,7 +94,7 @@ def check_in_place(
             from ..._preflight.check_resize import explain_rejection
 
             # Unlike a prediction, this cannot be overruled by a policy.
-            verdict = explain_rejection(app.api, change_of(live, template, wish.options), error)
+            verdict = explain_rejection(app.api, change_of(live, template, desired.options), error)
             raise NotInPlace(verdict.message, "") from error
     for pod in lagging(resized, goal):
         raise NotInPlace(f"a webhook would change the amounts of pod {name_of(pod)} in a resize")
@@ -96,11 +102,11 @@ def check_in_place(
         return None
     from ..._preflight.check_resize import check_resize
 
-    change = change_of(live, template, wish.options)
-    return check_resize(app.api, change, resized, budget=wish.settings.preflight_timeout)
+    change = change_of(live, template, desired.options)
+    return check_resize(app.api, change, resized, budget=desired.settings.preflight_timeout)
 
 
-def replaces_no_running_pod(app: Application, live: Live, template: Obj) -> bool:
+def replaces_no_running_pod(app: StatefulSetClient, live: Snapshot, template: Obj) -> bool:
     """Report whether a template is the one that the running pods already have."""
     running = filter(runs_hooks, live.placed_pods)
     revisions = (app.revision_template(revision_of(pod)) for pod in running)
@@ -118,7 +124,7 @@ def _check_kind_of_change(plan: Plan) -> None:
             raise NotInPlace(f"{slot} cannot be removed in place")
 
 
-def _check_no_shrink(live: Live, goal: Mapping[Slot, Quantity]) -> None:
+def _check_no_shrink(live: Snapshot, goal: Mapping[Slot, Quantity]) -> None:
     for pod in live.placed_pods:
         now = amounts_of(pod)
         for slot, amount in sorted(goal.items()):
@@ -128,7 +134,7 @@ def _check_no_shrink(live: Live, goal: Mapping[Slot, Quantity]) -> None:
                 raise NotInPlace(f"this charm shrinks {slot} only by a restart")
 
 
-def _check_relabelling(app: Application, pod: Obj) -> None:
+def _check_relabelling(app: StatefulSetClient, pod: Obj) -> None:
     """A policy on pods does not see a resize, which is a subresource, but it sees a new label."""
     try:
         send_label(app, pod, "dry-run", dry_run=True)
@@ -137,7 +143,7 @@ def _check_relabelling(app: Application, pod: Obj) -> None:
         raise NotInPlace(f"the cluster forbids relabelling pod {name_of(pod)}") from error
 
 
-def _has_resize_api(app: Application) -> bool:
+def _has_resize_api(app: StatefulSetClient) -> bool:
     return named(app.api.get("/api/v1").get("resources"), "pods/resize") is not None
 
 

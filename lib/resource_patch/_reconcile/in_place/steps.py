@@ -29,9 +29,9 @@ from ..._kube.objects import (
 from ..._kube.units import same_amount
 from ..._quantity import Quantity
 from ..._statefulset.annotation import Infeasible, Record, Resize, nest
-from ..._statefulset.client import Application
+from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.plan import owned_template
-from ..._statefulset.snapshot import Live
+from ..._statefulset.snapshot import Snapshot
 from ..._text import digest
 from ..status import partition_cause, rejection_cause
 from .kubelet import Reason, Stall, gravest_answer, would_restart
@@ -46,12 +46,12 @@ _LAST_MOVES = 8
 _SETTLING = Stall(Reason.SETTLING, "waiting for the StatefulSet to settle after a resize")
 
 
-def begin(app: Application, live: Live, resize: Resize) -> None:
+def begin(app: StatefulSetClient, live: Snapshot, resize: Resize) -> None:
     """Record a resize. From here on, any hook of any unit will finish it."""
     _save(app, live, resize, infeasible=None)
 
 
-def put_back(app: Application, live: Live, stall: Stall) -> None:
+def put_back(app: StatefulSetClient, live: Snapshot, stall: Stall) -> None:
     """Turn the recorded resize round, so that it leads to where the pods were."""
     resize = live.record.resize
     assert resize is not None and resize.undo is not None
@@ -62,7 +62,7 @@ def put_back(app: Application, live: Live, stall: Stall) -> None:
     _save(app, live, back, infeasible)
 
 
-def infeasible_key(app: Application, live: Live, goal: Mapping[Slot, Quantity]) -> str:
+def infeasible_key(app: StatefulSetClient, live: Snapshot, goal: Mapping[Slot, Quantity]) -> str:
     """Return a digest that holds until the amounts change, or the nodes that the pods are on."""
     names = sorted({pod["spec"]["nodeName"] for pod in live.placed_pods})
     try:
@@ -72,7 +72,7 @@ def infeasible_key(app: Application, live: Live, goal: Mapping[Slot, Quantity]) 
     return digest([nest(goal), names, [dig(node, "status", "allocatable") for node in nodes]])
 
 
-def drive(app: Application) -> Stall | None:
+def drive(app: StatefulSetClient) -> Stall | None:
     """Take the recorded resize as far as it goes; return what stops it, or None at its end."""
     run = _Run(app)
     moves_left = _LAST_MOVES
@@ -98,12 +98,12 @@ def drive(app: Application) -> Stall | None:
             app.pause()
 
 
-def look(live: Live) -> Stall:
+def look(live: Snapshot) -> Stall:
     """Return what the recorded resize is waiting for, without touching it."""
     return gravest_answer(live.placed_pods) or why_busy(live) or _SETTLING
 
 
-def why_busy(live: Live) -> Stall | None:
+def why_busy(live: Snapshot) -> Stall | None:
     """Return what must end before we may take the partition, if anything."""
     if live.partition_holder:
         return Stall(Reason.BUSY, partition_cause(live))
@@ -121,7 +121,7 @@ def lagging(pods: Iterable[Obj], goal: Mapping[Slot, Quantity]) -> list[Obj]:
 
 
 def send_resize(
-    app: Application, pod: Obj, goal: Mapping[Slot, Quantity], *, dry_run: bool = False
+    app: StatefulSetClient, pod: Obj, goal: Mapping[Slot, Quantity], *, dry_run: bool = False
 ) -> Obj:
     """Give a pod these amounts, unless it has changed since we read it."""
     present = {container["name"] for container in pod["spec"]["containers"]}
@@ -132,7 +132,7 @@ def send_resize(
     return app.api.patch(app.pod_path(name_of(pod), "resize"), body, dry_run=dry_run)
 
 
-def send_label(app: Application, pod: Obj, revision: str, *, dry_run: bool = False) -> None:
+def send_label(app: StatefulSetClient, pod: Obj, revision: str, *, dry_run: bool = False) -> None:
     """Label a pod with a revision, unless it has changed since we read it."""
     metadata: Obj = {"labels": {REVISION_LABEL: revision}}
     if not dry_run:
@@ -150,7 +150,7 @@ def same_but_for(slots: Collection[Slot], one: Obj | None, other: Obj | None) ->
 class _Run:
     """One hook's go at a resize."""
 
-    def __init__(self, app: Application) -> None:
+    def __init__(self, app: StatefulSetClient) -> None:
         self._app = app
         self._deadline = time.monotonic() + RESIZE_WAIT
         self._has_asked = False
@@ -169,7 +169,7 @@ class _Run:
         """A kubelet that has already taken long must not hold up every later hook too."""
         return self.is_patient and (self._has_asked or time.time() - resize.since < RESIZE_WAIT)
 
-    def move(self, live: Live, resize: Resize) -> Stall | None:
+    def move(self, live: Snapshot, resize: Resize) -> Stall | None:
         """Make the next write, or return what it has to wait for."""
         is_template_due = live.our_amounts != resize.goal.template
         if is_template_due and (busy := why_busy(live)):
@@ -233,7 +233,7 @@ class _Run:
                 send_resize(self._app, pod, rest)
         self._kept_as_is.add(pod["metadata"]["uid"])
 
-    def _relabel(self, live: Live, resized: Collection[Slot], *, is_way_back: bool) -> bool:
+    def _relabel(self, live: Snapshot, resized: Collection[Slot], *, is_way_back: bool) -> bool:
         """Tell the controller which pods are up to date now; report whether there were any."""
         app, newest = self._app, live.newest_revision or ""
         pods = [
@@ -266,7 +266,7 @@ def _first_unready(pods: Iterable[Obj]) -> Stall | None:
     return None
 
 
-def _record_after(live: Live, resize: Resize) -> Record:
+def _record_after(live: Snapshot, resize: Resize) -> Record:
     """Return the record for the end of a resize, in either direction."""
     record = live.record
     unwanted = {*resize.added_limits, *(slot for _, slot in record.leftovers)}
@@ -282,7 +282,9 @@ def _record_after(live: Live, resize: Resize) -> Record:
     )
 
 
-def _save(app: Application, live: Live, resize: Resize, infeasible: Infeasible | None) -> None:
+def _save(
+    app: StatefulSetClient, live: Snapshot, resize: Resize, infeasible: Infeasible | None
+) -> None:
     record = live.record._replace(resize=resize, infeasible=infeasible)
     app.write(live, owned_template(live, live.our_amounts), record, hold=live.we_hold_partition)
 

@@ -9,15 +9,15 @@ import ops
 
 from resource_patch._charm.coordinator import Coordinator
 from resource_patch._desired.config import Options
-from resource_patch._desired.model import Wish
+from resource_patch._desired.model import Desired
 from resource_patch._errors import ClusterError, Refusal
 from resource_patch._kube import transport
 from resource_patch._kube.client import Api
 from resource_patch._reconcile.loop import Engine, Trigger
 from resource_patch._reconcile.status import Outcome, after_fault
-from resource_patch._statefulset.client import Application
+from resource_patch._statefulset.client import StatefulSetClient
 
-from ._specs import wish_for
+from ._specs import desired_for
 
 Wanted = Callable[[], object]
 """Returns a `ResourceRequirements`. It may be the charm's own code, and raise anything."""
@@ -26,11 +26,11 @@ Wanted = Callable[[], object]
 class Backend(Protocol):
     """What a `ResourcePatcher` works through."""
 
-    def application(self) -> Application | None:
+    def application(self) -> StatefulSetClient | None:
         """Return the application, or None in a unit test that has no cluster."""
         ...
 
-    def wish(self, wanted: Wanted) -> Wish:
+    def desired(self, wanted: Wanted) -> Desired:
         """Return all that we would own in the template, or raise `Refusal`."""
         ...
 
@@ -55,16 +55,16 @@ class InCharm:
         self._coordinator = Coordinator.of(charm)
         self._number = self._coordinator.join(self._share)
 
-    def application(self) -> Application | None:
+    def application(self) -> StatefulSetClient | None:
         return None if self._is_cut_off() else self._coordinator.application()
 
-    def wish(self, wanted: Wanted) -> Wish:
-        wish = self._coordinator.wish(
-            {self._number: lambda options: wish_for(self._container, wanted(), options)}
+    def desired(self, wanted: Wanted) -> Desired:
+        desired = self._coordinator.desired(
+            {self._number: lambda options: desired_for(self._container, wanted(), options)}
         )
-        if isinstance(wish, Refusal):
-            raise wish
-        return wish
+        if isinstance(desired, Refusal):
+            raise desired
+        return desired
 
     def settle(self, wanted: Wanted | None, *, write: bool) -> Outcome:
         outer, self._instead = self._instead, wanted
@@ -75,12 +75,16 @@ class InCharm:
 
     def _settle(self, write: bool) -> Outcome:
         if self._is_cut_off():
-            wish = self._coordinator.wish()
-            return Outcome("blocked", str(wish)) if isinstance(wish, Refusal) else Outcome("active")
+            desired = self._coordinator.desired()
+            return (
+                Outcome("blocked", str(desired))
+                if isinstance(desired, Refusal)
+                else Outcome("active")
+            )
         return self._coordinator.reconcile(self.event) if write else self._coordinator.outcome()
 
-    def _share(self, options: Options) -> Wish:
-        return wish_for(self._container, (self._instead or self._by_charm)(), options)
+    def _share(self, options: Options) -> Desired:
+        return desired_for(self._container, (self._instead or self._by_charm)(), options)
 
 
 class Alone:
@@ -94,36 +98,36 @@ class Alone:
         self._container = container
         self._is_cut_off = is_cut_off
 
-    def application(self) -> Application | None:
+    def application(self) -> StatefulSetClient | None:
         if self._is_cut_off():
             return None
-        return Application(Api(transport.connect()), self._name, self._namespace)
+        return StatefulSetClient(Api(transport.connect()), self._name, self._namespace)
 
-    def wish(self, wanted: Wanted) -> Wish:
+    def desired(self, wanted: Wanted) -> Desired:
         return self._beside_the_others(self.application(), wanted)
 
     def settle(self, wanted: Wanted | None, *, write: bool) -> Outcome:
         try:
             app = self.application()
-            wish = self._beside_the_others(app, wanted)
+            desired = self._beside_the_others(app, wanted)
             if app is None:
                 return Outcome("active")
             # The controller replaces this pod last, so it speaks for the whole rollout.
             engine = Engine(app, f"{self._name}-0", {})
-            return engine.settle(wish, Trigger.CONFIG if write else Trigger.QUERY)
+            return engine.settle(desired, Trigger.CONFIG if write else Trigger.QUERY)
         except ValueError as error:
             return Outcome("blocked", str(error))
         except ClusterError as error:
             return after_fault(error, self._name)
 
-    def _beside_the_others(self, app: Application | None, wanted: Wanted | None) -> Wish:
+    def _beside_the_others(self, app: StatefulSetClient | None, wanted: Wanted | None) -> Desired:
         """An apply takes off whatever it leaves out, and only one container is ours to change."""
-        wish = wish_for(self._container, wanted(), {}) if wanted else Wish()
+        desired = desired_for(self._container, wanted(), {}) if wanted else Desired()
         if app is None:
-            return wish
+            return desired
         live = app.live()
-        if live.record.overrides is not None and not wish.overrides:
+        if live.record.overrides is not None and not desired.overrides:
             raise Refusal("the template has the charm's overrides", "set resources in the charm")
         amounts = live.our_amounts.items()
-        kept = {slot: a for slot, a in amounts if slot.container not in wish.containers}
-        return wish._replace(amounts={**kept, **wish.amounts})
+        kept = {slot: a for slot, a in amounts if slot.container not in desired.containers}
+        return desired._replace(amounts={**kept, **desired.amounts})

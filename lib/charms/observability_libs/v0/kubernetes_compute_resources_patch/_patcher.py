@@ -9,7 +9,7 @@ from lightkube.models.core_v1 import ResourceRequirements
 from resource_patch._errors import ContainerNotFoundError, Refusal
 from resource_patch._kube.objects import Obj, Slot, amounts_in_force, amounts_of, named
 from resource_patch._quantity import Quantity
-from resource_patch._reconcile.status import has_the_wish
+from resource_patch._reconcile.status import is_in_force
 from resource_patch._statefulset.annotation import nest
 from resource_patch._statefulset.plan import make_plan
 from resource_patch._text import quote
@@ -57,19 +57,19 @@ class ResourcePatcher:
 
     def is_patched(self, resource_reqs: ResourceRequirements) -> bool:
         """Report whether the template has these values, however they are spelled."""
-        wish, app = self.backend.wish(lambda: resource_reqs), self.backend.application()
-        return app is None or not make_plan(app.live(), wish).changed
+        desired, app = self.backend.desired(lambda: resource_reqs), self.backend.application()
+        return app is None or not make_plan(app.live(), desired).changed
 
     def is_ready(self, pod_name: str, resource_reqs: ResourceRequirements) -> bool:
         """Report whether these values are in the template, and in force in that pod."""
         if isinstance(self.backend, InCharm) and pod_name == self.backend.pod_name:
             return self.backend.settle(lambda: resource_reqs, write=False).state == "active"
-        wish, app = self.backend.wish(lambda: resource_reqs), self.backend.application()
+        desired, app = self.backend.desired(lambda: resource_reqs), self.backend.application()
         if app is None:
             return True
         live = app.live()
         pod = live.pod(pod_name)
-        return pod is not None and has_the_wish(live, make_plan(live, wish), pod)
+        return pod is not None and is_in_force(live, make_plan(live, desired), pod)
 
     def get_templated(self) -> ResourceRequirements:
         """Return the container's requests and limits in the template, whoever set them."""

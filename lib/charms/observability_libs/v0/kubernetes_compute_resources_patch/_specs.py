@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, cast
 
 from lightkube.models.core_v1 import ResourceRequirements
 
-from resource_patch._desired.builder import Draft
+from resource_patch._desired.builder import Builder
 from resource_patch._desired.config import Options, dashed
-from resource_patch._desired.model import Override, Settings, Wish
+from resource_patch._desired.model import Desired, Override, Settings
 from resource_patch._desired.parse_amount import read_amount
 from resource_patch._errors import Refusal
 from resource_patch._kube.objects import SIDES, Slot
@@ -80,21 +80,21 @@ def sanitize_resource_spec_dict(spec: Amounts | None) -> dict[str, Any] | None:
     return kept
 
 
-def wish_for(container: str, wanted: object, options: Options) -> Wish:
+def desired_for(container: str, wanted: object, options: Options) -> Desired:
     """Return the wish in a `ResourceRequirements`, or raise `Refusal`."""
     if not all(hasattr(wanted, side) for side in SIDES):
         raise Refusal(
             f"resource_reqs_func returned {quote(wanted)}", "return a ResourceRequirements"
         )
-    draft = Draft([container], None)
+    builder = Builder([container], None)
     for side in SIDES:
         for resource, amount in _read_side(getattr(wanted, side), f"Invalid {side} spec").items():
             slot = Slot(container, side, resource)
-            draft.set(slot, amount.value, str(slot), _option_behind(slot, amount.value, options))
+            builder.set(slot, amount.value, str(slot), _option_behind(slot, amount.value, options))
     if claims := getattr(wanted, "claims", None):
         patch = {"resources": {"claims": [claim.to_dict() for claim in claims]}}
-        draft.add_override(Override("resource_reqs_func", container, patch))
-    return draft.finish(Settings())
+        builder.add_override(Override("resource_reqs_func", container, patch))
+    return builder.finish(Settings())
 
 
 def _read_side(given: object, complaint: str) -> dict[str, _Amount]:
