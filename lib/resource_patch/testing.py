@@ -119,7 +119,7 @@ class FakeCluster:
 
         The name may be left out if the charm has one container.
         """
-        return self._amounts(container, amounts_of(self.template))
+        return self._amounts(container, amounts_of(cast("Obj", self.template)))
 
     def in_force(self, container: str | None = None, unit: int = 0) -> dict[str, dict[str, str]]:
         """Return the same for one unit's pod, where a missing request has become its limit."""

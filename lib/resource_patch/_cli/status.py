@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from .._errors import ClusterError, Refusal
-from .._kube.objects import SIDES, Obj, Slot, amounts_in_force, amounts_of, ordinal_of
+from .._kube.objects import SIDES, Json, Slot, amounts_in_force, amounts_of, ordinal_of
 from .._kube.resources import needs_equal_limit
 from .._kube.units import count, for_people
 from .._preflight.check_rollout import largest_fits
@@ -161,12 +161,12 @@ def _as_dict(
     slots: Sequence[Slot],
     in_force: Mapping[int, Amounts],
     largest: Mapping[Slot, Quantity | None],
-) -> Obj:
+) -> Json:
     def text(amount: Quantity | None) -> str | None:
         return None if amount is None else str(amount)
 
     written = amounts_of(live.template)
-    containers: Obj = {each["name"]: {} for each in live.template["spec"]["containers"]}
+    containers: Json = {each["name"]: {} for each in live.template["spec"]["containers"]}
     for slot in slots:
         containers[slot.container].setdefault(slot.side, {})[slot.resource] = {
             "template": text(written.get(slot)),

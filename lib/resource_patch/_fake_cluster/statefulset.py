@@ -87,7 +87,7 @@ class StatefulSet:
         """Change the amounts in a pod's spec, and return the pod."""
         pod = copy.deepcopy(self.pods[ordinal])
         for wanted in patch["spec"]["containers"]:
-            container = named(pod["spec"]["containers"], wanted["name"]) or {}
+            container: Obj = named(pod["spec"]["containers"], wanted["name"]) or {}
             for side, amounts in wanted["resources"].items():
                 container["resources"].setdefault(side, {}).update(amounts)
         pod = with_defaults(pod)

@@ -8,17 +8,17 @@ from typing import Any
 
 from .._kube.client import FIELD_MANAGER
 from .._kube.managed_fields import JUJU, FieldPath, we_own
-from .._kube.objects import Obj
+from .._kube.objects import Json
 from .._overrides.leaves import NODE_SELECTOR, Leaves, assemble, flatten
 from .._overrides.ownership import field_path
 from .._overrides.paths import is_within, show
 from .replies import ApiRefusal
 
 
-def jujus_template(app: str, containers: Iterable[str]) -> Obj:
+def jujus_template(app: str, containers: Iterable[str]) -> Json:
     """Return what Juju 3.6.9 deploys, less the parts that no check looks at."""
 
-    def container(name: str, **fields: Any) -> Obj:
+    def container(name: str, **fields: Any) -> Json:
         security = {"runAsUser": 0, "runAsGroup": 0}
         mounts = [{"name": "charm-data", "mountPath": "/charm/container"}]
         shared = {"image": name, "securityContext": security, "volumeMounts": mounts}
@@ -50,18 +50,18 @@ class Template:
         self._ours = ours
 
     @classmethod
-    def by_juju(cls, template: Obj) -> Template:
+    def by_juju(cls, template: Json) -> Template:
         """Return a template that Juju alone has written."""
         return cls(_owned_units(template), {})
 
-    def as_object(self) -> Obj:
+    def as_object(self) -> Json:
         """Return the template as the server would give it."""
         template = assemble({**self._jujus, **self._ours})
         for container in template["spec"]["containers"]:
             container.setdefault("resources", {})
         return template
 
-    def applied(self, partial: Obj, *, force: bool) -> Template:
+    def applied(self, partial: Json, *, force: bool) -> Template:
         """Return the template with `partial` as our whole share."""
         ours = _owned_units(partial)
         contested = [path for path in ours if self._jujus.get(path, ours[path]) != ours[path]]
@@ -70,13 +70,13 @@ class Template:
             raise ApiRefusal(409, f'conflict with "{JUJU}": {cause["field"]}', [cause])
         return Template({p: value for p, value in self._jujus.items() if p not in contested}, ours)
 
-    def handed_back(self, patch: Obj) -> Template:
+    def handed_back(self, patch: Json) -> Template:
         """Return the template after a patch of `managedFields`, which gives fields to Juju."""
         given = {p: value for p, value in self._ours.items() if not we_own(patch, field_path(p))}
         kept = {path: value for path, value in self._ours.items() if path not in given}
         return Template({**self._jujus, **given}, kept)
 
-    def managed_fields(self, ours_besides: Iterable[FieldPath]) -> list[Obj]:
+    def managed_fields(self, ours_besides: Iterable[FieldPath]) -> list[Json]:
         """Return the StatefulSet's `managedFields`."""
         jujus = _fields(map(field_path, self._jujus))
         ours = _fields([*map(field_path, self._ours), *ours_besides])
@@ -86,7 +86,7 @@ class Template:
         return entries
 
 
-def _owned_units(template: Obj) -> Leaves:
+def _owned_units(template: Json) -> Leaves:
     """Return a template's leaves, with `nodeSelector` as one: it has one owner as a whole."""
     units: Leaves = {}
     for path, value in flatten(template).items():
@@ -97,8 +97,8 @@ def _owned_units(template: Obj) -> Leaves:
     return units
 
 
-def _fields(paths: Iterable[FieldPath]) -> Obj:
-    tree: Obj = {}
+def _fields(paths: Iterable[FieldPath]) -> Json:
+    tree: Json = {}
     for path in paths:
         node = tree
         for step in path:

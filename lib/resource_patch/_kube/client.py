@@ -12,7 +12,7 @@ from collections.abc import Generator, Iterator, Mapping
 from typing import Any, cast
 
 from .. import _errors as errors
-from .objects import Obj, dig
+from .objects import Json, Obj, dig
 from .transport import Request, Response, Transport
 
 logger = logging.getLogger(__name__)
@@ -227,7 +227,7 @@ def _read(request: Request, response: Response) -> Obj:
         parsed: Any = json.loads(response.body)
     except (ValueError, RecursionError):
         parsed = None
-    body = cast("Obj", parsed) if isinstance(parsed, dict) else {}
+    body = cast("Json", parsed) if isinstance(parsed, dict) else {}
     code = response.code
     if 200 <= code < 300:
         kind = body.get("gitVersion" if request.path == "/version" else "kind")

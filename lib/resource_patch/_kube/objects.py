@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from .._quantity import Quantity
 
-Obj = dict[str, Any]
+if TYPE_CHECKING:
+    from . import types as k8s
+
+_Entry = TypeVar("_Entry", bound=Mapping[str, object])
+
+Obj = Any
+Json = dict[str, Any]
+"""An object with no fixed keys, such as a patch. Kubernetes' own are in `types`."""
 Side = Literal["requests", "limits"]
 
 SIDES: tuple[Side, Side] = ("requests", "limits")
@@ -38,17 +45,17 @@ def dig(value: Any, *keys: str, default: Any = None) -> Any:
     return value
 
 
-def name_of(obj: Obj) -> str:
+def name_of(obj: k8s.AnyObject) -> str:
     """Return an object's name."""
     return obj["metadata"]["name"]
 
 
-def named(entries: Iterable[Obj] | None, name: str) -> Obj | None:
+def named(entries: Iterable[_Entry] | None, name: str) -> _Entry | None:
     """Return the entry of that name from a list of containers, statuses or the like."""
     return next((entry for entry in entries or () if entry.get("name") == name), None)
 
 
-def amounts_of(pod: Obj) -> dict[Slot, Quantity]:
+def amounts_of(pod: k8s.Pod | k8s.PodTemplate) -> dict[Slot, Quantity]:
     """Return every request and limit in the spec of a pod or a template, init containers aside."""
     return {
         Slot(container["name"], side, resource): Quantity(str(text))
@@ -58,7 +65,7 @@ def amounts_of(pod: Obj) -> dict[Slot, Quantity]:
     }
 
 
-def amounts_in_force(pod: Obj) -> dict[Slot, Quantity]:
+def amounts_in_force(pod: k8s.Pod) -> dict[Slot, Quantity]:
     """Return what a pod really has: the kubelet's word where it gives one, else the spec's."""
     amounts = amounts_of(pod)
     for status in dig(pod, "status", "containerStatuses", default=()):
@@ -80,59 +87,59 @@ def amounts_in_force(pod: Obj) -> dict[Slot, Quantity]:
     return amounts
 
 
-def reports_resources(pod: Obj) -> bool:
+def reports_resources(pod: k8s.Pod) -> bool:
     """Report whether a pod's kubelet tells what is in force, as all that can resize do."""
     statuses = dig(pod, "status", "containerStatuses", default=())
     return all("resources" in status for status in statuses if "running" in status.get("state", ()))
 
 
-def condition(obj: Obj, kind: str) -> Obj | None:
+def condition(obj: k8s.Pod | k8s.Node, kind: str) -> k8s.Condition | None:
     """Return an object's status condition of that type."""
     conditions = dig(obj, "status", "conditions", default=())
     return next((entry for entry in conditions if entry.get("type") == kind), None)
 
 
-def ordinal_of(pod: Obj) -> int:
+def ordinal_of(pod: k8s.Pod) -> int:
     """Return the number of a StatefulSet's pod, which is its unit's number."""
     return int(name_of(pod).rpartition("-")[2])
 
 
-def revision_of(pod: Obj) -> str:
+def revision_of(pod: k8s.Pod) -> str:
     """Return the name of the ControllerRevision that a pod is labelled with."""
     return dig(pod, "metadata", "labels", REVISION_LABEL, default="")
 
 
-def is_terminating(pod: Obj) -> bool:
+def is_terminating(pod: k8s.Pod) -> bool:
     """Report whether a pod is being deleted."""
     return dig(pod, "metadata", "deletionTimestamp") is not None
 
 
-def is_unscheduled(pod: Obj) -> bool:
+def is_unscheduled(pod: k8s.Pod) -> bool:
     """Report whether a pod is waiting for a node."""
     return not dig(pod, "spec", "nodeName") and not is_terminating(pod)
 
 
-def is_unschedulable(pod: Obj) -> bool:
+def is_unschedulable(pod: k8s.Pod) -> bool:
     """Report whether the scheduler has tried a pod, and found no node for it."""
     return is_unscheduled(pod) and (condition(pod, "PodScheduled") or {}).get("status") == "False"
 
 
-def is_finished(pod: Obj) -> bool:
+def is_finished(pod: k8s.Pod) -> bool:
     """Report whether a pod has ended, and so holds nothing on its node."""
     return dig(pod, "status", "phase") in ("Succeeded", "Failed")
 
 
-def is_ready(pod: Obj) -> bool:
+def is_ready(pod: k8s.Pod) -> bool:
     """Report whether a pod is Ready, as the controller demands before it replaces the next."""
     return (condition(pod, "Ready") or {}).get("status") == "True"
 
 
-def runs_hooks(pod: Obj) -> bool:
+def runs_hooks(pod: k8s.Pod) -> bool:
     """Report whether a pod's `charm` container is running."""
     charm = named(dig(pod, "status", "containerStatuses"), CHARM)
     return dig(charm or {}, "state", "running") is not None
 
 
-def partition_of(statefulset: Obj) -> int:
+def partition_of(statefulset: k8s.StatefulSet) -> int:
     """Return the ordinal below which the controller replaces no pod."""
     return dig(statefulset, "spec", "updateStrategy", "rollingUpdate", "partition", default=0)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn, cast
 import yaml
 
 from .._errors import Refusal
-from .._kube.objects import Obj
+from .._kube.objects import Json, Obj
 from .._text import clip, quote
 from .paths import is_list, is_map
 from .plain import MAX_DEPTH, MAX_SIZE, TOO_DEEP, TOO_LARGE, is_unicode
@@ -157,7 +157,7 @@ class _Reader:
                 if name in _FREE_MAPS:
                     self._refuse(line, f"{quote(key)} has no value", 'write one, "" or null')
                 if key in _HEADINGS:
-                    value = Obj()
+                    value = Json()
             if key == "<<" and not event.style:
                 for shared in value if is_list(value) else [value]:
                     if not is_map(shared):

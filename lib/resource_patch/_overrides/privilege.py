@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._kube.objects import Obj, dig, named
+from .._kube.objects import Json, dig, named
 from .paths import Path, container_path
 from .policy import OverridePolicy
 
@@ -59,7 +59,7 @@ class Gain(NamedTuple):
         return getattr(policy, self.opt_in)
 
 
-def gains(before: Obj, after: Obj) -> Iterator[Gain]:
+def gains(before: Json, after: Json) -> Iterator[Gain]:
     """Yield each privilege that `after` has and `before` has not."""
     old, new = before["spec"], after["spec"]
     yield from _pod_gains(old, new)
@@ -76,7 +76,7 @@ def gains(before: Obj, after: Obj) -> Iterator[Gain]:
             yield from _container_gains(old, earlier, new, container, list_name)
 
 
-def effective_setting(spec: Obj, list_name: str, container: Obj, key: str) -> tuple[Any, Path]:
+def effective_setting(spec: Json, list_name: str, container: Json, key: str) -> tuple[Any, Path]:
     """Return a container's security setting, which falls back on the pod's, and its place."""
     own, inherited = dig(container, "securityContext", key), dig(spec, "securityContext", key)
     if own is None and inherited is not None:
@@ -84,7 +84,7 @@ def effective_setting(spec: Obj, list_name: str, container: Obj, key: str) -> tu
     return own, (*container_path(container["name"], list_name), "securityContext", key)
 
 
-def _pod_gains(old: Obj, new: Obj) -> Iterator[Gain]:
+def _pod_gains(old: Json, new: Json) -> Iterator[Gain]:
     for key in ("hostNetwork", "hostPID", "hostIPC", "shareProcessNamespace"):
         if new.get(key) and not old.get(key):
             yield Gain(("spec", key), "host_namespaces")
@@ -108,7 +108,7 @@ def _pod_gains(old: Obj, new: Obj) -> Iterator[Gain]:
 
 
 def _container_gains(
-    old: Obj, earlier: Obj, new: Obj, later: Obj, list_name: str
+    old: Json, earlier: Json, new: Json, later: Json, list_name: str
 ) -> Iterator[Gain]:
     def change(key: str) -> tuple[Any, Any, Path]:
         was, old_path = effective_setting(old, list_name, earlier, key)
@@ -153,7 +153,7 @@ def _container_gains(
             yield Gain((*here, (("mountPath", mount["mountPath"]),)), "host_path")
 
 
-def _capabilities(capabilities: Obj | None, verb: str) -> set[str]:
+def _capabilities(capabilities: Json | None, verb: str) -> set[str]:
     return {_capability(name) or "''" for name in (capabilities or {}).get(verb, ())}
 
 

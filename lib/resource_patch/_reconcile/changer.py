@@ -11,6 +11,7 @@ from .._desired.model import Desired, Settings
 from .._errors import Refusal, Rejected
 from .._kube.objects import Obj
 from .._statefulset.annotation import Resize
+from .._statefulset.client import StatefulSetClient
 from .._statefulset.plan import Plan, make_plan
 from .._statefulset.snapshot import Snapshot
 from .._text import digest, printable

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 
 import yaml
 
-from ..._kube.objects import Obj, dig
+from ..._kube.objects import Json, dig
 from ..._text import nearest, quote
 from ..arguments import expanded
 from ..failure import Exit, Failure, bad_input
@@ -22,13 +22,13 @@ class Context(NamedTuple):
 
     name: str
     namespace: str
-    cluster: Obj
-    user: Obj
+    cluster: Json
+    user: Json
 
 
 def load_context(chosen_file: str | None, chosen_context: str | None) -> Context:
     """Merge the files, of which the first to set a name wins, and return one context."""
-    entries: dict[str, dict[str, Obj]] = {"context": {}, "cluster": {}, "user": {}}
+    entries: dict[str, dict[str, Json]] = {"context": {}, "cluster": {}, "user": {}}
     name = chosen_context
     for file in _files(chosen_file):
         config = _read(file)
@@ -67,7 +67,7 @@ def _files(chosen: str | None) -> list[pathlib.Path]:
     return present
 
 
-def _read(file: pathlib.Path) -> Obj:
+def _read(file: pathlib.Path) -> Json:
     try:
         config: Any = yaml.safe_load(file.read_bytes())
     except OSError as error:
@@ -79,12 +79,12 @@ def _read(file: pathlib.Path) -> Obj:
         raise bad_input(f"kubeconfig {file} is not valid YAML{where}") from None
     if not isinstance(config, dict | None):
         raise bad_input(f"{file} is not a kubeconfig")
-    return cast("Obj", config or {})
+    return cast("Json", config or {})
 
 
-def _entries(config: Obj, kind: str, file: pathlib.Path) -> Iterator[tuple[str, Obj]]:
+def _entries(config: Json, kind: str, file: pathlib.Path) -> Iterator[tuple[str, Json]]:
     try:
-        items: list[Obj] = config.get(f"{kind}s") or []
+        items: list[Json] = config.get(f"{kind}s") or []
         for item in items:
             entry = {key: value for key, value in dig(item, kind, default={}).items() if value}
             for key in entry.keys() & _FILE_KEYS:

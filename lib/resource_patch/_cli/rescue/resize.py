@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..._reconcile.in_place import steps
+from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.plan import owned_template
 from ..._statefulset.snapshot import Snapshot
 from ..template import Edit, path_of, readable_record

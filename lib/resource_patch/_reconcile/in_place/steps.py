@@ -66,7 +66,7 @@ def infeasible_key(app: StatefulSetClient, live: Snapshot, goal: Mapping[Slot, Q
     """Return a digest that holds until the amounts change, or the nodes that the pods are on."""
     names = sorted({pod["spec"]["nodeName"] for pod in live.placed_pods})
     try:
-        nodes = [app.api.find(path("v1", "nodes", name)) or {} for name in names]
+        nodes: list[Obj] = [app.api.find(path("v1", "nodes", name)) or {} for name in names]
     except Forbidden:
         nodes = []
     return digest([nest(goal), names, [dig(node, "status", "allocatable") for node in nodes]])
