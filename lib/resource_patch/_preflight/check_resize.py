@@ -10,6 +10,7 @@ from .._kube.client import Api
 from .._kube.objects import Obj, is_finished, name_of, named
 from .._kube.pod_totals import as_granted, counted, pod_total
 from .._kube.units import for_people
+from .._reasons import Common
 from .admission import quota
 from .admission.dry_run import (
     describe_rejection,
@@ -76,7 +77,7 @@ class Resize:
             findings += limit_range_findings(self._change, pod, self._limits)
         findings += self._quota_findings(pods)
         if denial := self._limits.denials.get("resourcequotas"):
-            findings.append(Finding.denied(denial, self._change))
+            findings.append(Finding.denied(denial))
         findings += self._node_findings(pods)
 
         adviser = Adviser(self._change, pods, self._limits, self._is_too_large)
@@ -103,7 +104,7 @@ class Resize:
         try:
             self._nodes.read([node for node in by_node if growing[node]])
         except Forbidden as error:
-            yield Finding.denied(error, self._change)
+            yield Finding.denied(error)
             return
         for node, here in by_node.items():
             for resource in growing[node]:
@@ -133,7 +134,7 @@ class Resize:
             taken = sum(used.get(resource, 0) for pod, used in self._on(name) if pod not in ours)
         except Forbidden as error:
             if sum(needs) <= allocatable:
-                return Finding.denied(error, self._change)
+                return Finding.denied(error)
             taken = 0
         if (lack := sum(needs) + taken - allocatable) <= 0:
             return None
@@ -142,7 +143,12 @@ class Resize:
         else:
             predicate = f"does not fit node {name} now, {for_people(resource, lack)} short"
         cause = f"{resource} {for_people(resource, sum(needs))} for {who} {predicate}"
-        return Finding(cause, "free some", False, (resource,), predicate=predicate)
+        return Finding(
+            Common.VERBATIM(cause=cause, way_out="free some"),
+            False,
+            (resource,),
+            predicate=predicate,
+        )
 
     def _on(self, node: str) -> list[tuple[str | None, dict[str, int]]]:
         """Return what each pod on a node holds, with its name if it is in our namespace."""

@@ -11,6 +11,7 @@ from .._kube.client import Api
 from .._kube.objects import Obj, Slot
 from .._kube.units import from_count
 from .._quantity import Quantity
+from .._reasons import Common
 from . import new_pod
 from .admission import quota
 from .admission.dry_run import admit
@@ -20,11 +21,11 @@ from .amounts import Amounts
 from .change import Change
 from .finding import Finding, conclude
 from .largest_fit import UNBOUNDED, Adviser
-from .rollout_order import Step, Turns, turns_of
+from .rollout_order import RolloutOrder, Step, rollout_order
 from .scheduler import explain
 from .scheduler.diagnosis import diagnose
 from .scheduler.model import Pod
-from .scheduler.scheduling import Prospect, Scheduling
+from .scheduler.scheduling import Scheduling, Simulation
 from .verdict import Answer, Verdict
 
 _NOT_COUNTED = "no node would do even if it were empty, so the pods on them were not counted"
@@ -43,10 +44,10 @@ def check_rollout(
         thorough: Count the pods on every node, even where the answer is clear without.
     """
     with api.time_limit(budget):
-        turns = turns_of(api, change)
-        if not turns.replaced:
+        order = rollout_order(api, change)
+        if not order.replaced:
             return Verdict(Answer.FITS)
-        return Rollout(api, change, turns).check(thorough=thorough)
+        return Rollout(api, change, order).check(thorough=thorough)
 
 
 def largest_fits(
@@ -59,9 +60,9 @@ def largest_fits(
     """
     largest: dict[Slot, Quantity | None] = dict.fromkeys(slots)
     with api.time_limit(budget):
-        turns = turns_of(api, change, replace_all=True)
-        if turns.replaced:
-            rollout = Rollout(api, change, turns)
+        order = rollout_order(api, change, replace_all=True)
+        if order.replaced:
+            rollout = Rollout(api, change, order)
             for slot in slots:
                 if (amount := rollout.largest(slot)) is not None:
                     largest[slot] = from_count(slot.resource, amount)
@@ -71,13 +72,13 @@ def largest_fits(
 class Rollout:
     """One change's pods, as admitted, and what has been read of the cluster for them."""
 
-    def __init__(self, api: Api, change: Change, turns: Turns) -> None:
+    def __init__(self, api: Api, change: Change, order: RolloutOrder) -> None:
         self._api = api
         self._change = change
-        self._turns = turns
+        self._order = order
         self._limits = NamespaceLimits(api, change.namespace)
-        first = next(iter(turns.replaced))
-        sent = new_pod.from_template(change.statefulset, change.template, first, turns.revision)
+        first = next(iter(order.replaced))
+        sent = new_pod.from_template(change.statefulset, change.template, first, order.revision)
         self._admission = admit(api, change, sent, self._limits)
         self._scheduling: Scheduling | None = None
         self._empty_nodes = False
@@ -85,7 +86,7 @@ class Rollout:
     def check(self, *, thorough: bool) -> Verdict:
         """Run every check, and look for the largest amounts that fit if these do not."""
         findings = [*self._admission.findings]
-        prospect = None
+        simulation = None
         if pod := self._admission.pod:
             steps = self._steps(pod)
             findings += self._quota_findings(steps)
@@ -94,29 +95,29 @@ class Rollout:
                 findings.append(unmodelled)
             else:
                 try:
-                    prospect = self._schedule(steps, thorough)
+                    simulation = self._schedule(steps, thorough)
                 except Forbidden as error:
-                    findings.append(Finding.denied(error, self._change))
+                    findings.append(Finding.denied(error))
                     self._scheduling = None
-        if prospect is None:
+        if simulation is None:
             return self._conclude(findings)
 
-        setback = prospect.result.setback
-        diagnosis = diagnose(*prospect)
-        if setback:
+        failure = simulation.result.failure
+        diagnosis = diagnose(*simulation)
+        if failure:
             empty = not self._has_counted_pods
             findings.append(
-                explain.describe(self._change, prospect, setback, diagnosis, empty=empty)
+                explain.describe(self._change, simulation, failure, diagnosis, empty=empty)
             )
         verdict = dataclasses.replace(self._conclude(findings), replicas=diagnosis.replicas)
         if self._empty_nodes:
             verdict = dataclasses.replace(verdict, details=(*verdict.details, _NOT_COUNTED))
-        if setback and setback.after_departures:
+        if failure and failure.after_departures:
             verdict = dataclasses.replace(verdict, details=(*verdict.details, AFTER_DEPARTURES))
-        if setback and not setback.is_doubt:
-            name = prospect.steps[setback.turn].new.name
-            return dataclasses.replace(verdict, stranded=name, placement=explain.moves(setback))
-        if verdict.answer is Answer.FITS and (name := prospect.result.left_pending):
+        if failure and not failure.is_doubt:
+            name = simulation.steps[failure.step].new.name
+            return dataclasses.replace(verdict, stranded=name, placement=explain.moves(failure))
+        if verdict.answer is Answer.FITS and (name := simulation.result.left_pending):
             return dataclasses.replace(verdict, message=f"{name} is Pending, and may stay so")
         return verdict
 
@@ -126,7 +127,7 @@ class Rollout:
         if pod is None or _unmodelled(self._change, pod):
             return None
         self._scheduling = self._scheduling or Scheduling(
-            self._api, self._change, self._steps(pod), self._turns.staying
+            self._api, self._change, self._steps(pod), self._order.staying
         )
         try:
             amount = self._adviser(pod).largest(slot, UNBOUNDED)
@@ -145,7 +146,7 @@ class Rollout:
         statefulset = self._change.statefulset
         return [
             Step(Pod.of(new_pod.as_ordinal(statefulset, pod, ordinal), is_new=True), old)
-            for ordinal, old in self._turns.replaced.items()
+            for ordinal, old in self._order.replaced.items()
         ]
 
     def _quota_findings(self, steps: Sequence[Step]) -> list[Finding]:
@@ -153,19 +154,19 @@ class Rollout:
             return []
         findings = [quota.describe(overrun) for overrun in self._overruns(steps)]
         denial = self._limits.denials.get("resourcequotas")
-        return [Finding.denied(denial, self._change)] if denial else findings
+        return [Finding.denied(denial)] if denial else findings
 
     def _overruns(self, steps: Sequence[Step]) -> Iterator[quota.Overrun]:
         swaps = [(step.old and step.old.manifest, step.new.manifest) for step in steps]
         for item in self._limits.quotas():
             yield from quota.in_rollout(item, swaps)
 
-    def _schedule(self, steps: Sequence[Step], thorough: bool) -> Prospect:
-        self._scheduling = Scheduling(self._api, self._change, steps, self._turns.staying)
-        prospect = None if thorough else self._scheduling.beyond_any_node(steps)
-        if prospect and not self._scheduling.is_held_back_by_volume(prospect.steps[0].new):
+    def _schedule(self, steps: Sequence[Step], thorough: bool) -> Simulation:
+        self._scheduling = Scheduling(self._api, self._change, steps, self._order.staying)
+        simulation = None if thorough else self._scheduling.beyond_any_node(steps)
+        if simulation and not self._scheduling.is_held_back_by_volume(simulation.steps[0].new):
             self._empty_nodes = True
-            return prospect
+            return simulation
         return self._scheduling.play(steps, whole=thorough)
 
     def _conclude(self, findings: Sequence[Finding]) -> Verdict:
@@ -191,19 +192,25 @@ class Rollout:
         if not self._has_counted_pods:
             return self._scheduling.beyond_any_node(steps) is not None
         result = self._scheduling.play(steps, quick=True).result
-        return result.setback is not None or result.left_pending is not None
+        return result.failure is not None or result.left_pending is not None
 
 
 def _unmodelled(change: Change, pod: Obj) -> Finding | None:
     """Return what keeps the default scheduler from looking at the pod at all."""
     if gates := change.template["spec"].get("schedulingGates"):
         cause = f"scheduling gate {gates[0]['name']} would keep the pod Pending"
-        return Finding(cause, "remove it")
+        return Finding(Common.VERBATIM(cause=cause, way_out="remove it"))
     if gates := pod["spec"].get("schedulingGates"):
-        return Finding(f"admission adds scheduling gate {gates[0]['name']}", doubt=True)
+        return Finding(
+            Common.VERBATIM(cause=f"admission adds scheduling gate {gates[0]['name']}", way_out=""),
+            doubt=True,
+        )
     scheduler = pod["spec"].get("schedulerName") or "default-scheduler"
     if scheduler != "default-scheduler":
         return Finding(
-            f"the pod uses scheduler {scheduler}, whose rules we do not know", doubt=True
+            Common.VERBATIM(
+                cause=f"the pod uses scheduler {scheduler}, whose rules we do not know", way_out=""
+            ),
+            doubt=True,
         )
     return None

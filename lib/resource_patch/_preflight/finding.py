@@ -2,42 +2,54 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._errors import Forbidden
 from .._kube.objects import Side, Slot
 from .._kube.units import for_people, from_count, is_bytes
+from .._reasons import Reason
+from .._reasons.scheduler import Access, AccessAdvice
 from .._text import STATUS_WIDTH, clip, status_line
 from .amounts import Amounts, asked
 from .change import Change
-from .scheduler.plugin import may_not
 from .verdict import Answer, Largest, Verdict
 
 
 class Finding(NamedTuple):
-    """A reason to refuse or, with `doubt`, a reason why we cannot tell."""
+    """A reason to refuse a change or to rule out a node or, with `doubt`, why we cannot tell."""
 
-    cause: str
-    way_out: str = ""
+    reason: Reason
     doubt: bool = False
     resources: tuple[str, ...] = ()
     """Those of which a smaller amount might do."""
     side: Side = "requests"
-    predicate: str = ""
+    predicate: Reason | str = ""
     """The cause again, to follow the amounts that are too large: "fits no node"."""
     lack: int = 0
     """By how much the first resource is too large, if known: where the search looks first."""
+    fatal: bool = False
+    """Whether it ends the pod's scheduling on every node, as a kubelet's rejection does."""
+    distance: int = 0
+    """How far off the node is, among those that the same plugin rejects; smaller is nearer."""
 
     @classmethod
-    def denied(cls, error: Forbidden, change: Change) -> Finding:
+    def denied(cls, error: Forbidden) -> Finding:
         """Return the doubt that a lack of permission leaves."""
-        return cls(may_not(error), trust(change), doubt=True)
+        if denied := re.search(r'cannot (\w+) resource "([^"]+)"', str(error)):
+            return cls(Access.MAY_NOT(verb=denied[1], resource=denied[2]), doubt=True)
+        return cls(Access.DENIED(error=error), doubt=True)
 
+    @property
+    def cause(self) -> str:
+        """The reason's cause, in words."""
+        return str(self.reason)
 
-def trust(change: Change) -> str:
-    """Return the way out of a lack of permission."""
-    return f"run juju trust {change.statefulset['metadata']['name']} --scope=cluster"
+    @property
+    def way_out(self) -> str:
+        """The reason's way out, in words."""
+        return self.reason.way_out
 
 
 def conclude(
@@ -47,6 +59,9 @@ def conclude(
     if not findings:
         return Verdict(Answer.FITS)
     lead = min(findings, key=lambda finding: finding.doubt)
+    if isinstance(lead.reason.code, Access):
+        trust = AccessAdvice.TRUST(app=change.statefulset["metadata"]["name"])
+        lead = lead._replace(reason=lead.reason.advising(trust))
     details = tuple(dict.fromkeys(finding.cause for finding in findings))
     if lead.doubt:
         return Verdict(Answer.COULD_NOT_TELL, status_line(lead.cause, lead.way_out), details)
@@ -54,7 +69,9 @@ def conclude(
         Largest(*slot, from_count(slot.resource, amount), change.options.get(slot), exact)
         for slot, amount in lower.items()
     )
-    message = _advise(change, lead, lower, exact) if lower else status_line(*lead[:2])
+    message = (
+        _advise(change, lead, lower, exact) if lower else status_line(lead.cause, lead.way_out)
+    )
     return Verdict(Answer.DOES_NOT_FIT, message, details, largest=largest)
 
 

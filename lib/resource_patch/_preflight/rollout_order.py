@@ -44,7 +44,7 @@ def is_no_worse_off(steps: Sequence[Step], index: int) -> bool:
     return steps[index].was_pending and any(step.was_pending for step in steps[:index])
 
 
-class Turns(NamedTuple):
+class RolloutOrder(NamedTuple):
     """The replicas that need a new pod, highest ordinal first, and the live pods of the rest."""
 
     replaced: dict[int, Pod | None]
@@ -53,19 +53,19 @@ class Turns(NamedTuple):
     """The new template's ControllerRevision, if it has one already."""
 
 
-def turns_of(api: Api, change: Change, *, replace_all: bool = False) -> Turns:
+def rollout_order(api: Api, change: Change, *, replace_all: bool = False) -> RolloutOrder:
     """Work out the rollout. A held partition only puts it off, so every ordinal counts."""
     live = {name_of(pod): pod for pod in change.pods}
-    turns = Turns({}, [], None if replace_all else _known_revision(api, change))
+    order = RolloutOrder({}, [], None if replace_all else _known_revision(api, change))
     for ordinal in reversed(change.ordinals):
         pod = live.get(f"{name_of(change.statefulset)}-{ordinal}")
         if pod is None:
-            turns.replaced[ordinal] = None
-        elif revision_of(pod) == turns.revision and _is_settled(pod):
-            turns.staying.append(Pod.of(pod))
+            order.replaced[ordinal] = None
+        elif revision_of(pod) == order.revision and _is_settled(pod):
+            order.staying.append(Pod.of(pod))
         else:
-            turns.replaced[ordinal] = Pod.of(pod)
-    return turns
+            order.replaced[ordinal] = Pod.of(pod)
+    return order
 
 
 def _is_settled(pod: Obj) -> bool:

@@ -3,7 +3,7 @@
 from resource_patch._kube.selectors import Namespaces
 from resource_patch._preflight.scheduler.model import Pod
 from resource_patch._preflight.scheduler.plugin import Inputs
-from resource_patch._preflight.scheduler.read_cluster import Survey
+from resource_patch._preflight.scheduler.read_cluster import ClusterReader
 from resource_patch._preflight.scheduler.storage import Storage
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -53,7 +53,7 @@ def view_of(nodes, others, steps):
     waiting = [step.old for step in steps if step.was_pending]
     new = [step.new for step in steps]
     inputs = Inputs(api, new, old, waiting, Storage(api, {"spec": {}}), Namespaces(api), {})
-    return Survey(inputs, [], [step.leaving for step in steps if step.leaving]).whole()
+    return ClusterReader(inputs, [], [step.leaving for step in steps if step.leaving]).whole()
 
 
 def new_pod(*arguments, **fields):

@@ -5,7 +5,7 @@ import pytest
 from resource_patch._kube.selectors import Term, node_matches
 from resource_patch._preflight.admission import quota
 from resource_patch._preflight.scheduler.model import Node, Pod
-from resource_patch._preflight.scheduler.node_usage import Scene
+from resource_patch._preflight.scheduler.node_usage import NodeUsage
 from resource_patch._preflight.scheduler.plugins import node_resources, taint_toleration
 
 from .plain import container, node, pod
@@ -29,7 +29,8 @@ def test_tolerations(toleration, covers):
 
 def test_a_node_that_is_down_is_not_cured_by_removing_its_taint():
     down = node("a", taints=[{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}])
-    assert taint_toleration.judge(Pod.of(pod()), Node.of(down))[:2] == (
+    reason = taint_toleration.judge(Pod.of(pod()), Node.of(down)).reason
+    assert (str(reason), reason.way_out) == (
         "a is NotReady",
         "repair that node",
     )
@@ -49,7 +50,7 @@ def test_a_resource_that_a_device_class_serves_is_a_doubt_unless_more_is_short()
     def miss(cpu):
         wanted = Pod.of(pod(containers=[container(requests={"a.io/gpu": "1", "cpu": cpu})]))
         return node_resources.judge(
-            wanted, Node.of(node("a", cpu=4)), Scene(), {"a.io/gpu": "gpus"}.get
+            wanted, Node.of(node("a", cpu=4)), NodeUsage(), {"a.io/gpu": "gpus"}.get
         )
 
     assert (miss("1").doubt, miss("1").cause) == (True, "a.io/gpu is left to DeviceClass gpus")

@@ -62,22 +62,22 @@ def can_strand(view, steps, waiting):
     """Try every node for every pod, with the waiting pods landing at every moment."""
     if not steps:
         return False
-    with view.scene.freeing(steps[0].leaving):
+    with view.usage.freeing(steps[0].leaving):
         return _can_strand_now(view, steps, waiting)
 
 
 def _can_strand_now(view, steps, waiting):
-    scene, ours = view.scene, steps[0].new
-    feasible = [each for each in scene.nodes.values() if view.assess(ours, each) is None]
+    usage, ours = view.usage, steps[0].new
+    feasible = [each for each in usage.nodes.values() if view.assess(ours, each) is None]
     for each in feasible:
-        with scene.placing(ours, each):
+        with usage.placing(ours, each):
             if can_strand(view, steps[1:], waiting):
                 return True
     for rival in waiting:
-        scene.marks_of(rival)
-        for each in scene.nodes.values():
-            if not any(objections(view.shared, rival, each, scene)):
-                with scene.placing(rival, each):
+        usage.marks_of(rival)
+        for each in usage.nodes.values():
+            if not any(objections(view.shared, rival, each, usage)):
+                with usage.placing(rival, each):
                     if _can_strand_now(view, steps, [p for p in waiting if p is not rival]):
                         return True
     return not feasible
@@ -89,10 +89,10 @@ def test_finds_a_stranding_exactly_when_an_exhaustive_search_does(first):
     for seed in range(first, first + 250):
         nodes, others, steps = draw(seed)
         view = view_of(nodes, others, steps)
-        setback = replay(view, steps, lambda: None).setback
-        assert (setback is not None) == can_strand(view, steps, view.waiting), seed
-        assert not (setback and setback.is_doubt), seed
-        answers[setback is None] += 1
+        failure = replay(view, steps, lambda: None).failure
+        assert (failure is not None) == can_strand(view, steps, view.waiting), seed
+        assert not (failure and failure.is_doubt), seed
+        answers[failure is None] += 1
     assert min(answers[True], answers[False]) > 50
 
 
@@ -109,25 +109,25 @@ def test_the_room_that_a_terminating_pod_leaves_can_draw_a_replica_to_anothers_o
     ]
     nodes = [node("a", 3), node("b", 2)]
     assert (
-        replay(view_of(nodes, [pod("stays", 1, "a")], steps), steps, lambda: None).setback is None
+        replay(view_of(nodes, [pod("stays", 1, "a")], steps), steps, lambda: None).failure is None
     )
-    setback = replay(
+    failure = replay(
         view_of(nodes, [terminating("goes", 1, "a")], steps), steps, lambda: None
-    ).setback
-    assert (setback.turn, setback.after_departures) == (1, True)
+    ).failure
+    assert (failure.step, failure.after_departures) == (1, True)
 
 
 def test_affinity_to_a_terminating_pod_is_not_relied_on():
     near = affinity("podAffinity", {"app": "db"}, "host")
     steps = [Step(new_pod("app-0", 1, affinity=near), Pod.of(pod("app-0", 1, "a")))]
     view = view_of([node("a")], [terminating("db", 1, "a", {"app": "db"})], steps)
-    assert replay(view, steps, lambda: None).setback.after_departures
+    assert replay(view, steps, lambda: None).failure.after_departures
 
 
 def test_a_waiting_pod_is_not_counted_on_top_of_the_terminating_one_that_it_waits_for():
     steps = [Step(new_pod("app-0", 2), Pod.of(pod("app-0", 1, "a")))]
     view = view_of([node("a", 8)], [terminating("last", 4, "a"), pod("next", 6)], steps)
-    assert replay(view, steps, lambda: None).setback is None
+    assert replay(view, steps, lambda: None).failure is None
 
 
 def large_rollout(replicas, nodes=300, **spec):
@@ -150,25 +150,25 @@ def large_rollout(replicas, nodes=300, **spec):
     ],
 )
 def test_decides_the_usual_rollouts_on_a_large_cluster(replicas, spec):
-    assert replay(*large_rollout(replicas, **spec), lambda: None).setback is None
+    assert replay(*large_rollout(replicas, **spec), lambda: None).failure is None
 
 
 def test_a_what_if_can_have_more_steps_than_python_has_stack():
     steps = [Step(new_pod(f"app-{n}", 1), None) for n in range(1200)]
     view = view_of([node("only", 1199, pods=2000)], [], steps)
-    assert replay(view, steps, lambda: None).setback.turn == 1199
+    assert replay(view, steps, lambda: None).failure.step == 1199
 
 
 def test_gives_up_with_a_doubt_rather_than_a_fit(monkeypatch):
     monkeypatch.setattr(replay_module, "MAX_WORK", 10)
-    setback = replay(*large_rollout(9, 12, **spread("host")), lambda: None).setback
-    assert setback.is_doubt
-    assert "too many ways" in setback.miss.cause
+    failure = replay(*large_rollout(9, 12, **spread("host")), lambda: None).failure
+    assert failure.is_doubt
+    assert "too many ways" in failure.finding.cause
 
 
 def test_leaves_the_scene_as_it_was_when_time_runs_out():
     view, steps = large_rollout(9, **spread("zone"))
-    before, ticks = dict(view.scene.by_node("cpu")), iter(range(20, -1, -1))
+    before, ticks = dict(view.usage.by_node("cpu")), iter(range(20, -1, -1))
 
     def check_time():
         if not next(ticks):
@@ -176,5 +176,5 @@ def test_leaves_the_scene_as_it_was_when_time_runs_out():
 
     with pytest.raises(OutOfTime):
         replay(view, steps, check_time)
-    assert {name: cpu for name, cpu in view.scene.by_node("cpu").items() if cpu} == before
-    assert view.scene.placed == view.scene.freed == []
+    assert {name: cpu for name, cpu in view.usage.by_node("cpu").items() if cpu} == before
+    assert view.usage.placed == view.usage.freed == []

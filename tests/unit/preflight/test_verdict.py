@@ -12,6 +12,7 @@ from resource_patch._preflight.verdict import (
     Shortfall,
     Verdict,
 )
+from resource_patch._reasons import Common
 
 from .plain import container
 
@@ -37,7 +38,10 @@ def test_long_names_never_push_the_value_or_the_way_out_off_the_status():
     slot = Slot("main", "requests", "memory")
     template = {"spec": {"containers": [container(requests={"memory": "9Gi"})]}}
     change = Change({}, [], template, {slot: "memory-request"})
-    findings = [Finding("unsure", doubt=True), Finding("", predicate=f"exceeds {'q' * 200}")]
+    findings = [
+        Finding(Common.VERBATIM(cause="unsure", way_out=""), doubt=True),
+        Finding(Common.VERBATIM(cause="", way_out=""), predicate=f"exceeds {'q' * 200}"),
+    ]
     verdict = conclude(change, findings, {slot: 2**30})
     assert verdict.answer is Answer.DOES_NOT_FIT
     assert len(verdict.message) == 120
@@ -47,7 +51,10 @@ def test_long_names_never_push_the_value_or_the_way_out_off_the_status():
 def test_several_amounts_each_stand_beside_their_option():
     def message(*names):
         options = {Slot(name, "requests", "memory"): f"{name}-memory-request" for name in names}
-        finding = Finding("x" * 99, predicate="fits no node for demo-0, 10.06 GiB short")
+        finding = Finding(
+            Common.VERBATIM(cause="x" * 99, way_out=""),
+            predicate="fits no node for demo-0, 10.06 GiB short",
+        )
         lower = {slot: (n + 1) * 2**30 for n, slot in enumerate(options)}
         return conclude(Change({}, [], {}, options), [finding], lower).message
 

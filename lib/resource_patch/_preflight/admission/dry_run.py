@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..._errors import Forbidden, Rejected, Unavailable
 from ..._kube.client import Api, path
 from ..._kube.objects import Obj, name_of
+from ..._reasons import Common
 from ..change import Change
 from ..finding import Finding
 from . import limit_range
@@ -37,26 +38,28 @@ def admit(api: Api, change: Change, pod: Obj, limits: NamespaceLimits) -> Admiss
     try:
         admitted = api.dry_run_create(path("v1", "pods", namespace=change.namespace), sent)
     except Forbidden as error:
-        return _unasked(api, change, pod, limits, Finding.denied(error, change))
+        return _unasked(api, change, pod, limits, Finding.denied(error))
     except Rejected as error:
         reason = str(error)
     else:
         return Admission({"metadata": admitted["metadata"], "spec": admitted["spec"]}, [], True)
 
     if "does not support dry run" in reason:
-        return _unasked(api, change, pod, limits, Finding(reason, doubt=True))
+        return _unasked(
+            api, change, pod, limits, Finding(Common.VERBATIM(cause=reason, way_out=""), doubt=True)
+        )
     if not is_over_quota(reason) and not is_by_limit_range(reason):
         return Admission(None, [describe_rejection(reason)])
     try:
         expected = forecast(api, change, pod, limits)
     except Forbidden as error:
-        doubt = Finding.denied(error, change)
+        doubt = Finding.denied(error)
         return Admission(None, [doubt if is_over_quota(reason) else describe_rejection(reason)])
     if is_over_quota(reason):
         # Quota comes last in admission, so everything else has accepted the pod.
         correct(expected, reason)
         unread = limits.denials.get("limitranges")
-        return Admission(expected, [Finding.denied(unread, change)] if unread else [])
+        return Admission(expected, [Finding.denied(unread)] if unread else [])
     if findings := limit_range_findings(change, expected, limits):
         return Admission(expected, findings)
     return Admission(None, [describe_rejection(reason)])
@@ -95,13 +98,32 @@ def describe_rejection(message: str) -> Finding:
         raise Unavailable(f"ResourceQuota {uncounted[1]} has not been counted yet")
     if unset := re.match(r"failed quota: (\S+): must specify (\S+) for: ([^;\s]+)", reason):
         cause = f"ResourceQuota {unset[1]} needs {unset[2]} on {unset[3].replace(',', ', ')}"
-        return Finding(cause, "add a LimitRange with defaults")
+        return Finding(Common.VERBATIM(cause=cause, way_out="add a LimitRange with defaults"))
     if exceeded := re.match(r"exceeded quota: ([^,\s]+), (.*)", reason):
-        return Finding(f"ResourceQuota {exceeded[1]} is exceeded: {exceeded[2]}", "raise the quota")
+        return Finding(
+            Common.VERBATIM(
+                cause=f"ResourceQuota {exceeded[1]} is exceeded: {exceeded[2]}",
+                way_out="raise the quota",
+            )
+        )
     if missing := re.match(r"no PriorityClass with name (\S+) was found", reason):
-        return Finding(f"PriorityClass {missing[1]} does not exist", "create it or name another")
+        return Finding(
+            Common.VERBATIM(
+                cause=f"PriorityClass {missing[1]} does not exist",
+                way_out="create it or name another",
+            )
+        )
     if missing := re.match(r'RuntimeClass "([^"]+)" not found', reason):
-        return Finding(f"RuntimeClass {missing[1]} does not exist", "create it or name another")
+        return Finding(
+            Common.VERBATIM(
+                cause=f"RuntimeClass {missing[1]} does not exist",
+                way_out="create it or name another",
+            )
+        )
     if _BY_LIMIT_RANGE.search(reason):
-        return Finding(f"a LimitRange refuses the pod: {reason}", "change the amount")
-    return Finding(f"pod refused: {reason}", "see juju debug-log")
+        return Finding(
+            Common.VERBATIM(
+                cause=f"a LimitRange refuses the pod: {reason}", way_out="change the amount"
+            )
+        )
+    return Finding(Common.VERBATIM(cause=f"pod refused: {reason}", way_out="see juju debug-log"))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ..._kube.objects import CHARM, Obj, Side, Slot, dig, name_of
 from ..._kube.pod_totals import all_containers, milli, pod_total
 from ..._quantity import Quantity
+from ..._reasons import Common
 from ..change import Change
 from ..finding import Finding, name_for
 
@@ -119,7 +120,12 @@ def describe(breach: Breach, change: Change, pod: Obj) -> Finding:
     option = name_for(change, slot) if slot in change.options else "it"
     if breach.amount is None:
         cause = f"{source} needs a {breach.resource} {kind} on {holder}"
-        return Finding(cause, f"set {option}" if slot in change.options else "give it a default")
+        return Finding(
+            Common.VERBATIM(
+                cause=cause,
+                way_out=f"set {option}" if slot in change.options else "give it a default",
+            )
+        )
 
     written = (
         dig(container, "resources", breach.side, breach.resource)
@@ -138,9 +144,15 @@ def describe(breach: Breach, change: Change, pod: Obj) -> Finding:
     whose = "" if is_ours and slot in change.options else f" of {holder}"
     cause = f"{breach.resource} {kind} {amount}{whose} {predicate}"
     if breach.container in (CHARM, "charm-init"):
-        return Finding(cause, "change the LimitRange")
+        return Finding(Common.VERBATIM(cause=cause, way_out="change the LimitRange"))
     if not breach.is_too_large:
-        return Finding(cause, f"raise {option}")
+        return Finding(Common.VERBATIM(cause=cause, way_out=f"raise {option}"))
     if breach.container is None:
         predicate = f"puts the pod over the {breach.bound} of {source}"
-    return Finding(cause, f"lower {option}", False, (breach.resource,), breach.side, predicate)
+    return Finding(
+        Common.VERBATIM(cause=cause, way_out=f"lower {option}"),
+        False,
+        (breach.resource,),
+        breach.side,
+        predicate,
+    )

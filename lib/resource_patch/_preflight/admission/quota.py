@@ -13,6 +13,7 @@ from ..._kube.pod_totals import milli, pod_total
 from ..._kube.qos import qos_class
 from ..._kube.selectors import Requirement
 from ..._kube.units import for_people
+from ..._reasons import Common
 from ..finding import Finding
 
 Swap = tuple[Obj | None, Obj]
@@ -80,7 +81,11 @@ def describe(overrun: Overrun) -> Finding:
     """Name the quota, its key and the amounts."""
     source = f"ResourceQuota {overrun.quota}"
     if overrun.key in ("pods", "count/pods"):
-        return Finding(f"{source} allows no more pods ({overrun.key})", "raise the quota")
+        return Finding(
+            Common.VERBATIM(
+                cause=f"{source} allows no more pods ({overrun.key})", way_out="raise the quota"
+            )
+        )
     side: Side = "limits" if overrun.key.startswith("limits.") else "requests"
     resource = overrun.key.removeprefix(f"{side}.")
     needed, left = (
@@ -88,7 +93,13 @@ def describe(overrun: Overrun) -> Finding:
         for amount in (overrun.needed, max(overrun.left, 0))
     )
     cause = f"{overrun.pod} needs {needed} of {overrun.key}, and {source} has {left} left"
-    return Finding(cause, "raise the quota", False, (resource,), side, f"exceeds {source}")
+    return Finding(
+        Common.VERBATIM(cause=cause, way_out="raise the quota"),
+        False,
+        (resource,),
+        side,
+        f"exceeds {source}",
+    )
 
 
 def _left(quota: Obj, swaps: Iterable[Swap]) -> dict[str, int]:

@@ -9,6 +9,7 @@ from ..._errors import Forbidden
 from ..._kube.client import Api, path
 from ..._kube.objects import Obj, dig, name_of
 from ..._kube.pod_totals import all_containers
+from ..._reasons import Common
 from ..change import Change
 from ..finding import Finding
 
@@ -31,12 +32,18 @@ def missing_references(api: Api, change: Change) -> Iterator[Finding]:
             # A pod may refer to a name that no object can have, and that no URL would reach.
             found = api.find(where) if _OBJECT_NAME.fullmatch(name) else None
         except Forbidden as error:
-            yield Finding.denied(error, change)
+            yield Finding.denied(error)
             continue
         if found is None:
-            yield Finding(f"{kind} {name} does not exist", "create it first")
+            yield Finding(
+                Common.VERBATIM(cause=f"{kind} {name} does not exist", way_out="create it first")
+            )
         elif absent := keys.difference(found.get("data") or (), found.get("binaryData") or ()):
-            yield Finding(f"{kind} {name} has no key {min(absent)}", "add it first")
+            yield Finding(
+                Common.VERBATIM(
+                    cause=f"{kind} {name} has no key {min(absent)}", way_out="add it first"
+                )
+            )
 
 
 def _references(template: Obj) -> Iterator[Reference]:

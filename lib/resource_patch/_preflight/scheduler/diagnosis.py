@@ -32,26 +32,26 @@ class Diagnosis(NamedTuple):
 
 
 def diagnose(view: View, steps: Sequence[Step], result: Result) -> Diagnosis:
-    """Follow the setback's landings, or else those of the sample."""
-    setback = result.setback
-    landings = setback.landings if setback else result.sample
-    last = setback.turn if setback else len(steps) - 1
+    """Follow the failure's landings, or else those of the sample."""
+    failure = result.failure
+    landings = failure.landings if failure else result.sample
+    last = failure.step if failure else len(steps) - 1
     replicas: list[ReplicaVerdict] = []
     misses: list[_Missed] = []
     with contextlib.ExitStack() as stack:
-        if setback and setback.after_departures:
-            stack.enter_context(view.scene.departing())
+        if failure and failure.after_departures:
+            stack.enter_context(view.usage.departing())
         for index, step in enumerate(steps[: last + 1]):
-            stack.enter_context(view.scene.freeing(step.leaving))
-            if setback and index == last:
+            stack.enter_context(view.usage.freeing(step.leaving))
+            if failure and index == last:
                 for rival, node in landings[index:]:
-                    stack.enter_context(view.scene.placing(rival, node))
+                    stack.enter_context(view.usage.placing(rival, node))
             replica, misses, first_open = _tally(view, step)
             replicas.append(replica)
             node = landings[index][1] if index < len(landings) else first_open
             if node is None or index == last:
                 break
-            stack.enter_context(view.scene.placing(step.new, node))
+            stack.enter_context(view.usage.placing(step.new, node))
     alone = (missed.objections[0].rule for missed in misses if len(missed.objections) == 1)
     narrowed_to = next((rule.passing for rule in alone if rule.passing), "")
     return Diagnosis(tuple(replicas), misses[0].objections if misses else (), narrowed_to)
@@ -63,7 +63,7 @@ def _tally(view: View, step: Step) -> tuple[ReplicaVerdict, list[_Missed], Node 
     misses: list[_Missed] = []
     sure: list[Node] = []
     uncertain: list[Node] = []
-    for node in view.scene.nodes.values():
+    for node in view.usage.nodes.values():
         found = view.assess(pod, node)
         if found is None or found.miss.doubt:
             (uncertain if found else sure).append(node)
@@ -75,7 +75,7 @@ def _tally(view: View, step: Step) -> tuple[ReplicaVerdict, list[_Missed], Node 
     if misses:
         node, against, _ = misses[0]
         with view.with_nominees(node):
-            shortfalls = node_resources.shortfalls(pod, node, view.scene)
+            shortfalls = node_resources.shortfalls(pod, node, view.usage)
         nearest = NearestMiss(node.name, tuple(item.miss.cause for item in against), shortfalls)
     replica = ReplicaVerdict(pod.name, len(sure), len(uncertain), dict(rejected), nearest)
     return replica, misses, next(iter(sure + uncertain), None)
@@ -83,13 +83,13 @@ def _tally(view: View, step: Step) -> tuple[ReplicaVerdict, list[_Missed], Node 
 
 def _measure(view: View, step: Step, node: Node, first: Objection) -> _Missed:
     """Nearest is a node that is meant for the pod; then one that a smaller request would open."""
-    pod, scene = step.new, view.scene
+    pod, usage = step.new, view.usage
     with view.with_nominees(node):
         fixed = view.fixed.loaded if view.fixed.assess(pod, node) else ()
-        found = objections((*fixed, *view.shared), pod, node, scene)
+        found = objections((*fixed, *view.shared), pod, node, usage)
         against = [item for item in found if not is_open(item)] or [first]
         lacking = sum(
-            max(needed + scene.count(resource, node) - node.allocatable.get(resource, 0), 0)
+            max(needed + usage.count(resource, node) - node.allocatable.get(resource, 0), 0)
             / needed
             for resource, needed in pod.requests.items()
         )

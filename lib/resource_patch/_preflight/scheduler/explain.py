@@ -1,44 +1,59 @@
-"""Put a setback of the replay into words."""
+"""Put a failure of the replay into words."""
 
 from __future__ import annotations
 
 from ..._kube.objects import amounts_of, dig
 from ..._kube.units import count, for_people
+from ..._reasons import Common
 from ..change import Change
-from ..finding import Finding, trust
+from ..finding import Finding
 from ..verdict import Move, NearestMiss
 from .diagnosis import Diagnosis
 from .plugins import node_resources
-from .scheduling import Prospect
-from .simulate import Setback
+from .scheduling import Simulation
+from .simulate import Unschedulable
 
 
 def describe(
-    change: Change, prospect: Prospect, setback: Setback, diagnosis: Diagnosis, *, empty: bool
+    change: Change,
+    simulation: Simulation,
+    failure: Unschedulable,
+    diagnosis: Diagnosis,
+    *,
+    empty: bool,
 ) -> Finding:
     """Name the rule in the way. If `empty`, the nodes were taken to hold no other pod."""
-    if miss := setback.miss:
-        way_out = miss.way_out or (trust(change) if miss.cause.startswith("may not ") else "")
-        return Finding(miss.cause, way_out, miss.doubt, miss.resources)
-    pod = prospect.steps[setback.turn].new
-    nodes = prospect.view.scene.nodes.values()
+    if miss := failure.finding:
+        return miss
+    pod = simulation.steps[failure.step].new
+    nodes = simulation.view.usage.nodes.values()
     for resource in pod.requests if nodes else ():
         if not any(resource in node.allocatable for node in nodes):
-            return Finding(f"no node offers {resource}", _unset(change, resource))
+            return Finding(
+                Common.VERBATIM(
+                    cause=f"no node offers {resource}", way_out=_unset(change, resource)
+                )
+            )
     for key, value in dig(pod.spec, "nodeSelector", default={}).items() if nodes else ():
         if not any(node.labels.get(key) == value for node in nodes):
             cause = f"nodeSelector {key}={value} matches no node"
-            return Finding(cause, "correct it or label a node")
+            return Finding(Common.VERBATIM(cause=cause, way_out="correct it or label a node"))
     near = diagnosis.replicas[-1].nearest_miss
     if near is None:
-        return Finding(f"{pod.name} fits no node: the cluster has none", "add a node")
+        return Finding(
+            Common.VERBATIM(
+                cause=f"{pod.name} fits no node: the cluster has none", way_out="add a node"
+            )
+        )
 
-    rivals = [rival for rival, _ in setback.landings[setback.turn :]]
+    rivals = [rival for rival, _ in failure.landings[failure.step :]]
     race = f" if waiting pod {rivals[0].name} lands first" if rivals else ""
     lead = min(diagnosis.objections, key=lambda objection: bool(objection.miss.resources))
     if lead.rule.name != node_resources.NAME or not lead.miss.resources:
         cause = f"{pod.name} fits no node{race}: {lead.miss.cause}"
-        return Finding(cause, lead.miss.way_out, False, lead.miss.resources)
+        return Finding(
+            Common.VERBATIM(cause=cause, way_out=lead.miss.way_out), False, lead.miss.resources
+        )
 
     which = f" {diagnosis.narrowed_to}" if diagnosis.narrowed_to and not race else ""
     whose = f" for {pod.name}" if len(change.ordinals) > 1 and not empty else ""
@@ -53,15 +68,19 @@ def describe(
         )
     cause = f"{pod.name} fits no node{which}{race}: {_lack(near)}"
     return Finding(
-        cause, "free some or add a node", False, lead.miss.resources, predicate=predicate, lack=lack
+        Common.VERBATIM(cause=cause, way_out="free some or add a node"),
+        False,
+        lead.miss.resources,
+        predicate=predicate,
+        lack=lack,
     )
 
 
-def moves(setback: Setback) -> tuple[Move, ...]:
-    """Return the landings that lead to a setback."""
+def moves(failure: Unschedulable) -> tuple[Move, ...]:
+    """Return the landings that lead to a failure."""
     return tuple(
-        Move(pod.key.namespace, pod.name, node.name, waiting=index >= setback.turn)
-        for index, (pod, node) in enumerate(setback.landings)
+        Move(pod.key.namespace, pod.name, node.name, waiting=index >= failure.step)
+        for index, (pod, node) in enumerate(failure.landings)
     )
 
 

@@ -7,58 +7,61 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..._errors import Forbidden
+from ..finding import Finding
 from . import plugins
 from .model import Node, Pod, PodKey
-from .node_usage import Scene
-from .plugin import Filter, Inputs, Miss, Rule, denied
+from .node_usage import NodeUsage
+from .plugin import Filter, Inputs, Plugin
 
 
 def _nothing(_: Inputs) -> None:
     return None
 
 
-_UNREAD = Rule("pods not read", "shared", _nothing)
+_UNREAD = Plugin("pods not read", "shared", _nothing)
 
 
 class Loaded(NamedTuple):
     """A rule that has something to say about these pods."""
 
-    rule: Rule
+    rule: Plugin
     filter: Filter
 
 
 class Objection(NamedTuple):
     """A miss, with the rule that it came from."""
 
-    rule: Rule
-    miss: Miss
+    rule: Plugin
+    miss: Finding
 
 
 def load(stage: str, inputs: Inputs, *, only: str | None = None) -> list[Loaded]:
     """Load the rules of one stage in order, or just the one of that name."""
     loaded: list[Loaded] = []
-    for rule in plugins.RULES:
+    for rule in plugins.PLUGINS:
         if rule.stage == stage and only in (None, rule.name):
             try:
                 found = rule.load(inputs)
             except Forbidden as error:
-                found = _always(denied(error))
+                found = _always(Finding.denied(error))
             if found is not None:
                 loaded.append(Loaded(rule, found))
     return loaded
 
 
-def _always(miss: Miss) -> Filter:
-    return Filter(lambda pod, node, scene: miss)
+def _always(miss: Finding) -> Filter:
+    return Filter(lambda pod, node, usage: miss)
 
 
-def objections(loaded: Iterable[Loaded], pod: Pod, node: Node, scene: Scene) -> Iterator[Objection]:
+def objections(
+    loaded: Iterable[Loaded], pod: Pod, node: Node, usage: NodeUsage
+) -> Iterator[Objection]:
     """Yield what each rule has against a node."""
     for rule, active in loaded:
         try:
-            miss = active.judge(pod, node, scene)
+            miss = active.judge(pod, node, usage)
         except Forbidden as error:
-            miss = denied(error)
+            miss = Finding.denied(error)
         if miss is not None:
             yield Objection(rule, miss)
 
@@ -84,7 +87,7 @@ class Fixed:
     def __init__(self, inputs: Inputs) -> None:
         self.loaded = load("fixed", inputs)
         self._answers: dict[tuple[PodKey, str], Objection | None] = {}
-        self._no_scene = Scene()
+        self._no_scene = NodeUsage()
 
     def assess(self, pod: Pod, node: Node) -> Objection | None:
         """Return what stands between a pod and a node, whoever is on it."""
@@ -97,14 +100,14 @@ class Fixed:
 class View(NamedTuple):
     """The cluster as far as it has been read, with the rules that apply to it."""
 
-    scene: Scene
+    usage: NodeUsage
     fixed: Fixed
     shared: Sequence[Loaded]
     kubelet: Sequence[Loaded]
     waiting: Sequence[Pod]
     nominees: Mapping[str, Sequence[Pod]]
     """By node, the waiting pods for which the scheduler keeps room there, out of our reach."""
-    unread: Miss
+    unread: Finding
     """The doubt about a node whose pods we do not know."""
     memo: dict[Hashable, Any]
     """What holds for every replay on this view."""
@@ -119,29 +122,29 @@ class View(NamedTuple):
         fixed = self.fixed.assess(pod, node)
         if not is_open(fixed):
             return fixed
-        shared = gravest(objections(self.shared, pod, node, self.scene))
+        shared = gravest(objections(self.shared, pod, node, self.usage))
         if node.name in self.nominees and is_open(shared):
             with self.with_nominees(node):
-                shared = gravest((shared, *objections(self.shared, pod, node, self.scene)))
+                shared = gravest((shared, *objections(self.shared, pod, node, self.usage)))
         found = gravest((fixed, shared)) if fixed else shared
-        if found is None and not self.scene.is_surveyed(node):
+        if found is None and not self.usage.is_surveyed(node):
             return Objection(_UNREAD, self.unread)
         return found
 
     def assess_with_preemption(self, pod: Pod, node: Node) -> bool:
         """Report whether evicting pods of lower priority might open a node."""
-        if not pod.may_preempt or not self.scene.has_evictable(node, pod.priority):
+        if not pod.may_preempt or not self.usage.has_evictable(node, pod.priority):
             return False
         if not is_open(self.fixed.assess(pod, node)):
             return False
-        with self.scene.evicting(node, pod.priority):
+        with self.usage.evicting(node, pod.priority):
             return is_open(self.assess(pod, node))
 
     def with_nominees(self, node: Node) -> contextlib.ExitStack:
         """Within the block, those nominated to a node are on it, unless they landed already."""
-        landed = {pod.key for pod, _ in self.scene.placed}
+        landed = {pod.key for pod, _ in self.usage.placed}
         stack = contextlib.ExitStack()
         for pod in self.nominees.get(node.name, ()):
             if pod.key not in landed:
-                stack.enter_context(self.scene.placing(pod, node))
+                stack.enter_context(self.usage.placing(pod, node))
         return stack

@@ -28,7 +28,7 @@ class Groups(NamedTuple):
 
 def group_nodes(view: View, steps: Sequence[Step], contested: Collection[str]) -> Groups:
     """Group the nodes; those that a waiting pod could take stand alone."""
-    scene = view.scene
+    usage = view.usage
     active = [item.filter for item in (*view.shared, *view.kubelet)]
     keys = sorted({key for item in active for key in item.topology})
     wide = [key for key in keys if _has_wide_domain(view, key)]
@@ -36,29 +36,29 @@ def group_nodes(view: View, steps: Sequence[Step], contested: Collection[str]) -
     pooled = not (
         twins
         or any(item.spreads and not item.topology.issubset(wide) for item in active)
-        or any(scene.marks_of(step.new) != scene.marks_of(steps[0].new) for step in steps)
+        or any(usage.marks_of(step.new) != usage.marks_of(steps[0].new) for step in steps)
     )
     homes = {step.leaving.node for step in steps if step.leaving}
-    marks, new = scene.marks(), [step.new for step in steps]
+    marks, new = usage.marks(), [step.new for step in steps]
 
     def places_by_preemption(node: Node) -> int:
-        with scene.evicting(node, steps[0].new.priority):
-            return min(node_resources.places(steps[0].new, node, scene), len(steps))
+        with usage.evicting(node, steps[0].new.priority):
+            return min(node_resources.places(steps[0].new, node, usage), len(steps))
 
     def likeness(node: Node) -> Hashable:
         if node.name in homes or node.name in view.nominees:
             return node.name
         return (
-            scene.has_evictable(node, steps[0].new.priority) and places_by_preemption(node),
-            min(node_resources.places(steps[0].new, node, scene), len(steps)),
-            scene.is_surveyed(node),
+            usage.has_evictable(node, steps[0].new.priority) and places_by_preemption(node),
+            min(node_resources.places(steps[0].new, node, usage), len(steps)),
+            usage.is_surveyed(node),
             *(key in node.labels for key in keys),
-            *(scene.count(mark, node) for mark in marks),
+            *(usage.count(mark, node) for mark in marks),
             *(twin(node, new) for twin in twins),
         )
 
     members: dict[Hashable, list[Node]] = collections.defaultdict(list)
-    for node in scene.nodes.values():
+    for node in usage.nodes.values():
         fixed = [view.fixed.assess(step.new, node) for step in steps]
         if any(map(is_open, fixed)):
             key = (
@@ -71,10 +71,10 @@ def group_nodes(view: View, steps: Sequence[Step], contested: Collection[str]) -
     if not wide and not view.any_node_can_strand and all(item.local for item in active):
         unsteadying = marks if any(item.spreads for item in active) else ()
         nodes = (node for group in members.values() for node in group)
-        steady = [n for n in nodes if not any(scene.count(mark, n) for mark in unsteadying)]
+        steady = [n for n in nodes if not any(usage.count(mark, n) for mark in unsteadying)]
     return Groups(list(members.values()), pooled, steady)
 
 
 def _has_wide_domain(view: View, key: str) -> bool:
-    values = [node.labels[key] for node in view.scene.nodes.values() if key in node.labels]
+    values = [node.labels[key] for node in view.usage.nodes.values() if key in node.labels]
     return len(set(values)) < len(values)

@@ -18,7 +18,7 @@ Marker = Callable[[Obj], Iterable[Hashable]]
 _NOWHERE: Mapping[str, int] = {}
 
 
-class Scene:
+class NodeUsage:
     """The occupants of the nodes. Rules read it; only the survey and the replay change it."""
 
     def __init__(self, markers: Sequence[Marker] = (), top_priority: int = 0) -> None:

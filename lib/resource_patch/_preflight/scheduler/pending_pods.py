@@ -20,7 +20,7 @@ Landing = tuple[Pod, Node]
 _MAX_LANDINGS = 300  # Each is a level of recursion.
 
 
-class Rivals:
+class PendingPods:
     """The waiting pods, with the nodes that each could reach if all our old pods were gone."""
 
     def __init__(self, view: View, steps: Sequence[Step], spend: Callable[[float], None]) -> None:
@@ -35,20 +35,20 @@ class Rivals:
             if index > first and not step.leaving
         }
         # Reading a rival's marks is what shows the rules its anti-affinity.
-        marked = {pod for pod in (*view.waiting, *self._own) if view.scene.marks_of(pod)}
+        marked = {pod for pod in (*view.waiting, *self._own) if view.usage.marks_of(pod)}
         # Others' pods are the same in each replay, while ours are tried at other amounts.
         kinds: dict[Pod, int] = view.memo.setdefault("kinds", {})
         if not kinds:
             numbers: dict[str, int] = {}
             kinds.update((p, numbers.setdefault(_likeness(p), len(numbers))) for p in view.waiting)
         self._kinds = {**kinds, **{pod: -1 - index for pod, index in self._own.items()}}
-        known = view.memo.setdefault(("reach", len(view.scene.nodes), view.scene.have_departed), {})
+        known = view.memo.setdefault(("reach", len(view.usage.nodes), view.usage.have_departed), {})
         self._reach: dict[int, dict[str, Node]] = known
         for index in self._own.values():
             self._reach.pop(-1 - index, None)
         with contextlib.ExitStack() as stack:
             for step in steps:
-                stack.enter_context(view.scene.freeing(step.leaving))
+                stack.enter_context(view.usage.freeing(step.leaving))
             for pod, kind in self._kinds.items():
                 if kind not in self._reach:
                     self._reach[kind] = {node.name: node for node in self._reachable(pod)}
@@ -87,7 +87,7 @@ class Rivals:
                     state = frozenset((p, n.name) for p, n in (*landed, (rival, node)))
                     if node.name in reach and state not in tried and self._can_land(rival, node):
                         tried.add(state)
-                        with self._view.scene.placing(rival, node):
+                        with self._view.usage.placing(rival, node):
                             rest = [other for other in left if other is not rival]
                             if found := search([*landed, (rival, node)], rest):
                                 return found
@@ -100,14 +100,14 @@ class Rivals:
         with contextlib.ExitStack() as stack:
             for rival in rivals:
                 if node.name in self._reach[self._kinds[rival]]:
-                    stack.enter_context(self._view.scene.placing(rival, node))
+                    stack.enter_context(self._view.usage.placing(rival, node))
             return serves(node)
 
     def _reachable(self, rival: Pod) -> Iterator[Node]:
         view = self._view
         cheap = [item for item in (*self._shared, *view.fixed.loaded) if not item.filter.reads]
         self._spend(0)
-        return (node for node in view.scene.nodes.values() if self._passes(cheap, rival, node))
+        return (node for node in view.usage.nodes.values() if self._passes(cheap, rival, node))
 
     def _can_land(self, rival: Pod, node: Node) -> bool:
         is_possible = self._passes(self._shared, rival, node)
@@ -115,14 +115,14 @@ class Rivals:
 
     def _passes(self, rules: Sequence[Loaded], rival: Pod, node: Node) -> bool:
         """A rival may get in by preemption; its victims then count until they have gone."""
-        scene = self._view.scene
-        if all(map(is_open, objections(rules, rival, node, scene))):
+        usage = self._view.usage
+        if all(map(is_open, objections(rules, rival, node, usage))):
             return True
         may_preempt = rival.may_preempt and rival.nominated_node in (None, node.name)
-        if not may_preempt or not scene.has_evictable(node, rival.priority):
+        if not may_preempt or not usage.has_evictable(node, rival.priority):
             return False
-        with scene.evicting(node, rival.priority):
-            return all(map(is_open, objections(rules, rival, node, scene)))
+        with usage.evicting(node, rival.priority):
+            return all(map(is_open, objections(rules, rival, node, usage)))
 
 
 def _likeness(pod: Pod) -> str:

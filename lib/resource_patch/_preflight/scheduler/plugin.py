@@ -1,36 +1,20 @@
-"""What a scheduling rule is. The rules themselves are listed in `rules.RULES`."""
+"""What a scheduling rule is. The rules themselves are listed in `rules.PLUGINS`."""
 
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from ..._errors import Forbidden
 from ..._kube.client import Api
 from ..._kube.objects import Obj
+from ..finding import Finding
 from .model import Node, Pod
 
 if TYPE_CHECKING:
     from ..._kube.selectors import Namespaces, Term
-    from .node_usage import Scene
+    from .node_usage import NodeUsage
     from .storage import Storage
-
-
-class Miss(NamedTuple):
-    """Why a pod cannot go to a node or, with `doubt`, why we cannot tell."""
-
-    cause: str
-    """A clause for a status, such as "node-1 is cordoned"."""
-    way_out: str = ""
-    doubt: bool = False
-    resources: tuple[str, ...] = ()
-    """Resources of which a smaller request might pass; the largest that does is searched for."""
-    fatal: bool = False
-    """Whether it ends the pod's scheduling altogether, as a kubelet rule's miss does."""
-    distance: int = 0
-    """How far off the node is, among those that fail the same rule; smaller is nearer."""
 
 
 class Inputs(NamedTuple):
@@ -49,7 +33,7 @@ class Inputs(NamedTuple):
     """Lasts for one check, for two rules that share what they have read."""
 
 
-Judge = Callable[[Pod, Node, "Scene"], "Miss | None"]
+Judge = Callable[[Pod, Node, "NodeUsage"], "Finding | None"]
 
 
 @dataclasses.dataclass
@@ -59,7 +43,7 @@ class Filter:
     judge: Judge
     """A pure function. It is also asked about our pods with other amounts, under the same `key`."""
     marks: Callable[[Obj], Iterable[Hashable]] | None = None
-    """What the scene is to count, node by node, for a pod that is on one. Never a string."""
+    """What the usage is to count, node by node, for a pod that is on one. Never a string."""
     related: Sequence[Term] = ()
     """Selects the pods that matter to ours although they are on other nodes."""
     topology: set[str] = dataclasses.field(default_factory=set[str])
@@ -84,13 +68,13 @@ class Filter:
     """Whether judging a waiting pod costs requests, so that it is done only if it matters."""
 
 
-class Rule(NamedTuple):
+class Plugin(NamedTuple):
     """One entry of the ordered list."""
 
     name: str
     stage: Literal["fixed", "shared", "kubelet"]
     """A fixed rule looks at the pod and the node alone, and never at amounts; a shared rule also
-    at the scene. The scheduler does not know of a kubelet rule, so one miss among the nodes that
+    at the usage. The scheduler does not know of a kubelet rule, so one miss among the nodes that
     it could pick is a refusal.
     """
     load: Callable[[Inputs], Filter | None]
@@ -102,14 +86,3 @@ class Rule(NamedTuple):
     """Describes the nodes that pass, to follow "fits no node"."""
     selects: bool = False
     """Whether it says which nodes are meant for the pod, so that the others are far misses."""
-
-
-def may_not(error: Forbidden) -> str:
-    """Say what we were not allowed to do, as a clause for a status."""
-    denied = re.search(r'cannot (\w+) resource "([^"]+)"', str(error))
-    return f"may not {denied[1]} {denied[2]}" if denied else f"access denied: {error}"
-
-
-def denied(error: Forbidden) -> Miss:
-    """Return the doubt that a lack of permission leaves."""
-    return Miss(may_not(error), doubt=True)

@@ -11,11 +11,13 @@ from ..._errors import Forbidden, Unavailable
 from ..._kube.client import PAGE_SIZE, Api, path
 from ..._kube.objects import Obj, dig, is_terminating, is_unscheduled
 from ..._kube.selectors import Term
+from ..._reasons import Common
+from ..finding import Finding
 from . import filters
 from .filters import Fixed, View
 from .model import Node, Pod
-from .node_usage import Scene
-from .plugin import Inputs, Miss, denied
+from .node_usage import NodeUsage
+from .plugin import Inputs
 from .plugins import node_resources
 from .storage import is_claim
 
@@ -116,7 +118,7 @@ class Pods:
             yield from self._api.items(_PODS, {"fieldSelector": selector, "continue": token})
 
 
-class Survey:
+class ClusterReader:
     """Builds views of the cluster, from the cheapest to the whole."""
 
     def __init__(self, inputs: Inputs, ours: Collection[str], occupying: Sequence[Pod]) -> None:
@@ -131,17 +133,26 @@ class Survey:
 
     def empty(self) -> View:
         """Return the nodes read so far as if they were empty, under the fixed rules and room."""
-        scene = self._scene([], ())
-        scene.sight = "whole"
+        usage = self._usage([], ())
+        usage.sight = "whole"
         shared = filters.load("shared", self._inputs, only=node_resources.NAME)
-        return View(scene, self.fixed, shared, (), (), {}, Miss(""), {})
+        return View(
+            usage,
+            self.fixed,
+            shared,
+            (),
+            (),
+            {},
+            Finding(Common.VERBATIM(cause="", way_out="")),
+            {},
+        )
 
     def near(self, homes: Collection[str]) -> View:
         """Return a view with the pods on these nodes, those related to ours, and the waiting."""
         try:
             return self._read(None if self._pods.are_few else homes)
         except Forbidden as error:
-            return self._view([], denied(error))
+            return self._view([], Finding.denied(error))
 
     def whole(self) -> View:
         """Return a view with every node and every pod."""
@@ -149,7 +160,7 @@ class Survey:
         try:
             return self._read(None)
         except Forbidden as error:
-            return self._view([], denied(error))
+            return self._view([], Finding.denied(error))
 
     def _read(self, homes: Collection[str] | None) -> View:
         if self._waiting is None:
@@ -158,16 +169,19 @@ class Survey:
                 for pod in self._others(self._pods.on(""))
                 if is_unscheduled(pod) and not pod["spec"].get("schedulingGates")
             ]
-        view = self._view(self._waiting, Miss("its pods were not read", doubt=True))
+        view = self._view(
+            self._waiting,
+            Finding(Common.VERBATIM(cause="its pods were not read", way_out=""), doubt=True),
+        )
         pods = self._pods.everywhere() if homes is None else self._around(homes, view)
         with _collector_paused():
             for pod in self._others(pods):
                 if pod["spec"].get("nodeName"):
-                    view.scene.add_occupant(pod)
+                    view.usage.add_occupant(pod)
                     if is_terminating(pod):
-                        view.scene.expect_departure(pod)
-        view.scene.sight = "whole" if homes is None else "near"
-        view.scene.surveyed = frozenset(homes or ())
+                        view.usage.expect_departure(pod)
+        view.usage.sight = "whole" if homes is None else "near"
+        view.usage.surveyed = frozenset(homes or ())
         return view
 
     def _around(self, homes: Collection[str], view: View) -> Iterator[Obj]:
@@ -187,23 +201,23 @@ class Survey:
             if (pod["metadata"]["namespace"], pod["metadata"]["name"]) not in self._ours:
                 yield pod
 
-    def _view(self, waiting: Sequence[Pod], unread: Miss) -> View:
+    def _view(self, waiting: Sequence[Pod], unread: Finding) -> View:
         inputs = self._inputs._replace(waiting=(*self._inputs.waiting, *waiting))
         shared, kubelet = filters.load("shared", inputs), filters.load("kubelet", inputs)
-        scene = self._scene([*shared, *kubelet], inputs.waiting)
+        usage = self._usage([*shared, *kubelet], inputs.waiting)
         for pod in self._occupying:
-            scene.add_occupant(pod.manifest)
+            usage.add_occupant(pod.manifest)
         nominees: dict[str, list[Pod]] = collections.defaultdict(list)
         for pod in waiting:
             if pod.nominated_node and pod.priority >= inputs.new[0].priority:
                 nominees[pod.nominated_node].append(pod)
-        return View(scene, self.fixed, shared, kubelet, waiting, dict(nominees), unread, {})
+        return View(usage, self.fixed, shared, kubelet, waiting, dict(nominees), unread, {})
 
-    def _scene(self, loaded: Iterable[filters.Loaded], waiting: Sequence[Pod]) -> Scene:
+    def _usage(self, loaded: Iterable[filters.Loaded], waiting: Sequence[Pod]) -> NodeUsage:
         markers = [item.filter.marks for item in loaded if item.filter.marks]
-        scene = Scene(markers, max(pod.priority for pod in (self._inputs.new[0], *waiting)))
-        scene.nodes, scene.has_all_nodes = self.nodes.known, self.nodes.complete
-        return scene
+        usage = NodeUsage(markers, max(pod.priority for pod in (self._inputs.new[0], *waiting)))
+        usage.nodes, usage.has_all_nodes = self.nodes.known, self.nodes.complete
+        return usage
 
 
 @contextlib.contextmanager

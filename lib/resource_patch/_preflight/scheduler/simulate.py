@@ -7,25 +7,26 @@ import contextlib
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from ..._reasons import Common
+from ..finding import Finding
 from ..rollout_order import Step, is_no_worse_off
 from .filters import Objection, View, gravest, is_open, objections
 from .model import Node, Pod
 from .node_groups import group_nodes
-from .pending_pods import Landing, Rivals
-from .plugin import Miss
+from .pending_pods import Landing, PendingPods
 
 MAX_WORK = 200_000
 """How often a replay may try a pod on a node, beyond what one course takes: a few seconds."""
 
 
-class Setback(NamedTuple):
+class Unschedulable(NamedTuple):
     """A way for the rollout to go wrong, or to leave what we can predict."""
 
     landings: tuple[Landing, ...]
     """Our pods that come before the one in trouble, and then any rivals."""
-    turn: int
+    step: int
     """The index of the step of the pod in trouble."""
-    miss: Miss | None = None
+    finding: Finding | None = None
     """Its trouble, unless that is simply that no node is left."""
     after_departures: bool = False
     """Whether it comes about only once the terminating pods have gone."""
@@ -33,13 +34,13 @@ class Setback(NamedTuple):
     @property
     def is_doubt(self) -> bool:
         """Whether the pod might land after all."""
-        return self.miss is not None and self.miss.doubt
+        return self.finding is not None and self.finding.doubt
 
 
 class Result(NamedTuple):
     """How the replay went."""
 
-    setback: Setback | None
+    failure: Unschedulable | None
     """One that is certain if there is any, otherwise a doubt."""
     sample: tuple[Landing, ...] = ()
     """The start of one way in which the rollout could go."""
@@ -56,14 +57,14 @@ def replay(
 ) -> Result:
     """Search the rollout's possible courses. If `quick`, give up sooner, and at the first doubt."""
     result = _Replay(view, steps, check_time, quick).run()
-    if not view.scene.terminating or (result.setback and (quick or not result.setback.is_doubt)):
+    if not view.usage.terminating or (result.failure and (quick or not result.failure.is_doubt)):
         return result
     # The room that they leave can let a waiting pod in, or draw a replica to another's only node.
-    with view.scene.departing():
+    with view.usage.departing():
         later = _Replay(view, steps, check_time, quick).run()
-    if later.setback is None or (result.setback and later.setback.is_doubt):
+    if later.failure is None or (result.failure and later.failure.is_doubt):
         return result
-    return later._replace(setback=later.setback._replace(after_departures=True))
+    return later._replace(failure=later.failure._replace(after_departures=True))
 
 
 class _Replay:
@@ -71,14 +72,14 @@ class _Replay:
         self, view: View, steps: Sequence[Step], check_time: Callable[[], None], quick: bool
     ) -> None:
         self._view = view
-        self._scene = view.scene
+        self._usage = view.usage
         self._steps = steps
         self._check_time = check_time
         self._quick = quick
-        one_course = 2 * len(steps) * len(view.scene.nodes)
+        one_course = 2 * len(steps) * len(view.usage.nodes)
         self._work_left = one_course + (MAX_WORK // 5 if quick else MAX_WORK)
         self._result = Result(None)
-        self._rivals = Rivals(view, steps, self._spend)
+        self._rivals = PendingPods(view, steps, self._spend)
         self._groups = group_nodes(view, steps, self._rivals.contested)
         self._nodes = [node for group in self._groups.members for node in group]
         self._taken: collections.Counter[Hashable] = collections.Counter()
@@ -119,10 +120,10 @@ class _Replay:
     def _turn(self, index: int) -> Generator[bool]:
         """Yield once for each node that the step's pod could take, with the pod on it."""
         step = self._steps[index]
-        with self._scene.freeing(step.leaving):
+        with self._usage.freeing(step.leaving):
             choices = self._examine(index)
             for group, node in choices:
-                landings = (*self._scene.placed, (step.new, node))
+                landings = (*self._usage.placed, (step.new, node))
                 if len(landings) > len(self._result.sample):
                     self._result = self._result._replace(sample=landings)
                 if index + 1 < len(self._steps):
@@ -134,20 +135,20 @@ class _Replay:
     def _choosing(self, pod: Pod, group: int, node: Node) -> Generator[bool]:
         move: Hashable = group
         if not self._groups.pooled:
-            before = tuple(self._marks(p) for p, other in self._scene.placed if other is node)
+            before = tuple(self._marks(p) for p, other in self._usage.placed if other is node)
             move = (group, before, self._marks(pod))
         self._taken[move] += 1
         state = frozenset((+self._taken).items())
         is_new_state = state not in self._seen
         self._seen.add(state)
         try:
-            with self._scene.placing(pod, node):
+            with self._usage.placing(pod, node):
                 yield is_new_state
         finally:
             self._taken[move] -= 1
 
     def _marks(self, pod: Pod) -> Hashable:
-        return frozenset(self._scene.marks_of(pod).items())
+        return frozenset(self._usage.marks_of(pod).items())
 
     def _examine(self, index: int) -> list[tuple[int, Node]]:
         """Note what can go wrong at this step, and return the choices that differ."""
@@ -158,7 +159,7 @@ class _Replay:
             for node, found in self._standing_for(pod, members):
                 choices.append((group, node))
                 is_sure |= found is None
-                if late := gravest(objections(self._view.kubelet, pod, node, self._scene)):
+                if late := gravest(objections(self._view.kubelet, pod, node, self._usage)):
                     self._note(index, late.miss)
 
         if not is_sure:
@@ -175,13 +176,13 @@ class _Replay:
         """Yield the open nodes of a group that stand for all of it."""
         if not is_open(self._view.fixed.assess(pod, members[0])):
             return
-        taken = {node.name for _, node in self._scene.placed}
+        taken = {node.name for _, node in self._usage.placed}
         doubtful = None
         for node in members:
             self._spend(1)
             found = self._view.assess(pod, node)
             if found and found.miss.fatal:
-                self._note(len(self._scene.placed), found.miss)
+                self._note(len(self._usage.placed), found.miss)
             if not self._groups.pooled:
                 if is_open(found):
                     yield node, found
@@ -217,7 +218,7 @@ class _Replay:
             with contextlib.ExitStack() as stack:
                 if landings := self._rivals.crowd_out(index, serves, nodes):
                     for rival, node in landings:
-                        stack.enter_context(self._scene.placing(rival, node))
+                        stack.enter_context(self._usage.placing(rival, node))
                     self._note_no_sure_node(index)
 
     def _note_no_sure_node(self, index: int) -> None:
@@ -227,25 +228,35 @@ class _Replay:
         found = (view.assess(pod, node) for node in self._nodes)
         doubt = next((item.miss for item in found if item and item.miss.doubt), None)
         if doubt is None and any(view.assess_with_preemption(pod, node) for node in self._nodes):
-            doubt = Miss(f"{pod.name} would fit only by preempting other pods", doubt=True)
+            doubt = Finding(
+                Common.VERBATIM(
+                    cause=f"{pod.name} would fit only by preempting other pods", way_out=""
+                ),
+                doubt=True,
+            )
         return self._note(index, doubt)
 
-    def _note(self, index: int, miss: Miss | None) -> None:
+    def _note(self, index: int, miss: Finding | None) -> None:
         if miss is None and is_no_worse_off(self._steps, index):
             self._result = self._result._replace(left_pending=self._steps[index].new.name)
             return
-        setback = Setback(tuple(self._scene.placed), index, miss)
-        if self._result.setback is None or not setback.is_doubt:
-            self._result = self._result._replace(setback=setback)
-        if self._quick or not setback.is_doubt:
+        failure = Unschedulable(tuple(self._usage.placed), index, miss)
+        if self._result.failure is None or not failure.is_doubt:
+            self._result = self._result._replace(failure=failure)
+        if self._quick or not failure.is_doubt:
             raise _Stop
 
     def _spend(self, work: float) -> None:
         self._check_time()
         self._work_left -= work
         if self._work_left < 0:
-            doubt = Miss("the pods could be placed in too many ways to try them all", doubt=True)
+            doubt = Finding(
+                Common.VERBATIM(
+                    cause="the pods could be placed in too many ways to try them all", way_out=""
+                ),
+                doubt=True,
+            )
             self._result = self._result._replace(
-                setback=self._result.setback or Setback((), 0, doubt)
+                failure=self._result.failure or Unschedulable((), 0, doubt)
             )
             raise _Stop

@@ -42,13 +42,13 @@ def _first_choice(examine):
 _OTHERS = {
     "admission": (check_rollout, "admit", _without_findings),
     "quota": (quota, "in_rollout", lambda _: lambda *_: ()),
-    "terminating pods": (node_usage.Scene, "add_occupant", _skip_terminating),
+    "terminating pods": (node_usage.NodeUsage, "add_occupant", _skip_terminating),
     "resizes under way": (pod_totals, "_amounts", _spec_only),
-    "waiting pods": (pending_pods.Rivals, "at", lambda _: lambda *_: []),
+    "waiting pods": (pending_pods.PendingPods, "at", lambda _: lambda *_: []),
     "nominated pods": (read_cluster, "is_unscheduled", _skip_nominated),
     "other choices": (simulate._Replay, "_examine", _first_choice),
 }
-NAMES = (*(rule.name for rule in plugins.RULES if rule.name not in _HARDWARE), *_OTHERS)
+NAMES = (*(rule.name for rule in plugins.PLUGINS if rule.name not in _HARDWARE), *_OTHERS)
 
 
 @contextlib.contextmanager
@@ -61,9 +61,9 @@ def installed():
     with contextlib.ExitStack() as stack:
         listed = tuple(
             rule._replace(load=switchable(rule.name, rule.load, lambda _: None))
-            for rule in plugins.RULES
+            for rule in plugins.PLUGINS
         )
-        stack.enter_context(mock.patch.object(plugins, "RULES", listed))
+        stack.enter_context(mock.patch.object(plugins, "PLUGINS", listed))
         for name, (owner, attribute, spoil) in _OTHERS.items():
             sound = getattr(owner, attribute)
             stack.enter_context(

@@ -4,7 +4,7 @@ import contextlib
 
 from resource_patch._preflight.kubelet.numa.judge import Judge
 from resource_patch._preflight.scheduler.model import Node, Pod
-from resource_patch._preflight.scheduler.node_usage import Scene
+from resource_patch._preflight.scheduler.node_usage import NodeUsage
 
 NAMESPACE = "model"
 
@@ -39,15 +39,15 @@ def numa_judge(objects, old, check_time=lambda: None):
 
 def ask_judge(judge, placements, old=()):
     """Play (pod, node) pairs in order, each new pod after its old one has gone; judge the last."""
-    scene = Scene()
+    usage = NodeUsage()
     leaving = {each.name: each for each in old}
     with contextlib.ExitStack() as stack:
         for index, (new, host) in enumerate(placements):
             host = node(host) if isinstance(host, str) else host
-            stack.enter_context(scene.freeing(leaving.get(new.name)))
+            stack.enter_context(usage.freeing(leaving.get(new.name)))
             if index == len(placements) - 1:
-                return judge(new, host, scene)
-            stack.enter_context(scene.placing(new, host))
+                return judge(new, host, usage)
+            stack.enter_context(usage.placing(new, host))
     raise AssertionError("nothing to judge")
 
 

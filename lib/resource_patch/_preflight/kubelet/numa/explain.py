@@ -6,12 +6,13 @@ import itertools
 from collections.abc import Sequence
 
 from ...._kube.units import for_people
-from ...scheduler.plugin import Miss
+from ...._reasons import Common
+from ...finding import Finding
 from .admission import Rejection, holds, masks_of, widths
 from .topology import Topology
 
 
-def miss_of(topology: Topology, rejections: Sequence[Rejection], node: str) -> Miss:
+def miss_of(topology: Topology, rejections: Sequence[Rejection], node: str) -> Finding:
     """Name the amount in the way, and the most of it that one zone could hold."""
     unit = min(rejection.unit for rejection in rejections)
     rooms = [rejection.room for rejection in rejections if rejection.unit == unit]
@@ -46,4 +47,4 @@ def miss_of(topology: Topology, rejections: Sequence[Rejection], node: str) -> M
     cause = f"{asked} fits {where}: at most {room} in one zone of {node}"
     # A little less cpu or memory would pass too, but only by no longer being pinned.
     searchable = () if resource in ("cpu", "memory") else (resource,)
-    return Miss(cause, f"lower {resource}", resources=searchable)
+    return Finding(Common.VERBATIM(cause=cause, way_out=f"lower {resource}"), resources=searchable)

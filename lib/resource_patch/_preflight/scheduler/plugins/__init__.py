@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...kubelet import numa
-from ..plugin import Rule
+from ..plugin import Plugin
 from . import (
     dra,
     existing_anti_affinity,
@@ -22,27 +22,31 @@ from . import (
     volume_zone,
 )
 
-RULES = (
-    Rule("cordon", "fixed", node_unschedulable.load, "that is not cordoned"),
-    Rule("node name", "fixed", node_name.load, "of that nodeName", selects=True),
-    Rule("taints", "fixed", taint_toleration.load, "whose taints it tolerates"),
-    Rule("nodeSelector", "fixed", node_selector.load, "that its nodeSelector allows", selects=True),
-    Rule(
+PLUGINS = (
+    Plugin("cordon", "fixed", node_unschedulable.load, "that is not cordoned"),
+    Plugin("node name", "fixed", node_name.load, "of that nodeName", selects=True),
+    Plugin("taints", "fixed", taint_toleration.load, "whose taints it tolerates"),
+    Plugin(
+        "nodeSelector", "fixed", node_selector.load, "that its nodeSelector allows", selects=True
+    ),
+    Plugin(
         "node affinity", "fixed", node_affinity.load, "that its node affinity allows", selects=True
     ),
-    Rule("volume binding", "fixed", volume_binding.load, "that can reach its volume", selects=True),
-    Rule("volume zone", "fixed", volume_zone.load, "in its volume's zone", selects=True),
-    Rule("host ports", "shared", node_ports.load, "with its host port free"),
-    Rule(node_resources.NAME, "shared", node_resources.load),
-    Rule("single-pod volume", "shared", volume_restrictions.load),
-    Rule("topology spread", "shared", pod_topology_spread.load, "that topology spread allows"),
-    Rule("pod affinity", "shared", inter_pod_affinity.load, "that pod affinity allows"),
-    Rule("pod anti-affinity", "shared", pod_anti_affinity.load, "that anti-affinity allows"),
-    Rule(
+    Plugin(
+        "volume binding", "fixed", volume_binding.load, "that can reach its volume", selects=True
+    ),
+    Plugin("volume zone", "fixed", volume_zone.load, "in its volume's zone", selects=True),
+    Plugin("host ports", "shared", node_ports.load, "with its host port free"),
+    Plugin(node_resources.NAME, "shared", node_resources.load),
+    Plugin("single-pod volume", "shared", volume_restrictions.load),
+    Plugin("topology spread", "shared", pod_topology_spread.load, "that topology spread allows"),
+    Plugin("pod affinity", "shared", inter_pod_affinity.load, "that pod affinity allows"),
+    Plugin("pod anti-affinity", "shared", pod_anti_affinity.load, "that anti-affinity allows"),
+    Plugin(
         "others' anti-affinity", "shared", existing_anti_affinity.load, "that anti-affinity allows"
     ),
-    Rule("device claims", "shared", dra.load, "that has its devices"),
-    Rule("NUMA zones", "kubelet", numa.load),
+    Plugin("device claims", "shared", dra.load, "that has its devices"),
+    Plugin("NUMA zones", "kubelet", numa.load),
 )
 
 VOLUME_RULES = ("volume binding", "volume zone")

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from ...._kube.objects import Obj
 from ...._kube.selectors import Term, required_terms
+from ...._reasons import Common
+from ...finding import Finding
 from ..model import Node, PodKey
-from ..node_usage import Scene
-from ..plugin import Filter, Inputs, Miss
+from ..node_usage import NodeUsage
+from ..plugin import Filter, Inputs
 
 
 class _Repels(NamedTuple):
@@ -40,14 +42,14 @@ def load(inputs: Inputs) -> Filter:
                 rule.twin = lambda node, pods: None
         return bool(selected)
 
-    rule = Filter(lambda pod, node, scene: judge(against[pod.key], node, scene), marks)
+    rule = Filter(lambda pod, node, usage: judge(against[pod.key], node, usage), marks)
     return rule
 
 
-def judge(terms: list[Term], node: Node, scene: Scene) -> Miss | None:
+def judge(terms: list[Term], node: Node, usage: NodeUsage) -> Finding | None:
     """Name a term, of those that select the pod, whose holder shares a domain with the node."""
     for term in terms:
-        if node.labels.get(term.topology_key) in scene.by_domain(_Repels(term), term.topology_key):
+        if node.labels.get(term.topology_key) in usage.by_domain(_Repels(term), term.topology_key):
             cause = f"a pod's anti-affinity to {term.query or 'any pod'} rules out {node.name}"
-            return Miss(cause, "move that pod or add a node")
+            return Finding(Common.VERBATIM(cause=cause, way_out="move that pod or add a node"))
     return None

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from ...._kube.objects import Obj
 from ...._kube.selectors import Term, required_terms
+from ...._reasons import Common
+from ...finding import Finding
 from ..model import Node, Pod
-from ..node_usage import Scene
-from ..plugin import Filter, Inputs, Miss
+from ..node_usage import NodeUsage
+from ..plugin import Filter, Inputs
 
 
 class _Attracts(NamedTuple):
@@ -32,13 +34,13 @@ def load(inputs: Inputs) -> Filter | None:
     # What selects our pods changes as the rollout goes, so it cannot be relied on to hold a rival.
     unsteady = {mark for pod in (*inputs.new, *inputs.old) for mark in marks(pod.manifest)}
 
-    def judge_pod(pod: Pod, node: Node, scene: Scene) -> Miss | None:
+    def judge_pod(pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
         mark = _Attracts(terms[pod.key])
-        if not mark.terms or scene.sight == "blind":
+        if not mark.terms or usage.sight == "blind":
             return None
-        if not pod.key.is_new and (not scene.is_complete or mark in unsteady):
+        if not pod.key.is_new and (not usage.is_complete or mark in unsteady):
             return None
-        return judge(pod, node, scene, mark)
+        return judge(pod, node, usage, mark)
 
     ours = {_Attracts(terms[pod.key]) for pod in inputs.new if terms[pod.key]}
     return Filter(
@@ -51,13 +53,13 @@ def load(inputs: Inputs) -> Filter | None:
     )
 
 
-def judge(pod: Pod, node: Node, scene: Scene, mark: _Attracts) -> Miss | None:
+def judge(pod: Pod, node: Node, usage: NodeUsage, mark: _Attracts) -> Finding | None:
     """Name a term that is not met. The first of a group that attracts itself goes anywhere."""
-    domains = [scene.by_domain(mark, term.topology_key) for term in mark.terms]
-    is_first = not any(domains) and mark in scene.marks_of(pod)
+    domains = [usage.by_domain(mark, term.topology_key) for term in mark.terms]
+    is_first = not any(domains) and mark in usage.marks_of(pod)
     for term, occupied in zip(mark.terms, domains, strict=True):
         domain = node.labels.get(term.topology_key)
         if domain is None or not (is_first or domain in occupied):
             cause = f"pod affinity finds no pod {term.query} by {node.name}"
-            return Miss(cause, "correct it or start that pod")
+            return Finding(Common.VERBATIM(cause=cause, way_out="correct it or start that pod"))
     return None

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from ...._kube.objects import dig
 from ...._kube.selectors import describe_node_selector, node_matches
+from ...._reasons import Common
+from ...finding import Finding
 from ..model import Node, Pod
-from ..plugin import Filter, Inputs, Miss
+from ..plugin import Filter, Inputs
 
 
 def load(_: Inputs) -> Filter:
@@ -13,7 +15,7 @@ def load(_: Inputs) -> Filter:
     return Filter(lambda pod, node, _: judge(pod, node))
 
 
-def judge(pod: Pod, node: Node) -> Miss | None:
+def judge(pod: Pod, node: Node) -> Finding | None:
     """Quote the terms that the node does not meet."""
     required = dig(
         pod.spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"
@@ -21,4 +23,4 @@ def judge(pod: Pod, node: Node) -> Miss | None:
     if required is None or node_matches(required, node):
         return None
     cause = f"node affinity {describe_node_selector(required)} does not match {node.name}"
-    return Miss(cause, "correct it or label a node")
+    return Finding(Common.VERBATIM(cause=cause, way_out="correct it or label a node"))

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from ...._kube.objects import Obj
 from ...._kube.pod_totals import is_sidecar
+from ...._reasons import Common
+from ...finding import Finding
 from ..model import Node
-from ..node_usage import Scene
-from ..plugin import Filter, Inputs, Miss
+from ..node_usage import NodeUsage
+from ..plugin import Filter, Inputs
 
 _EVERY_ADDRESS = "0.0.0.0"
 
@@ -26,16 +28,16 @@ def load(inputs: Inputs) -> Filter | None:
     ports = {pod.key: list(_ports(pod.manifest)) for pod in (*inputs.new, *inputs.waiting)}
     if not any(ports.values()):
         return None
-    return Filter(lambda pod, node, scene: judge(ports[pod.key], node, scene), _marks)
+    return Filter(lambda pod, node, usage: judge(ports[pod.key], node, usage), _marks)
 
 
-def judge(ports: list[_Port], node: Node, scene: Scene) -> Miss | None:
+def judge(ports: list[_Port], node: Node, usage: NodeUsage) -> Finding | None:
     """Name the first port that is taken."""
     for port in ports:
         clashing = (None,) if port.address == _EVERY_ADDRESS else (port.address, _EVERY_ADDRESS)
-        if any(scene.count(port._replace(address=address), node) for address in clashing):
+        if any(usage.count(port._replace(address=address), node) for address in clashing):
             cause = f"host port {port.number}/{port.protocol} is taken on {node.name}"
-            return Miss(cause, "free it or add a node")
+            return Finding(Common.VERBATIM(cause=cause, way_out="free it or add a node"))
     return None
 
 

@@ -6,11 +6,13 @@ from collections.abc import Callable
 
 from ...._errors import Forbidden, NotFound
 from ...._kube.objects import dig, name_of
+from ...._reasons import Common
+from ...finding import Finding
 from ...verdict import Shortfall
 from .. import discovery
 from ..model import Node, Pod
-from ..node_usage import Scene
-from ..plugin import Filter, Inputs, Miss
+from ..node_usage import NodeUsage
+from ..plugin import Filter, Inputs
 
 NAME = "resources"
 
@@ -21,44 +23,57 @@ def load(inputs: Inputs) -> Filter:
     def device_class(resource: str) -> str | None:
         return discovery.once(inputs, NAME, lambda: _device_classes(inputs)).get(resource)
 
-    return Filter(lambda pod, node, scene: judge(pod, node, scene, device_class))
+    return Filter(lambda pod, node, usage: judge(pod, node, usage, device_class))
 
 
 def judge(
-    pod: Pod, node: Node, scene: Scene, device_class: Callable[[str], str | None]
-) -> Miss | None:
+    pod: Pod, node: Node, usage: NodeUsage, device_class: Callable[[str], str | None]
+) -> Finding | None:
     """Name what is short. Limits and real usage play no part."""
     short = [
         resource
         for resource, needed in _needs(pod).items()
-        if needed + scene.count(resource, node) > node.allocatable.get(resource, 0)
+        if needed + usage.count(resource, node) > node.allocatable.get(resource, 0)
     ]
     if not short:
         return None
     # A device plugin that has been replaced by a DeviceClass leaves an allocatable of 0 behind.
     if all("/" in name and not node.allocatable.get(name) and device_class(name) for name in short):
-        return Miss(f"{short[0]} is left to DeviceClass {device_class(short[0])}", doubt=True)
+        return Finding(
+            Common.VERBATIM(
+                cause=f"{short[0]} is left to DeviceClass {device_class(short[0])}", way_out=""
+            ),
+            doubt=True,
+        )
     if "pods" in short:
         cap = node.allocatable.get("pods", 0)
-        return Miss(f"{node.name} is at its cap of {cap} pods", "remove a pod or add a node")
-    return Miss(f"too little {' and '.join(short)} on {node.name}", resources=tuple(short))
+        return Finding(
+            Common.VERBATIM(
+                cause=f"{node.name} is at its cap of {cap} pods",
+                way_out="remove a pod or add a node",
+            )
+        )
+    return Finding(
+        Common.VERBATIM(cause=f"too little {' and '.join(short)} on {node.name}", way_out=""),
+        resources=tuple(short),
+    )
 
 
-def shortfalls(pod: Pod, node: Node, scene: Scene) -> tuple[Shortfall, ...]:
+def shortfalls(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Shortfall, ...]:
     """Return the amounts behind `judge`."""
     found: list[Shortfall] = []
     for resource, needed in _needs(pod).items():
         allocatable = node.allocatable.get(resource, 0)
-        free = max(allocatable - scene.count(resource, node), 0)
+        free = max(allocatable - usage.count(resource, node), 0)
         if needed > free:
             found.append(Shortfall.of(resource, needed, free, allocatable))
     return tuple(found)
 
 
-def places(pod: Pod, node: Node, scene: Scene) -> int:
+def places(pod: Pod, node: Node, usage: NodeUsage) -> int:
     """Return how many such pods the node has room for."""
     return min(
-        max(node.allocatable.get(resource, 0) - scene.count(resource, node), 0) // needed
+        max(node.allocatable.get(resource, 0) - usage.count(resource, node), 0) // needed
         for resource, needed in _needs(pod).items()
     )
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from ...._kube.objects import dig
+from ...._reasons import Common
+from ...finding import Finding
 from ..model import Node, Pod
-from ..plugin import Filter, Inputs, Miss
+from ..plugin import Filter, Inputs
 
 
 def load(_: Inputs) -> Filter:
@@ -12,11 +14,11 @@ def load(_: Inputs) -> Filter:
     return Filter(lambda pod, node, _: judge(pod, node))
 
 
-def judge(pod: Pod, node: Node) -> Miss | None:
+def judge(pod: Pod, node: Node) -> Finding | None:
     """Name the labels that the node lacks."""
     wanted = dig(pod.spec, "nodeSelector", default={})
     lacking = [f"{key}={value}" for key, value in wanted.items() if node.labels.get(key) != value]
     if not lacking:
         return None
     cause = f"nodeSelector {', '.join(lacking)} does not match {node.name}"
-    return Miss(cause, "correct it or label a node")
+    return Finding(Common.VERBATIM(cause=cause, way_out="correct it or label a node"))

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from ...._kube.objects import Obj
 from ...._kube.selectors import Term, required_terms
+from ...._reasons import Common
+from ...finding import Finding
 from ..model import HOSTNAME, Node
-from ..node_usage import Scene
-from ..plugin import Filter, Inputs, Miss
+from ..node_usage import NodeUsage
+from ..plugin import Filter, Inputs
 
 
 class _Shunned(NamedTuple):
@@ -30,7 +32,7 @@ def load(inputs: Inputs) -> Filter | None:
 
     ours = {term for pod in inputs.new for term in terms[pod.key]}
     return Filter(
-        lambda pod, node, scene: judge(terms[pod.key], node, scene),
+        lambda pod, node, usage: judge(terms[pod.key], node, usage),
         marks,
         # The pods on a node are read with it, and those elsewhere are not on its host.
         related=[term for term in ours if term.topology_key != HOSTNAME],
@@ -38,10 +40,10 @@ def load(inputs: Inputs) -> Filter | None:
     )
 
 
-def judge(terms: Iterable[Term], node: Node, scene: Scene) -> Miss | None:
+def judge(terms: Iterable[Term], node: Node, usage: NodeUsage) -> Finding | None:
     """Name a term that is broken; a node without its topology key passes."""
     for term in terms:
-        if node.labels.get(term.topology_key) in scene.by_domain(_Shunned(term), term.topology_key):
+        if node.labels.get(term.topology_key) in usage.by_domain(_Shunned(term), term.topology_key):
             cause = f"anti-affinity to {term.query or 'any pod'} rules out {node.name}"
-            return Miss(cause, "relax it or add a node")
+            return Finding(Common.VERBATIM(cause=cause, way_out="relax it or add a node"))
     return None

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from ...._kube.objects import Obj, is_terminating
 from ...._kube.selectors import Term, matches
+from ...._reasons import Common
+from ...finding import Finding
 from ..model import Node, Pod, PodKey
-from ..node_usage import Scene
-from ..plugin import Filter, Inputs, Miss
+from ..node_usage import NodeUsage
+from ..plugin import Filter, Inputs
 from . import node_affinity, node_selector, taint_toleration
 
 
@@ -43,19 +45,19 @@ def load(inputs: Inputs) -> Filter | None:
             if term.selector and term.selects(pod, inputs.namespaces) and not is_terminating(pod):
                 yield _Counted(term)
 
-    def judge_all(pod: Pod, node: Node, scene: Scene) -> Miss | None:
+    def judge_all(pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
         for item in constraints[pod.key]:
             if item.term.topology_key not in node.labels:
                 cause = f"topology spread needs label {item.term.topology_key} on {node.name}"
-                return Miss(cause, "correct it or label a node")
-            if scene.sight == "blind":
+                return Finding(Common.VERBATIM(cause=cause, way_out="correct it or label a node"))
+            if usage.sight == "blind":
                 continue
-            if not pod.key.is_new and (not scene.is_complete or item.term in unsteady):
+            if not pod.key.is_new and (not usage.is_complete or item.term in unsteady):
                 continue
-            key = (pod.key, item, len(scene.nodes))
+            key = (pod.key, item, len(usage.nodes))
             if key not in eligible:
-                eligible[key] = _eligible(pod, item, constraints[pod.key], scene)
-            if miss := judge(pod, node, scene, item, eligible[key]):
+                eligible[key] = _eligible(pod, item, constraints[pod.key], usage)
+            if miss := judge(pod, node, usage, item, eligible[key]):
                 return miss
         return None
 
@@ -69,34 +71,34 @@ def load(inputs: Inputs) -> Filter | None:
 
 
 def judge(
-    pod: Pod, node: Node, scene: Scene, constraint: _Constraint, eligible: Sequence[Node]
-) -> Miss | None:
+    pod: Pod, node: Node, usage: NodeUsage, constraint: _Constraint, eligible: Sequence[Node]
+) -> Finding | None:
     """Check one constraint, counting the pods on the eligible nodes."""
     term = constraint.term
-    if (pod.key, constraint) not in scene.memo:
-        on_node = scene.by_node(_Counted(term))
+    if (pod.key, constraint) not in usage.memo:
+        on_node = usage.by_node(_Counted(term))
         counts: dict[str, int] = {}
         for other in eligible:
             domain = other.labels[term.topology_key]
             counts[domain] = counts.get(domain, 0) + on_node.get(other.name, 0)
         # While some nodes are unread, one of them may make an empty domain.
-        enough = scene.has_all_nodes and len(counts) >= constraint.min_domains
-        scene.memo[pod.key, constraint] = counts, min(counts.values()) if enough else 0
-    counts, emptiest = scene.memo[pod.key, constraint]
+        enough = usage.has_all_nodes and len(counts) >= constraint.min_domains
+        usage.memo[pod.key, constraint] = counts, min(counts.values()) if enough else 0
+    counts, emptiest = usage.memo[pod.key, constraint]
     itself = term.selector is not None and matches(term.selector, pod.labels)
     skew = counts.get(node.labels[term.topology_key], 0) + itself - emptiest
     if skew <= constraint.max_skew:
         return None
     cause = f"topology spread over {term.topology_key} rules out {node.name}"
-    return Miss(cause, "raise maxSkew or add a node")
+    return Finding(Common.VERBATIM(cause=cause, way_out="raise maxSkew or add a node"))
 
 
 def _eligible(
-    pod: Pod, constraint: _Constraint, constraints: Sequence[_Constraint], scene: Scene
+    pod: Pod, constraint: _Constraint, constraints: Sequence[_Constraint], usage: NodeUsage
 ) -> list[Node]:
     return [
         node
-        for node in scene.nodes.values()
+        for node in usage.nodes.values()
         if all(item.term.topology_key in node.labels for item in constraints)
         and not (constraint.honors_affinity and node_selector.judge(pod, node))
         and not (constraint.honors_affinity and node_affinity.judge(pod, node))

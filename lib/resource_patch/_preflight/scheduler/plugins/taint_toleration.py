@@ -6,8 +6,10 @@ from collections.abc import Iterable
 
 from ...._kube.objects import Obj
 from ...._kube.selectors import compares
+from ...._reasons import Common
+from ...finding import Finding
 from ..model import Node, Pod
-from ..plugin import Filter, Inputs, Miss
+from ..plugin import Filter, Inputs
 
 _CONDITIONS = {
     "node.kubernetes.io/not-ready": "is NotReady",
@@ -25,16 +27,20 @@ def load(_: Inputs) -> Filter:
     return Filter(lambda pod, node, _: judge(pod, node))
 
 
-def judge(pod: Pod, node: Node) -> Miss | None:
+def judge(pod: Pod, node: Node) -> Finding | None:
     """Name the first taint in the way. For a pod that names its node, only the kubelet looks."""
     blocking = ("NoExecute",) if pod.node else ("NoSchedule", "NoExecute")
     for taint in node.taints:
         if taint["effect"] in blocking and not tolerates(pod.spec.get("tolerations") or (), taint):
             if taint["key"] in _CONDITIONS:
-                return Miss(f"{node.name} {_CONDITIONS[taint['key']]}", "repair that node")
+                return Finding(
+                    Common.VERBATIM(
+                        cause=f"{node.name} {_CONDITIONS[taint['key']]}", way_out="repair that node"
+                    )
+                )
             value = f"={taint['value']}" if taint.get("value") else ""
             cause = f"taint {taint['key']}{value}:{taint['effect']} on {node.name}"
-            return Miss(cause, "tolerate or remove it")
+            return Finding(Common.VERBATIM(cause=cause, way_out="tolerate or remove it"))
     return None
 
 

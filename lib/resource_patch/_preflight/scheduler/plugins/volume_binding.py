@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from ...._kube.objects import Obj, dig, is_terminating, name_of
 from ...._kube.selectors import node_matches
+from ...._reasons import Common
+from ...finding import Finding
 from ..model import Node, Pod
-from ..plugin import Filter, Inputs, Miss
+from ..plugin import Filter, Inputs
 from ..storage import Claim, Storage
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
@@ -16,32 +18,46 @@ def load(inputs: Inputs) -> Filter:
     return Filter(lambda pod, node, _: judge(pod, node, inputs.storage), reads=True)
 
 
-def judge(pod: Pod, node: Node, storage: Storage) -> Miss | None:
+def judge(pod: Pod, node: Node, storage: Storage) -> Finding | None:
     """Name the first claim in the way, or else the first that leaves a doubt."""
     misses = (_judge_claim(pod, claim, node, storage) for claim in storage.claims(pod))
     return min(filter(None, misses), key=lambda miss: miss.doubt, default=None)
 
 
-def _judge_claim(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Miss | None:
+def _judge_claim(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | None:
     if claim.manifest is None:
-        return Miss(f"volume claim {claim.name} does not exist", "create it")
+        return Finding(
+            Common.VERBATIM(cause=f"volume claim {claim.name} does not exist", way_out="create it")
+        )
     if is_terminating(claim.manifest):
-        return Miss(f"volume claim {claim.name} is being deleted", "create it again")
+        return Finding(
+            Common.VERBATIM(
+                cause=f"volume claim {claim.name} is being deleted", way_out="create it again"
+            )
+        )
     volume_name = claim.exists and claim.manifest["spec"].get("volumeName")
     if not volume_name:
         return _judge_unbound(pod, claim, claim.manifest, node, storage)
     if claim.volume is None or dig(claim.manifest, "status", "phase") == "Lost":
-        return Miss(f"claim {claim.name} has lost its volume {volume_name}", "restore it")
+        return Finding(
+            Common.VERBATIM(
+                cause=f"claim {claim.name} has lost its volume {volume_name}", way_out="restore it"
+            )
+        )
     required = dig(claim.volume, "spec", "nodeAffinity", "required")
     # The scheduler shows a volume's terms only the node's labels.
     if required is None or node_matches(required, node, fields=False):
         return None
-    return Miss(f"volume {volume_name} is out of reach of {node.name}", "restore its node")
+    return Finding(
+        Common.VERBATIM(
+            cause=f"volume {volume_name} is out of reach of {node.name}", way_out="restore its node"
+        )
+    )
 
 
 def _judge_unbound(
     pod: Pod, claim: Claim, manifest: Obj, node: Node, storage: Storage
-) -> Miss | None:
+) -> Finding | None:
     """Trust a provisioner to make a volume wherever its class allows."""
     storage_class = storage.class_of(manifest)
     unbound = f"volume claim {claim.name} is not bound yet"
@@ -51,25 +67,38 @@ def _judge_unbound(
     )
     if is_static and not storage.has_free_volume(class_name or ""):
         if class_name and storage_class is None:
-            return Miss(f"StorageClass {class_name} does not exist", "create it or name another")
-        return Miss(f"no volume is free for claim {claim.name}", "add one or name a StorageClass")
+            return Finding(
+                Common.VERBATIM(
+                    cause=f"StorageClass {class_name} does not exist",
+                    way_out="create it or name another",
+                )
+            )
+        return Finding(
+            Common.VERBATIM(
+                cause=f"no volume is free for claim {claim.name}",
+                way_out="add one or name a StorageClass",
+            )
+        )
     if storage_class is None or (
         claim.exists and storage_class.get("volumeBindingMode") != "WaitForFirstConsumer"
     ):
         # That is enough to dismiss a rival, but our claim may be bound in time.
-        return Miss(unbound, doubt=pod.key.is_new)
+        return Finding(Common.VERBATIM(cause=unbound, way_out=""), doubt=pod.key.is_new)
     if is_static:
-        return Miss(unbound, doubt=True)
+        return Finding(Common.VERBATIM(cause=unbound, way_out=""), doubt=True)
     selected = dig(manifest, "metadata", "annotations", "volume.kubernetes.io/selected-node")
     if selected not in (None, node.name):
-        return Miss(
-            f"volume claim {claim.name} is being provisioned on {selected}", "try again later"
+        return Finding(
+            Common.VERBATIM(
+                cause=f"volume claim {claim.name} is being provisioned on {selected}",
+                way_out="try again later",
+            )
         )
     topologies = storage_class.get("allowedTopologies")
     if not topologies or any(_is_within(topology, node) for topology in topologies):
         return None
     cause = f"StorageClass {name_of(storage_class)} does not provision on {node.name}"
-    return Miss(cause, "add a node where it does")
+    return Finding(Common.VERBATIM(cause=cause, way_out="add a node where it does"))
 
 
 def _is_within(topology: Obj, node: Node) -> bool:

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from ...._kube.objects import Obj, dig
 from ...._kube.selectors import Term
-from ..node_usage import Scene
-from ..plugin import Filter, Inputs, Miss
+from ...._reasons import Common
+from ...finding import Finding
+from ..node_usage import NodeUsage
+from ..plugin import Filter, Inputs
 
 
 class _InUse(NamedTuple):
@@ -37,7 +39,7 @@ def load(inputs: Inputs) -> Filter | None:
                     yield _InUse(name)
 
     return Filter(
-        lambda pod, _, scene: judge(claims[pod.key], scene),
+        lambda pod, _, usage: judge(claims[pod.key], usage),
         marks,
         related=[Term((), frozenset([namespace]), None, "")],
         local=False,
@@ -45,9 +47,14 @@ def load(inputs: Inputs) -> Filter | None:
     )
 
 
-def judge(claims: Iterable[str], scene: Scene) -> Miss | None:
+def judge(claims: Iterable[str], usage: NodeUsage) -> Finding | None:
     """Name a claim that another pod holds."""
     for claim in claims:
-        if any(scene.by_node(_InUse(claim)).values()):
-            return Miss(f"ReadWriteOncePod claim {claim} is another pod's", "use another claim")
+        if any(usage.by_node(_InUse(claim)).values()):
+            return Finding(
+                Common.VERBATIM(
+                    cause=f"ReadWriteOncePod claim {claim} is another pod's",
+                    way_out="use another claim",
+                )
+            )
     return None

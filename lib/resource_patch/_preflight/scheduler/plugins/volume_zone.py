@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from ...._kube.objects import dig, name_of
+from ...._reasons import Common
+from ...finding import Finding
 from ..model import Node
-from ..plugin import Filter, Inputs, Miss
+from ..plugin import Filter, Inputs
 from ..storage import Claim
 
 _CURRENT_NAMES = {
@@ -21,7 +23,7 @@ def load(inputs: Inputs) -> Filter:
     return Filter(lambda pod, node, _: judge(inputs.storage.claims(pod), node), reads=True)
 
 
-def judge(claims: Iterable[Claim], node: Node) -> Miss | None:
+def judge(claims: Iterable[Claim], node: Node) -> Finding | None:
     """Name a volume that is elsewhere. A node with no such label at all passes."""
     volumes = [claim.volume for claim in claims if claim.volume]
     if not volumes or not any(label in node.labels for label in _CURRENT_NAMES):
@@ -32,5 +34,5 @@ def judge(claims: Iterable[Claim], node: Node) -> Miss | None:
             here = node.labels.get(label, node.labels.get(current_name))
             if all(places) and here not in places:
                 cause = f"volume {name_of(volume)} is in {' or '.join(places)}, {node.name} is not"
-                return Miss(cause, "add a node there")
+                return Finding(Common.VERBATIM(cause=cause, way_out="add a node there"))
     return None

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from ....._reasons import Common
+from ....finding import Finding
 from ... import discovery
-from ...plugin import Filter, Inputs, Miss
+from ...plugin import Filter, Inputs
 
 
 def load(inputs: Inputs) -> Filter | None:
@@ -19,8 +21,8 @@ def load(inputs: Inputs) -> Filter | None:
     try:
         objects = discovery.once(inputs, __name__, lambda: read_cluster.fetch(inputs))
     except Unsupported as error:
-        doubt = Miss(str(error), doubt=True)
-        return Filter(lambda _pod, _node, _scene: doubt, binds_others=False)
+        doubt = Finding(Common.VERBATIM(cause=str(error), way_out=""), doubt=True)
+        return Filter(lambda _pod, _node, _usage: doubt, binds_others=False)
     judge = Judge(objects, inputs.new, inputs.old, inputs.waiting, inputs.api.check_time)
     return Filter(
         judge, twin=judge.twin, local=judge.is_local, aborts=judge.can_abort, binds_others=False

@@ -8,9 +8,10 @@ from collections.abc import Callable, Generator, Hashable, Sequence
 
 from ....._kube.objects import Obj
 from ....._kube.selectors import node_matches
+from ....._reasons import Common
+from ....finding import Finding
 from ...model import Node, Pod
-from ...node_usage import Scene
-from ...plugin import Miss
+from ...node_usage import NodeUsage
 from . import quota, read_cluster
 from .allocator import Shortage
 from .errors import Aborted, Unsupported
@@ -35,7 +36,7 @@ class Judge:
         self._seconds_left = SEARCH_SECONDS
         self._deadline = 0.0
         self._nodes: dict[str, Node] = {}
-        self._answers: dict[tuple[Step, ...], Miss | None] = {}
+        self._answers: dict[tuple[Step, ...], Finding | None] = {}
         self._twins: dict[str, Hashable] = {}
         self._places: dict[Hashable, Hashable] = {}
         self._quotas = [each for each in objects.quotas if quota.bounds_claims(each)]
@@ -44,7 +45,7 @@ class Judge:
             for claim in objects.claims
             if claim["metadata"]["namespace"] == new[0].key.namespace
         ]
-        self._ledger: Ledger | Miss
+        self._ledger: Ledger | Finding
         try:
             self._charge = quota.charge_of(
                 read_cluster.template_specs(objects, new[0].manifest).values()
@@ -58,15 +59,18 @@ class Judge:
                 self._tick,
             )
         except Aborted as error:
-            self._ledger = Miss(str(error), "create it or change the claim", fatal=True)
+            self._ledger = Finding(
+                Common.VERBATIM(cause=str(error), way_out="create it or change the claim"),
+                fatal=True,
+            )
         except Unsupported as error:
-            self._ledger = Miss(str(error), doubt=True)
+            self._ledger = Finding(Common.VERBATIM(cause=str(error), way_out=""), doubt=True)
 
     @property
     def is_local(self) -> bool:
         """Whether a placement uses up nothing that other nodes could use."""
         ledger = self._ledger
-        return isinstance(ledger, Miss) or (
+        return isinstance(ledger, Finding) or (
             ledger.inventory.is_all_local() and not any(claim.is_shared for claim in ledger.claims)
         )
 
@@ -80,7 +84,7 @@ class Judge:
     def twin(self, node: Node, new: Sequence[Pod]) -> Hashable:
         """Return a value that is equal for nodes that this rule cannot tell apart."""
         ledger = self._ledger
-        if isinstance(ledger, Miss):
+        if isinstance(ledger, Finding):
             return None
         if node.name not in self._twins:
             self._check_time()
@@ -100,29 +104,32 @@ class Judge:
                 return count, miss.doubt, miss.fatal
         return pods
 
-    def __call__(self, pod: Pod, node: Node, scene: Scene) -> Miss | None:
+    def __call__(self, pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
         """Say why a new pod's claims cannot be allocated on a node, if they cannot."""
-        if isinstance(self._ledger, Miss):
+        if isinstance(self._ledger, Finding):
             return self._ledger
         self._nodes[node.name] = node
-        self._nodes.update((host.name, host) for _, host in scene.placed)
-        *earlier, step = steps = _steps(pod, node, scene)
+        self._nodes.update((host.name, host) for _, host in usage.placed)
+        *earlier, step = steps = _steps(pod, node, usage)
         if steps not in self._answers:
             self._answers[steps] = self._judge(self._ledger, earlier, step)
         return self._answers[steps]
 
-    def _judge(self, ledger: Ledger, earlier: list[Step], step: Step) -> Miss | None:
+    def _judge(self, ledger: Ledger, earlier: list[Step], step: Step) -> Finding | None:
         refunds = (charge for owner, charge in self._old_claims if owner in step.gone)
         if cause := quota.exceeded(self._quotas, self._charge, len(earlier) + 1, refunds):
-            return Miss(cause, "raise the quota or change the claim", fatal=True)
+            return Finding(
+                Common.VERBATIM(cause=cause, way_out="raise the quota or change the claim"),
+                fatal=True,
+            )
         return self._search(ledger, earlier, step)
 
-    def _search(self, ledger: Ledger, earlier: list[Step], step: Step) -> Miss | None:
+    def _search(self, ledger: Ledger, earlier: list[Step], step: Step) -> Finding | None:
         try:
             with self._on_the_clock():
                 return _miss(ledger.results(earlier, step), step.node)
         except Unsupported as error:
-            return Miss(str(error), doubt=True)
+            return Finding(Common.VERBATIM(cause=str(error), way_out=""), doubt=True)
 
     def _node_matches(self, selector: Obj, node: str) -> bool:
         return node_matches(selector, self._nodes[node])
@@ -141,37 +148,48 @@ class Judge:
             raise Unsupported(f"the search for devices took over {SEARCH_SECONDS:g} s")
 
 
-def _steps(pod: Pod, node: Node, scene: Scene) -> tuple[Step, ...]:
-    ours = [(each.name, host.name) for each, host in scene.placed if each.key.is_new]
+def _steps(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Step, ...]:
+    ours = [(each.name, host.name) for each, host in usage.placed if each.key.is_new]
     ours.append((pod.name, node.name))
-    gone = {*(name for name, _ in ours), *(each.name for each in scene.freed)}
+    gone = {*(name for name, _ in ours), *(each.name for each in usage.freed)}
     return tuple(
         Step(
             name,
             host,
             frozenset(gone - {later for later, _ in ours[index + 1 :]}),
-            frozenset(p.key[:2] for p, on in scene.placed if not p.key.is_new and on.name == host),
+            frozenset(p.key[:2] for p, on in usage.placed if not p.key.is_new and on.name == host),
         )
         for index, (name, host) in enumerate(ours)
     )
 
 
-def _miss(results: list[Result], node: str) -> Miss | None:
+def _miss(results: list[Result], node: str) -> Finding | None:
     failures = [result for result in results if not isinstance(result, frozenset)]
     if not results:
-        return Miss("the devices of an earlier unit are in doubt", doubt=True)
+        return Finding(
+            Common.VERBATIM(cause="the devices of an earlier unit are in doubt", way_out=""),
+            doubt=True,
+        )
     if not failures:
         return None
     failure = min(failures, key=lambda each: not isinstance(each, Aborted))
     if isinstance(failure, Shortage):
         # A node on which nothing matches is further off than any on which something does.
         distance = failure.missing + 100 * (not failure.matching)
-        miss = Miss(str(failure), failure.way_out, distance=distance)
+        miss = Finding(
+            Common.VERBATIM(cause=str(failure), way_out=failure.way_out), distance=distance
+        )
     elif isinstance(failure, Elsewhere):
         cause = f"claim {failure.claim} is allocated out of reach of {node}"
-        miss = Miss(cause, "use a ResourceClaimTemplate", distance=1000)
+        miss = Finding(
+            Common.VERBATIM(cause=cause, way_out="use a ResourceClaimTemplate"), distance=1000
+        )
     else:
-        miss = Miss(str(failure), "correct it", fatal=True)
+        miss = Finding(Common.VERBATIM(cause=str(failure), way_out="correct it"), fatal=True)
     if len(failures) < len(results):
-        return Miss(f"it depends on the scheduler: {miss.cause}", doubt=True, fatal=miss.fatal)
+        return Finding(
+            Common.VERBATIM(cause=f"it depends on the scheduler: {miss.cause}", way_out=""),
+            doubt=True,
+            fatal=miss.fatal,
+        )
     return miss
