@@ -12,7 +12,7 @@ from collections.abc import Generator, Iterator, Mapping
 from typing import Any, cast
 
 from .. import _errors as errors
-from .objects import Json, Obj, dig
+from .objects import Json
 from .transport import Request, Response, Transport
 
 logger = logging.getLogger(__name__)
@@ -70,11 +70,11 @@ class Api:
         if self._deadline is not None and time.monotonic() >= self._deadline:
             raise errors.OutOfTime("out of time")
 
-    def get(self, path: str, params: Mapping[str, str] = {}, *, patient: bool = True) -> Obj:
+    def get(self, path: str, params: Mapping[str, str] = {}, *, patient: bool = True) -> Any:
         """Read one object or one page. Unless `patient`, believe the first 403."""
         return self._call(Request("GET", path, params), patient=patient)
 
-    def find(self, path: str) -> Obj | None:
+    def find(self, path: str) -> Any:
         """Read an object that need not exist."""
         try:
             return self.get(path)
@@ -84,7 +84,7 @@ class Api:
                 return None
             raise errors.Unavailable(f"HTTP 404: {error}", error.status) from error
 
-    def items(self, path: str, params: Mapping[str, str] = {}) -> Iterator[Obj]:
+    def items(self, path: str, params: Mapping[str, str] = {}) -> Iterator[Any]:
         """Yield a collection, holding one page at a time.
 
         After an expired continue token the listing goes on from the same place in newer data.
@@ -100,41 +100,41 @@ class Api:
             else:
                 if "items" not in page:
                     raise errors.Unavailable("a listing had no items")
-                token = dig(page, "metadata", "continue")
+                token = page.get("metadata", {}).get("continue")
                 yield from page.pop("items") or ()
                 if not token:
                     return
             query.pop("resourceVersion", None)
             query["continue"] = token
 
-    def dry_run_create(self, path: str, body: Obj) -> Obj:
+    def dry_run_create(self, path: str, body: object) -> Any:
         """Return the object as admission and defaulting would store it; nothing is created."""
         return self._call(Request("POST", path, {"dryRun": "All"}, _encode(body)))
 
-    def apply(self, path: str, body: Obj, *, force: bool = False, dry_run: bool = False) -> Obj:
+    def apply(self, path: str, body: object, *, force: bool = False, dry_run: bool = False) -> Any:
         """Make a server-side apply as our field manager."""
         params = {"force": "true"} if force else {}
         return self._patch(path, body, "apply-patch+yaml", params, dry_run)
 
     def patch(
         self, path: str, body: object, *, kind: str = "strategic-merge", dry_run: bool = False
-    ) -> Obj:
+    ) -> Any:
         """Send a `strategic-merge`, `merge` or `json` patch."""
         return self._patch(path, body, f"{kind}-patch+json", {}, dry_run)
 
-    def delete(self, path: str, preconditions: Obj) -> None:
+    def delete(self, path: str, preconditions: Json) -> None:
         """Delete the object if it still has this `uid` or `resourceVersion`."""
         self._call(Request("DELETE", path, {}, _encode({"preconditions": preconditions})))
 
     def _patch(
         self, path: str, body: object, media: str, params: dict[str, str], dry_run: bool
-    ) -> Obj:
+    ) -> Any:
         params = {**params, "fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
         if dry_run:
             params["dryRun"] = "All"
         return self._call(Request("PATCH", path, params, _encode(body), f"application/{media}"))
 
-    def _call(self, request: Request, *, patient: bool = True) -> Obj:
+    def _call(self, request: Request, *, patient: bool = True) -> Any:
         """Send with retries. Our writes carry preconditions, so repeating one is safe."""
         if request.method != "GET" and "dryRun" not in request.params:
             self._confirm_denials()
@@ -222,7 +222,7 @@ def _may_pass(code: int) -> bool:
     return code < 300 or code in (403, *_PASSING_CODES) or (code >= 500 and code not in (501, 505))
 
 
-def _read(request: Request, response: Response) -> Obj:
+def _read(request: Request, response: Response) -> Any:
     try:
         parsed: Any = json.loads(response.body)
     except (ValueError, RecursionError):

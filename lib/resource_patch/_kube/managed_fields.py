@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from .client import FIELD_MANAGER
-from .objects import Obj, Slot, dig
+from .objects import Json, Slot
 
-FieldPath = tuple[str | Obj, ...]
+if TYPE_CHECKING:
+    from . import types as k8s
+
+FieldPath = tuple[str | Json, ...]
 """Field names, and for a list entry its key: `("containers", {"name": "db"}, "resources")`."""
 
 JUJU = "juju"
@@ -25,17 +28,17 @@ def slot_path(slot: Slot) -> FieldPath:
     return (*POD_SPEC, "containers", container, "resources", slot.side, slot.resource)
 
 
-def is_ours(entry: Obj) -> bool:
+def is_ours(entry: k8s.ManagedFieldsEntry) -> bool:
     """Report whether a `managedFields` entry is our apply; a patch under our name is not."""
     return entry.get("manager") == FIELD_MANAGER and entry.get("operation") == "Apply"
 
 
-def we_own(obj: Obj, path: FieldPath) -> bool:
+def we_own(obj: k8s.AnyObject, path: FieldPath) -> bool:
     """Report whether our last apply holds a field."""
     return any(is_ours(entry) and _holds(entry, path) for entry in _entries(obj))
 
 
-def other_owners(obj: Obj, path: FieldPath) -> list[str]:
+def other_owners(obj: k8s.AnyObject, path: FieldPath) -> list[str]:
     """Return the other managers that hold a field."""
     return [
         entry.get("manager", "unknown")
@@ -44,18 +47,18 @@ def other_owners(obj: Obj, path: FieldPath) -> list[str]:
     ]
 
 
-def owned_part(obj: Obj) -> Obj:
+def owned_part(obj: k8s.AnyObject) -> Json:
     """Return the fields that we own with their live values: applying it changes nothing."""
     fields = next((entry.get("fieldsV1") for entry in _entries(obj) if is_ours(entry)), None)
     return _extract(obj, fields) if fields else {}
 
 
-def _entries(obj: Obj) -> list[Obj]:
-    return dig(obj, "metadata", "managedFields", default=[])
+def _entries(obj: k8s.AnyObject) -> list[k8s.ManagedFieldsEntry]:
+    return obj["metadata"].get("managedFields") or []
 
 
-def _holds(entry: Obj, path: FieldPath) -> bool:
-    fields: Obj | None = entry.get("fieldsV1")
+def _holds(entry: k8s.ManagedFieldsEntry, path: FieldPath) -> bool:
+    fields: Json | None = entry.get("fieldsV1")
     for step in path:
         if fields is None:
             return False
@@ -67,12 +70,12 @@ def _holds(entry: Obj, path: FieldPath) -> bool:
     return fields is not None
 
 
-def _extract(value: Any, fields: Obj) -> Any:
+def _extract(value: Any, fields: Json) -> Any:
     children = {key: below for key, below in fields.items() if key != "."}
     if not children:
         return value
     if isinstance(value, dict):
-        members = cast("Obj", value)
+        members = cast("Json", value)
         return {
             key[2:]: _extract(members[key[2:]], below)
             for key, below in children.items()
@@ -84,8 +87,8 @@ def _extract(value: Any, fields: Obj) -> Any:
         for key, below in keys:
             if key == item and not isinstance(item, dict):
                 entries.append(item)
-            elif isinstance(key, dict) and cast("Obj", key).items() <= item.items():
-                entries.append({**cast("Obj", key), **_extract(item, below)} if below else key)
+            elif isinstance(key, dict) and cast("Json", key).items() <= item.items():
+                entries.append({**cast("Json", key), **_extract(item, below)} if below else key)
     return entries
 
 

@@ -10,6 +10,7 @@ from .._quantity import Quantity
 if TYPE_CHECKING:
     from . import types as k8s
 
+_Amount = TypeVar("_Amount")
 _Entry = TypeVar("_Entry", bound=Mapping[str, object])
 
 Obj = Any
@@ -50,31 +51,55 @@ def name_of(obj: k8s.AnyObject) -> str:
     return obj["metadata"]["name"]
 
 
+def labels_of(obj: k8s.AnyObject) -> k8s.Labels:
+    """Return an object's labels."""
+    return obj["metadata"].get("labels") or {}
+
+
 def named(entries: Iterable[_Entry] | None, name: str) -> _Entry | None:
     """Return the entry of that name from a list of containers, statuses or the like."""
     return next((entry for entry in entries or () if entry.get("name") == name), None)
+
+
+def resources_of(
+    holder: k8s.Container | k8s.ContainerStatus | k8s.PodSpec, side: Side
+) -> k8s.ResourceList:
+    """Return the requests or the limits of a container, of its status, or of a whole pod."""
+    resources = holder.get("resources")
+    return (resources.get(side) if resources else None) or {}
 
 
 def amounts_of(pod: k8s.Pod | k8s.PodTemplate) -> dict[Slot, Quantity]:
     """Return every request and limit in the spec of a pod or a template, init containers aside."""
     return {
         Slot(container["name"], side, resource): Quantity(str(text))
-        for container in dig(pod, "spec", "containers", default=())
+        for container in pod.get("spec", {}).get("containers", ())  # An apply may name none.
         for side in SIDES
-        for resource, text in dig(container, "resources", side, default={}).items()
+        for resource, text in resources_of(container, side).items()
     }
 
 
+def with_default_requests(amounts: Mapping[Slot, _Amount]) -> dict[Slot, _Amount]:
+    """Return a template's amounts as its pods get them: a missing request equals its limit."""
+    limits = (slot for slot in amounts if slot.side == "limits")
+    return {**{slot._replace(side="requests"): amounts[slot] for slot in limits}, **amounts}
+
+
+def container_statuses(pod: k8s.Pod) -> list[k8s.ContainerStatus]:
+    """Return what the kubelet reports about a pod's containers, init containers aside."""
+    return pod.get("status", {}).get("containerStatuses", [])
+
+
 def amounts_in_force(pod: k8s.Pod) -> dict[Slot, Quantity]:
-    """Return what a pod really has: the kubelet's word where it gives one, else the spec's."""
+    """Return what a pod really has: what the kubelet reports, or else what the spec says."""
     amounts = amounts_of(pod)
-    for status in dig(pod, "status", "containerStatuses", default=()):
+    for status in container_statuses(pod):
         if status.get("resources") is None:
             continue
         for side in SIDES:
             for resource in ("cpu", "memory"):
                 slot = Slot(status["name"], side, resource)
-                text = dig(status, "resources", side, resource)
+                text = resources_of(status, side).get(resource)
                 if text is not None:
                     amounts[slot] = Quantity(text)
                 elif amounts.get(slot):  # The kubelet may leave out an amount of zero.
@@ -82,20 +107,20 @@ def amounts_in_force(pod: k8s.Pod) -> dict[Slot, Quantity]:
         # The kubelet reads a cpu request back from the cgroup's shares, which go no higher.
         request = Slot(status["name"], "requests", "cpu")
         if amounts.get(request) == _MAX_CPU_SHARES:
-            allocated = Quantity(dig(status, "allocatedResources", "cpu", default="0"))
+            allocated = Quantity(status.get("allocatedResources", {}).get("cpu", "0"))
             amounts[request] = max(allocated, _MAX_CPU_SHARES)
     return amounts
 
 
 def reports_resources(pod: k8s.Pod) -> bool:
     """Report whether a pod's kubelet tells what is in force, as all that can resize do."""
-    statuses = dig(pod, "status", "containerStatuses", default=())
+    statuses = container_statuses(pod)
     return all("resources" in status for status in statuses if "running" in status.get("state", ()))
 
 
 def condition(obj: k8s.Pod | k8s.Node, kind: str) -> k8s.Condition | None:
     """Return an object's status condition of that type."""
-    conditions = dig(obj, "status", "conditions", default=())
+    conditions = obj.get("status", {}).get("conditions", ())
     return next((entry for entry in conditions if entry.get("type") == kind), None)
 
 
@@ -106,17 +131,17 @@ def ordinal_of(pod: k8s.Pod) -> int:
 
 def revision_of(pod: k8s.Pod) -> str:
     """Return the name of the ControllerRevision that a pod is labelled with."""
-    return dig(pod, "metadata", "labels", REVISION_LABEL, default="")
+    return labels_of(pod).get(REVISION_LABEL, "")
 
 
 def is_terminating(pod: k8s.Pod) -> bool:
     """Report whether a pod is being deleted."""
-    return dig(pod, "metadata", "deletionTimestamp") is not None
+    return pod["metadata"].get("deletionTimestamp") is not None
 
 
 def is_unscheduled(pod: k8s.Pod) -> bool:
     """Report whether a pod is waiting for a node."""
-    return not dig(pod, "spec", "nodeName") and not is_terminating(pod)
+    return not pod["spec"].get("nodeName") and not is_terminating(pod)
 
 
 def is_unschedulable(pod: k8s.Pod) -> bool:
@@ -126,7 +151,12 @@ def is_unschedulable(pod: k8s.Pod) -> bool:
 
 def is_finished(pod: k8s.Pod) -> bool:
     """Report whether a pod has ended, and so holds nothing on its node."""
-    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def is_placed(pod: k8s.Pod) -> bool:
+    """Report whether a pod has a node and is staying on it."""
+    return not (is_unscheduled(pod) or is_terminating(pod) or is_finished(pod))
 
 
 def is_ready(pod: k8s.Pod) -> bool:
@@ -136,10 +166,18 @@ def is_ready(pod: k8s.Pod) -> bool:
 
 def runs_hooks(pod: k8s.Pod) -> bool:
     """Report whether a pod's `charm` container is running."""
-    charm = named(dig(pod, "status", "containerStatuses"), CHARM)
-    return dig(charm or {}, "state", "running") is not None
+    charm = named(container_statuses(pod), CHARM)
+    return charm is not None and "running" in charm.get("state", ())
 
 
 def partition_of(statefulset: k8s.StatefulSet) -> int:
     """Return the ordinal below which the controller replaces no pod."""
-    return dig(statefulset, "spec", "updateStrategy", "rollingUpdate", "partition", default=0)
+    strategy = statefulset["spec"].get("updateStrategy", {})
+    return strategy.get("rollingUpdate", {}).get("partition", 0)
+
+
+def newest_revision(statefulset: k8s.StatefulSet) -> str | None:
+    """Return the template's revision, or None until the controller has seen the latest change."""
+    status = statefulset.get("status", {})
+    is_seen = status.get("observedGeneration", 0) >= statefulset["metadata"].get("generation", 0)
+    return status.get("updateRevision") if is_seen else None

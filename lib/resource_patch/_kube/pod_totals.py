@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from .._quantity import Quantity
-from .objects import Obj, Side, condition, dig
+from .objects import Side, condition, resources_of
 
-_NOTHING: Obj = {}
+if TYPE_CHECKING:
+    from . import types as k8s
 
 
 @functools.lru_cache(maxsize=4096)
@@ -26,20 +28,20 @@ def counted(thousandths: Mapping[str, int]) -> dict[str, int]:
     }
 
 
-def is_sidecar(init_container: Obj) -> bool:
+def is_sidecar(init_container: k8s.Container) -> bool:
     """Report whether an init container keeps running beside the others."""
     return init_container.get("restartPolicy") == "Always"
 
 
-def all_containers(pod: Obj) -> list[Obj]:
+def all_containers(pod: k8s.Pod | k8s.PodTemplate) -> list[k8s.Container]:
     """Return the containers of a pod or a template, then its init containers."""
     return [*pod["spec"]["containers"], *(pod["spec"].get("initContainers") or ())]
 
 
-def pod_total(pod: Obj, side: Side = "requests", *, overhead: bool = True) -> dict[str, int]:
+def pod_total(pod: k8s.Pod, side: Side = "requests", *, overhead: bool = True) -> dict[str, int]:
     """Return a pod's requests or limits; a resize under way counts at its larger size."""
     spec = pod["spec"]
-    status = pod.get("status") or _NOTHING
+    status = pod.get("status") or {}
     total: dict[str, int] = {}
     for container in spec["containers"]:
         _add(total, _amounts(pod, container, status.get("containerStatuses"), side))
@@ -60,18 +62,18 @@ def pod_total(pod: Obj, side: Side = "requests", *, overhead: bool = True) -> di
             total[resource] = max(total.get(resource, 0), amount)
 
     if "resources" in spec:
-        for resource, text in dig(spec, "resources", side, default=_NOTHING).items():
+        for resource, text in resources_of(spec, side).items():
             total[resource] = milli(text)
     if overhead and "overhead" in spec:
-        for resource, text in dig(spec, "overhead", default=_NOTHING).items():
+        for resource, text in spec["overhead"].items():
             if side == "requests" or total.get(resource):
                 total[resource] = total.get(resource, 0) + milli(text)
     return total
 
 
-def as_granted(pod: Obj) -> Obj:
+def as_granted(pod: k8s.Pod) -> k8s.Pod:
     """Return a pod without the amounts that it has asked for and the kubelet has not admitted."""
-    return {**pod, "status": {**dig(pod, "status", default=_NOTHING), "resize": "Infeasible"}}
+    return {**pod, "status": {**pod.get("status", {}), "resize": "Infeasible"}}
 
 
 def _add(total: dict[str, int], amounts: Mapping[str, str]) -> None:
@@ -79,23 +81,25 @@ def _add(total: dict[str, int], amounts: Mapping[str, str]) -> None:
         total[resource] = total.get(resource, 0) + milli(text)
 
 
-def _amounts(pod: Obj, container: Obj, statuses: list[Obj] | None, side: Side) -> Mapping[str, str]:
-    wanted = (container.get("resources") or _NOTHING).get(side) or _NOTHING
+def _amounts(
+    pod: k8s.Pod, container: k8s.Container, statuses: list[k8s.ContainerStatus] | None, side: Side
+) -> Mapping[str, str]:
+    wanted = resources_of(container, side)
     for status in statuses or ():
         if status["name"] != container["name"] or status.get("resources") is None:
             continue
-        in_force = status["resources"].get(side) or _NOTHING
+        in_force = resources_of(status, side)
         allocated = (side == "requests" and status.get("allocatedResources")) or in_force
         if wanted == in_force == allocated:
             break
         larger: dict[str, str] = {}
-        for amounts in (in_force, allocated, _NOTHING if _is_infeasible(pod) else wanted):
+        for amounts in (in_force, allocated, {} if _is_infeasible(pod) else wanted):
             for resource, text in amounts.items():
                 larger[resource] = max(text, larger.get(resource, text), key=milli)
         return larger
     return wanted
 
 
-def _is_infeasible(pod: Obj) -> bool:
-    pending = condition(pod, "PodResizePending") or _NOTHING
-    return "Infeasible" in (pending.get("reason"), dig(pod, "status", "resize"))
+def _is_infeasible(pod: k8s.Pod) -> bool:
+    pending = condition(pod, "PodResizePending") or {}
+    return "Infeasible" in (pending.get("reason"), pod.get("status", {}).get("resize"))

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from .objects import Obj, dig
+from .objects import SIDES, resources_of
 from .pod_totals import all_containers, milli
 
+if TYPE_CHECKING:
+    from . import types as k8s
 
-def qos_class(pod: Obj) -> Literal["BestEffort", "Burstable", "Guaranteed"]:
+
+def qos_class(pod: k8s.Pod | k8s.PodTemplate) -> Literal["BestEffort", "Burstable", "Guaranteed"]:
     """Return the class of a pod whose missing requests were already copied from its limits."""
     holders = [pod["spec"]] if pod["spec"].get("resources") else all_containers(pod)
     pairs = [
-        (
-            milli(dig(holder, "resources", "requests", resource, default="0")),
-            milli(dig(holder, "resources", "limits", resource, default="0")),
-        )
+        [milli(resources_of(holder, side).get(resource, "0")) for side in SIDES]
         for holder in holders
         for resource in ("cpu", "memory")
     ]

@@ -14,6 +14,8 @@ from .units import count, from_count
 STANDARD = ("cpu", "memory", "ephemeral-storage")
 GPU = "nvidia.com/gpu"
 HUGEPAGES = "hugepages-"
+SMALLEST_BYTES = 4 * 2**20
+"""Less memory or storage than this is taken for a mistake, such as a missing unit."""
 
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _QUALIFIED = re.compile(

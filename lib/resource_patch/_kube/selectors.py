@@ -4,11 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
-from .._preflight.scheduler.model import Node
 from .client import Api, path
-from .objects import Obj, dig, name_of
+from .objects import labels_of, name_of
+
+if TYPE_CHECKING:
+    from . import types as k8s
+
+
+class Labelled(Protocol):
+    """What a NodeSelector asks about a node."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def labels(self) -> Mapping[str, str]: ...
 
 
 class Requirement(NamedTuple):
@@ -19,7 +31,7 @@ class Requirement(NamedTuple):
     values: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, expression: Obj) -> Requirement:
+    def of(cls, expression: k8s.Requirement) -> Requirement:
         """Read an entry of `matchExpressions` or `matchFields`."""
         return cls(expression["key"], expression["operator"], tuple(expression.get("values") or ()))
 
@@ -52,9 +64,9 @@ def compares(operator: str, left: str | None, right: str | None) -> bool:
     return difference > 0 if operator == "Gt" else operator == "Lt" and difference < 0
 
 
-def selector_of(label_selector: Obj) -> Selector:
+def selector_of(label_selector: k8s.LabelSelector) -> Selector:
     """Read a LabelSelector; an empty one matches everything."""
-    equal = sorted(dig(label_selector, "matchLabels", default={}).items())
+    equal = sorted((label_selector.get("matchLabels") or {}).items())
     return (
         *(Requirement(key, "In", (value,)) for key, value in equal),
         *map(Requirement.of, label_selector.get("matchExpressions") or ()),
@@ -66,7 +78,7 @@ def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
     return all(requirement.holds(labels) for requirement in selector)
 
 
-def node_matches(node_selector: Obj, node: Node, *, fields: bool = True) -> bool:
+def node_matches(node_selector: k8s.NodeSelector, node: Labelled, *, fields: bool = True) -> bool:
     """Report whether a node meets one of a NodeSelector's terms; an empty term matches nothing."""
     for term in node_selector.get("nodeSelectorTerms") or ():
         on_labels = tuple(map(Requirement.of, term.get("matchExpressions") or ()))
@@ -80,7 +92,7 @@ def node_matches(node_selector: Obj, node: Node, *, fields: bool = True) -> bool
     return False
 
 
-def describe_node_selector(node_selector: Obj) -> str:
+def describe_node_selector(node_selector: k8s.NodeSelector) -> str:
     """Spell a NodeSelector for people."""
     return " or ".join(
         ", ".join(
@@ -103,8 +115,7 @@ class Namespaces:
         """Return one namespace's labels."""
         if self._labels is None:
             self._labels = {
-                name_of(item): dig(item, "metadata", "labels", default={})
-                for item in self._api.items(path("v1", "namespaces"))
+                name_of(item): labels_of(item) for item in self._api.items(path("v1", "namespaces"))
             }
         return self._labels.get(namespace, {})
 
@@ -119,7 +130,7 @@ class Term(NamedTuple):
     topology_key: str
 
     @classmethod
-    def of(cls, term: Obj, owner: Obj) -> Term:
+    def of(cls, term: k8s.PodAffinityTerm | k8s.TopologySpreadConstraint, owner: k8s.Pod) -> Term:
         """Read a pod's PodAffinityTerm or TopologySpreadConstraint."""
         namespaces = term.get("namespaceSelector")
         own = [owner["metadata"]["namespace"]] if namespaces is None else []
@@ -130,7 +141,7 @@ class Term(NamedTuple):
             term.get("topologyKey", ""),
         )
 
-    def selects(self, pod: Obj, namespaces: Namespaces) -> bool:
+    def selects(self, pod: k8s.Pod, namespaces: Namespaces) -> bool:
         """Report whether a pod is one of those meant."""
         metadata = pod["metadata"]
         by_name = metadata["namespace"] in self.namespaces
@@ -148,25 +159,31 @@ class Term(NamedTuple):
         return ",".join(map(str, self.selector or ()))
 
 
-def _pod_selector(term: Obj, owner: Obj) -> Selector | None:
+def _pod_selector(
+    term: k8s.PodAffinityTerm | k8s.TopologySpreadConstraint, owner: k8s.Pod
+) -> Selector | None:
     """Add the owner's own values for `matchLabelKeys`, over any that the server has merged in.
 
     One dry run stands for every replica, so what it merged may be another replica's.
     """
-    if term.get("labelSelector") is None:
+    if (label_selector := term.get("labelSelector")) is None:
         return None
-    labels = dig(owner, "metadata", "labels", default={})
+    labels = labels_of(owner)
+    keys = {"In": term.get("matchLabelKeys"), "NotIn": term.get("mismatchLabelKeys")}
     own = {
         key: Requirement(key, operator, (labels[key],))
-        for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn"))
-        for key in term.get(field) or ()
+        for operator, listed in keys.items()
+        for key in listed or ()
         if key in labels
     }
-    written = selector_of(term["labelSelector"])
+    written = selector_of(label_selector)
     return (*(item for item in written if item.key not in own), *own.values())
 
 
-def required_terms(pod: Obj, kind: str) -> tuple[Term, ...]:
+def required_terms(
+    pod: k8s.Pod, kind: Literal["podAffinity", "podAntiAffinity"]
+) -> tuple[Term, ...]:
     """Return a pod's required `podAffinity` or `podAntiAffinity` terms."""
-    terms = dig(pod["spec"], "affinity", kind, "requiredDuringSchedulingIgnoredDuringExecution")
+    affinity = pod["spec"].get("affinity", {}).get(kind)
+    terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution") if affinity else None
     return tuple(Term.of(term, pod) for term in terms) if terms else ()

@@ -215,6 +215,7 @@ class PodStatus(TypedDict, total=False, closed=True):
     reason: str
     message: str
     qosClass: str
+    resize: str
     nominatedNodeName: str
     conditions: list[Condition]
     containerStatuses: list[ContainerStatus]

@@ -1,4 +1,4 @@
-"""The grain in which Kubernetes counts each resource, and amounts as people read them."""
+"""How Kubernetes counts each resource, and how amounts are written for people."""
 
 from __future__ import annotations
 
@@ -30,6 +30,16 @@ def same_amount(resource: str, one: Quantity | None, other: Quantity | None) -> 
     if one is None or other is None:
         return one is other
     return count(resource, one) == count(resource, other)
+
+
+def as_typed(resource: str, amount: Quantity) -> str:
+    """Return exactly this amount, as it was probably typed: `0.9Gi`, not `966367641600m`."""
+    spellings = [str(amount)]
+    if is_bytes(resource) and not amount.is_whole():
+        for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti"), 1):
+            spellings.append(f"{float(amount.as_decimal()) / 1024**power:.6g}{unit}")
+    exact = (text for text in spellings if "e" not in text and Quantity(text) == amount)
+    return min(exact, key=len, default=spellings[0])
 
 
 def for_people(resource: str, counted: int) -> str:
