@@ -13,7 +13,7 @@ import contextlib
 import copy
 import dataclasses
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 from unittest import mock
 
@@ -25,7 +25,7 @@ from ._desired.parse_amount import Typed, read_amount
 from ._errors import ClusterError, Refusal
 from ._fake_cluster.server import EXTRA_KINDS, Server
 from ._fake_cluster.statefulset import NAMESPACE, StatefulSet
-from ._kube import client, transport
+from ._kube import client, connection, transport
 from ._kube.objects import SIDES, Obj, Slot, amounts_in_force, amounts_of, dig, is_unscheduled
 from ._kube.resources import read_name
 from ._quantity import Quantity
@@ -70,6 +70,7 @@ class FakeCluster:
 
     def __post_init__(self) -> None:
         self._server = Server(self._after_write)
+        self._cluster = _InMemory(self._server, self._meet)
         self._least_units = 1
         self._installation: contextlib.ExitStack | None = None
         self._take_fields()
@@ -94,7 +95,7 @@ class FakeCluster:
             (transport, "connect", None),
             (coordinator, "before_connecting", self._meet),
             # Nothing here changes while a hook waits.
-            (client, "RETRY_PAUSES", (0.0,) * len(client.RETRY_PAUSES)),
+            (connection, "cluster", self._cluster),
             (statefulset_client, "POLL_PAUSE", 0.0),
             (steps, "RESIZE_WAIT", 0.0),
         ):
@@ -227,8 +228,23 @@ class FakeCluster:
 
     def _make_charms_look_again(self) -> None:
         """A coordinator keeps what it has read for as long as `connect` is the same object."""
+        self._cluster.version = object()
         if coordinator.before_connecting == self._meet:
             transport.connect = lambda: self._server
+
+
+class _InMemory(connection.Cluster):
+    time_scale = 0.0
+
+    def __init__(self, server: Server, meet: Callable[[ops.CharmBase], None]) -> None:
+        self._server = server
+        self._meet = meet
+
+    def connect(self) -> Server:
+        return self._server
+
+    def introduce(self, charm: object) -> None:
+        self._meet(cast("ops.CharmBase", charm))
 
 
 def _read_room(room: object) -> dict[str, Quantity]:

@@ -12,6 +12,7 @@ from collections.abc import Generator, Iterator, Mapping
 from typing import Any, cast
 
 from .. import _errors as errors
+from .connection import wait_time
 from .objects import Json
 from .transport import Request, Response, Transport
 
@@ -157,7 +158,7 @@ class Api:
                     raise
                 logger.debug("retrying %s %s: %r", request.method, request.path, str(error))
                 if not isinstance(error, errors.NotFound | errors.Conflict):
-                    self._pause(max(RETRY_PAUSES[attempt], _retry_after(response)))
+                    self._pause(max(wait_time(RETRY_PAUSES[attempt]), _retry_after(response)))
             attempt += 1
 
     def _retries(
@@ -182,7 +183,7 @@ class Api:
         """Let no write rest on a check that was skipped for a denial of a mere moment."""
         while self._recent_denials:
             request, since = self._recent_denials[-1]
-            time.sleep(max(since + sum(RETRY_PAUSES) - time.monotonic(), 0))
+            time.sleep(max(since + wait_time(sum(RETRY_PAUSES)) - time.monotonic(), 0))
             try:
                 self._call(request, patient=False)
             except errors.Forbidden:

@@ -71,9 +71,10 @@ def resources_of(
 
 def amounts_of(pod: k8s.Pod | k8s.PodTemplate) -> dict[Slot, Quantity]:
     """Return every request and limit in the spec of a pod or a template, init containers aside."""
+    containers = pod["spec"].get("containers", []) if "spec" in pod else []  # An apply is partial.
     return {
         Slot(container["name"], side, resource): Quantity(str(text))
-        for container in pod.get("spec", {}).get("containers", ())  # An apply may name none.
+        for container in containers
         for side in SIDES
         for resource, text in resources_of(container, side).items()
     }
