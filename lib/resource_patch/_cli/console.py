@@ -13,7 +13,7 @@ import time
 from collections.abc import Generator, Sequence
 from typing import Literal, TextIO
 
-from .._kube.objects import Obj
+from .._kube.objects import Json
 from .._text import clip, printable
 from .failure import Exit, Failure, bad_input
 
@@ -61,7 +61,7 @@ class Console:
     """Text goes to stdout as it comes; with `as_json`, `result` goes there at the end instead."""
 
     def __init__(self, *, as_json: bool) -> None:
-        self.result: Obj = {}
+        self.result: Json = {}
         self.activity = ""
         """What `working` says that we are doing."""
         self._as_json = as_json
@@ -183,7 +183,7 @@ class Console:
 
 
 class LogHandler(logging.Handler):
-    """Shows the engine's warnings."""
+    """Shows the library's warnings."""
 
     def __init__(self, console: Console) -> None:
         super().__init__(logging.WARNING)

@@ -33,12 +33,12 @@ def bad_input(cause: str, way_out: str = "") -> Failure:
 
 
 def explain(error: Failure | errors.Refusal | errors.ClusterError) -> Failure:
-    """Put an error of the engine, whose own words are for a unit's status, into the command's."""
+    """Return what an error means for an operator; its usual words are for a unit's status."""
     match error:
         case Failure():
             return error
         case errors.Refusal():
-            return bad_input(error.cause, error.way_out)
+            return bad_input(str(error.reason), error.reason.way_out)
         case errors.Forbidden():
             words = f"no permission: {error}", "use credentials that have it"
         case errors.BadCertificate():

@@ -5,13 +5,12 @@ from __future__ import annotations
 import collections
 import contextlib
 import time
-from typing import Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 from .._errors import Forbidden
 from .._kube.client import path
 from .._kube.objects import (
-    Obj,
-    dig,
+    Json,
     is_finished,
     is_ready,
     is_terminating,
@@ -24,6 +23,9 @@ from .._reconcile.checks import change_of
 from .._reconcile.status import scheduler_reason
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 Stranded = Literal["pending", "refused", "rejected", "failing"]
 State = Literal["running", "not ready", "starting", "stopping", "missing"] | Stranded
@@ -41,13 +43,18 @@ class Unit(NamedTuple):
 
     ordinal: int
     state: State
-    pod: Obj | None = None
+    pod: k8s.Pod | None = None
     reason: str = ""
 
     @property
     def is_stranded(self) -> bool:
         """Whether its pod cannot be created, has no node, or is rejected or cannot start there."""
         return self.state in get_args(Stranded)
+
+    @property
+    def node(self) -> str | None:
+        """The node that its pod is on."""
+        return self.pod["spec"].get("nodeName") if self.pod else None
 
     def describe(self, application: str) -> str:
         """Return one line about the unit."""
@@ -61,13 +68,13 @@ class Unit(NamedTuple):
         line = f"{application}/{self.ordinal} {words.get(self.state, f'is {self.state}')}"
         return f"{line}: {self.reason}" if self.reason else line
 
-    def as_dict(self, application: str) -> Obj:
+    def as_dict(self, application: str) -> Json:
         """Return the unit as JSON values."""
         return {
             "unit": f"{application}/{self.ordinal}",
             "state": self.state,
             "stranded": self.is_stranded,
-            "node": dig(self.pod or {}, "spec", "nodeName"),
+            "node": self.node,
             "reason": self.reason or None,
         }
 
@@ -78,7 +85,7 @@ def examine(app: StatefulSetClient) -> list[Unit]:
     histories: dict[int, _History] = collections.defaultdict(_History)
     while True:
         live = app.live()
-        units = [histories[unit.ordinal].add(unit, live) for unit in glance(live)]
+        units = [histories[unit.ordinal].add(unit, live) for unit in units_of(live)]
         unclear = [histories[u.ordinal] for u in units if u.state not in _CLEAR]
         unclear = [history for history in unclear if not history.is_loop]
         patience = LOOP_WATCH_TIME if any(h.is_suspect for h in unclear) else WATCH_TIME
@@ -123,7 +130,7 @@ class _History:
         return [unit for unit in self._seen.values() if unit.state == "rejected"]
 
 
-def glance(live: Snapshot) -> list[Unit]:
+def units_of(live: Snapshot) -> list[Unit]:
     """Return every unit as one look shows it."""
     name = name_of(live.statefulset)
     ordinals = change_of(live, live.template, {}).ordinals
@@ -132,13 +139,13 @@ def glance(live: Snapshot) -> list[Unit]:
     return [u._replace(reason=u.reason or failing.get(f"{name}-{u.ordinal}", "")) for u in units]
 
 
-def _of_pod(ordinal: int, pod: Obj | None) -> Unit:
+def _of_pod(ordinal: int, pod: k8s.Pod | None) -> Unit:
     if pod is None:
         return Unit(ordinal, "missing")
-    status: Obj = pod.get("status", {})
+    status = pod["status"]
     # A pod that has run fails too as it is stopped, but with no reason of its own.
-    if status.get("phase") == "Failed" and status.get("reason"):
-        reason = ": ".join(filter(None, (status["reason"], status.get("message"))))
+    if status.get("phase") == "Failed" and (reason := status.get("reason")):
+        reason = ": ".join(filter(None, (reason, status.get("message"))))
         return Unit(ordinal, "rejected", pod, reason)
     if is_terminating(pod) or is_finished(pod):
         return Unit(ordinal, "stopping", pod)
@@ -171,7 +178,7 @@ def _judged(app: StatefulSetClient, unit: Unit) -> Unit:
             return unit._replace(state="pending", reason=f"scheduler {scheduler} has not answered")
     # A pod that names its node goes round the scheduler, so no condition says that it is stuck.
     node = app.live().template["spec"].get("nodeName")
-    if unit.state == "starting" and node and node == dig(unit.pod or {}, "spec", "nodeName"):
+    if unit.state == "starting" and node and node == unit.node:
         with contextlib.suppress(Forbidden):
             if app.api.find(path("v1", "nodes", node)) is None:
                 return unit._replace(state="pending", reason=f"node {node} does not exist")

@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 
 from .._kube.client import FIELD_MANAGER
-from .._kube.objects import Obj
-from .._kube.units import count, for_people, is_bytes
+from .._kube.objects import Json
+from .._kube.units import as_typed, count, for_people
 from .._overrides.paths import Path
 from .._preflight.verdict import Answer, Verdict
 from .._quantity import Quantity
@@ -27,18 +27,8 @@ _WIDEST_CELL = 24
 
 def legible(resource: str, amount: Quantity) -> str:
     """Return an amount as it was typed, or else rounded if that is too long to read."""
-    text = typed(resource, amount)
+    text = as_typed(resource, amount)
     return text if len(text) <= 8 else for_people(resource, count(resource, amount))
-
-
-def typed(resource: str, amount: Quantity) -> str:
-    """Return exactly this amount, as it was probably typed: `0.9Gi`, not `966367641600m`."""
-    spellings = [str(amount)]
-    if is_bytes(resource) and not amount.is_whole():
-        for power, unit in enumerate(("Ki", "Mi", "Gi", "Ti"), 1):
-            spellings.append(f"{float(amount.as_decimal()) / 1024**power:.6g}{unit}")
-    exact = (text for text in spellings if "e" not in text and Quantity(text) == amount)
-    return min(exact, key=len, default=spellings[0])
 
 
 def owner_name(live: Snapshot, path: Path) -> str:
@@ -71,7 +61,7 @@ def show_edits(console: Console, live: Snapshot, edits: Sequence[Edit]) -> None:
         console.say(f"new: {after}", indent=2)
 
 
-def edits_as_dicts(live: Snapshot, edits: Sequence[Edit]) -> list[Obj]:
+def edits_as_dicts(live: Snapshot, edits: Sequence[Edit]) -> list[Json]:
     """Return the changes as JSON values."""
     return [
         {

@@ -6,7 +6,15 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 
 from .._errors import ClusterError, Refusal
-from .._kube.objects import SIDES, Json, Slot, amounts_in_force, amounts_of, ordinal_of
+from .._kube.objects import (
+    SIDES,
+    Json,
+    Slot,
+    amounts_in_force,
+    amounts_of,
+    ordinal_of,
+    with_default_requests,
+)
 from .._kube.resources import needs_equal_limit
 from .._kube.units import count, for_people
 from .._preflight.check_rollout import largest_fits
@@ -75,7 +83,7 @@ def _notes(live: Snapshot) -> list[str]:
         if live.record.resize or live.we_hold_partition:
             notes.append("A resize in place has not finished; `rescue` finishes or releases it.")
     except Refusal as refusal:
-        notes.append(f"The {refusal.cause}; {refusal.way_out}.")
+        notes.append(f"The {explain(refusal)}.")
     if live.partition_holder:
         notes.append(f"The rollout is {partition_cause(live)}.")
     return notes
@@ -140,7 +148,7 @@ def _cell(slot: Slot, amounts: Amounts) -> str:
 def _room(slot: Slot, written: Amounts, largest: Quantity | None) -> str:
     if largest is None:
         return "-"
-    present = written.get(slot, written.get(slot._replace(side="limits")))
+    present = with_default_requests(written).get(slot)
     most = count(slot.resource, largest)
     now = count(slot.resource, present) if present else 0
     if most > now:

@@ -6,11 +6,11 @@ import contextlib
 import os
 import re
 import shlex
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._errors import Forbidden, NotFound
 from .._kube.client import Api, path
-from .._kube.objects import CHARM, Obj, dig, name_of, named
+from .._kube.objects import CHARM, name_of, named
 from .._statefulset.client import StatefulSetClient
 from .._text import quote
 from .arguments import PROGRAM, Arguments
@@ -18,6 +18,9 @@ from .connect.kubeconfig import load_context
 from .connect.session import Session
 from .console import Console
 from .failure import Failure, bad_input
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _CONTROLLER = "controller"
@@ -108,8 +111,8 @@ def _unknown(app: StatefulSetClient, *, is_chosen: bool) -> Failure:
     return bad_input(cause, "check -m and --context" if is_chosen else "choose a model with -m")
 
 
-def _is_sidecar_charm(statefulset: Obj) -> bool:
-    return named(dig(statefulset, "spec", "template", "spec", "containers"), CHARM) is not None
+def _is_sidecar_charm(statefulset: k8s.StatefulSet) -> bool:
+    return named(statefulset["spec"]["template"]["spec"]["containers"], CHARM) is not None
 
 
 def _listed(names: list[str]) -> str:

@@ -1,6 +1,6 @@
 """A template's sizing and placement as single values: who owns them, and how to change them.
 
-The engine applies only what is its own. The command must also try, and undo, what others wrote.
+A hook applies only what is its own, but `rescue` must also undo what others wrote.
 """
 
 from __future__ import annotations
@@ -8,18 +8,21 @@ from __future__ import annotations
 import copy
 import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._errors import Refusal
 from .._kube.client import FIELD_MANAGER
 from .._kube.managed_fields import JUJU
-from .._kube.objects import SIDES, Obj, Slot, dig, named
+from .._kube.objects import SIDES, Json, Slot, named
 from .._overrides import ownership
 from .._overrides.leaves import NODE_SELECTOR, Leaves, assemble, flatten
 from .._overrides.paths import Path, container_path, is_within, show, within_container
 from .._statefulset.annotation import Record
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 ARCH: Path = (*NODE_SELECTOR, "kubernetes.io/arch")
 
@@ -49,7 +52,7 @@ class Edit(NamedTuple):
     after: Any
 
 
-def sizing_and_placement(template: Obj) -> Leaves:
+def sizing_and_placement(template: k8s.PodTemplate) -> Leaves:
     """Return the values that say how large a pod is and where it may go."""
     return {
         path: value
@@ -126,11 +129,11 @@ def owner_of(live: Snapshot, path: Path) -> str | None:
     return JUJU if JUJU in others else next(iter(others), ours)
 
 
-def edited(template: Obj, values: Mapping[Path, Any]) -> Obj:
+def edited(template: k8s.PodTemplate, values: Mapping[Path, Any]) -> k8s.PodTemplate:
     """Return a template with these values, of which None unsets. Other fields stay as stored."""
     leaves = {**flatten(template), **values}
-    whole = assemble({path: value for path, value in leaves.items() if value is not None})
-    result = copy.deepcopy(template)
+    whole: Any = assemble({path: value for path, value in leaves.items() if value is not None})
+    result: Any = copy.deepcopy(template)
     for path in values:
         if name := container_of(path):
             source, into = (named(each["spec"][path[1]], name) for each in (whole, result))
@@ -139,18 +142,18 @@ def edited(template: Obj, values: Mapping[Path, Any]) -> Obj:
             source, into = whole.get(str(path[0])), result.setdefault(str(path[0]), {})
             field = path[1]
         assert into is not None and isinstance(field, str)
-        into[field] = dig(source or {}, field)
+        into[field] = source.get(field) if source else None
         if into[field] is None:
             del into[field]
     return result
 
 
-def replacement(template: Obj) -> Obj:
+def replacement(template: k8s.PodTemplate) -> Json:
     """Return the step of a JSON patch that replaces the template, whoever owns its fields."""
     return {"op": "replace", "path": "/spec/template", "value": template}
 
 
-def as_stored(app: StatefulSetClient, template: Obj) -> Obj:
+def as_stored(app: StatefulSetClient, template: k8s.PodTemplate) -> k8s.PodTemplate:
     """Return a template as the server would store it, or raise what it has against it."""
     stored = app.api.patch(app.path, [replacement(template)], kind="json", dry_run=True)
     return stored["spec"]["template"]

@@ -4,12 +4,12 @@ import pytest
 
 from resource_patch._cli.failure import Failure
 from resource_patch._cli.proposal import propose, read_options
-from resource_patch._cli.report import typed
 from resource_patch._cli.rescue.config_step import config_step
 from resource_patch._cli.target import Target
 from resource_patch._cli.template import Edit, label, path_of
 from resource_patch._errors import Refusal
 from resource_patch._kube.objects import Slot
+from resource_patch._kube.units import as_typed
 from resource_patch._quantity import Quantity
 from resource_patch._statefulset.annotation import ANNOTATION
 from resource_patch._statefulset.client import StatefulSetClient
@@ -154,7 +154,7 @@ def test_amounts_that_pass_to_the_charm_come_with_a_warning():
 
 @pytest.mark.parametrize("text", ["0.9Gi", "1.1Gi", "100.1Mi", "1536Mi", "1e30", "1234567891m"])
 def test_an_amount_is_spelled_as_it_was_typed(text):
-    assert typed("memory", Quantity(str(Quantity(text)))) == text
+    assert as_typed("memory", Quantity(str(Quantity(text)))) == text
 
 
 def test_the_config_step_has_no_thousandths_of_a_byte():

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, cast
 
 import yaml
 
-from ..._kube.objects import Json, dig
+from ..._kube.objects import Json
 from ..._text import nearest, quote
 from ..arguments import expanded
 from ..failure import Exit, Failure, bad_input
@@ -86,7 +86,8 @@ def _entries(config: Json, kind: str, file: pathlib.Path) -> Iterator[tuple[str,
     try:
         items: list[Json] = config.get(f"{kind}s") or []
         for item in items:
-            entry = {key: value for key, value in dig(item, kind, default={}).items() if value}
+            fields: Json = item.get(kind) or {}
+            entry = {key: value for key, value in fields.items() if value}
             for key in entry.keys() & _FILE_KEYS:
                 entry[key] = str(file.parent / entry[key])
             if "exec" in entry and os.sep in entry["exec"]["command"]:

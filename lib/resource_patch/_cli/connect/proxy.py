@@ -12,10 +12,10 @@ import os
 import urllib.parse
 from collections.abc import Generator
 
-from ..._kube.objects import Obj
+from ..._kube.objects import Json
 
 
-def proxy_for(cluster: Obj) -> str:
+def proxy_for(cluster: Json) -> str:
     """Return the URL of the proxy that leads to a kubeconfig's cluster, or nothing."""
     if proxy := cluster.get("proxy-url"):
         return proxy

@@ -16,7 +16,7 @@ import sys
 import lightkube
 
 from ..._errors import ClusterError, NoCredentials
-from ..._kube.objects import Obj, dig
+from ..._kube.objects import Json
 from ..._kube.transport import LightkubeTransport, Request, Response
 from ..._text import quote
 from ..failure import bad_input
@@ -81,7 +81,7 @@ def _server(context: Context) -> str:
     return server if "://" in server else f"https://{server}"
 
 
-def _credentials(context: Context) -> Obj:
+def _credentials(context: Context) -> Json:
     user = dict(context.user)
     plugin, provider = user.pop("exec", None), user.pop("auth-provider", None)
     if file := user.pop("tokenFile", None):
@@ -94,16 +94,16 @@ def _credentials(context: Context) -> Obj:
     if plugin:
         return user | _run_plugin(plugin, context.cluster)
     if provider:
-        user["token"] = dig(provider, "config", "id-token")
+        user["token"] = provider.get("config", {}).get("id-token")
         if not user["token"]:
             raise NoCredentials(f"auth-provider {quote(provider.get('name'))} is not supported")
     return user
 
 
-def _run_plugin(plugin: Obj, cluster: Obj) -> Obj:
+def _run_plugin(plugin: Json, cluster: Json) -> Json:
     command: str = plugin["command"]
     may_ask = plugin.get("interactiveMode") != "Never" and bool(sys.stdin and sys.stdin.isatty())
-    spec: Obj = {"interactive": may_ask}
+    spec: Json = {"interactive": may_ask}
     if plugin.get("provideClusterInfo"):
         spec["cluster"] = {key: value for key, value in cluster.items() if key != "extensions"}
     question = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}

@@ -12,7 +12,7 @@ from .. import report
 from ..arguments import PREFLIGHT_TIMEOUT
 from ..console import Console
 from ..failure import Exit, Failure
-from ..health import Unit, examine, glance
+from ..health import Unit, examine, units_of
 from ..target import Target
 from ..template import Edit, sizing_and_placement
 from . import resize, rewrite
@@ -71,10 +71,10 @@ class _Rescue:
         report.show_edits(console, live, edits)
         self._ask("Go on?")
         with console.working("waiting for the kubelets"):
-            setback = resize.finish_or_release(app)
-        console.result["resize"] = "released" if setback else "finished"
-        console.say(f"Released the resize: {setback}." if setback else "Finished the resize.")
-        if setback and app.live().template == live.template:
+            obstacle = resize.finish_or_release(app)
+        console.result["resize"] = "released" if obstacle else "finished"
+        console.say(f"Released the resize: {obstacle}." if obstacle else "Finished the resize.")
+        if obstacle and app.live().template == live.template:
             undone = [Edit(path, after, before) for path, before, after in edits]
             self._note_step(config_step(self._target, live, undone, live.template))
 
@@ -179,7 +179,7 @@ class _Rescue:
                 app.forget()
                 app.replace_stale_pending_pods()
                 live = app.live()
-                units = glance(live)
+                units = units_of(live)
                 self._note_units(units)
                 values, edits = sizing_and_placement(live.template), remedy.edits
                 if edits and all(values.get(edit.path) == edit.before for edit in edits):

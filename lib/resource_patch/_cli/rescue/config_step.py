@@ -5,19 +5,22 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..._desired import config
 from ..._kube.client import FIELD_MANAGER
-from ..._kube.objects import Obj, Slot, amounts_of
+from ..._kube.objects import Slot, amounts_of
 from ..._kube.resources import GPU, is_extended, needs_equal_limit
+from ..._kube.units import as_typed
 from ..._overrides.leaves import Leaves, assemble
 from ..._quantity import Quantity
 from ..._statefulset.snapshot import Snapshot
 from ..proposal import bare_container
-from ..report import typed
 from ..target import Target
 from ..template import Edit, container_of, our_overrides, owner_of, path_of, shown, slot_of
+
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
 
 _FIRST = (
     "Set the config first; that needs no running unit. Otherwise a charm with no pre-flight "
@@ -41,7 +44,9 @@ class ConfigStep(NamedTuple):
     caveat: str = ""
 
 
-def config_step(target: Target, live: Snapshot, edits: Sequence[Edit], template: Obj) -> ConfigStep:
+def config_step(
+    target: Target, live: Snapshot, edits: Sequence[Edit], template: k8s.PodTemplate
+) -> ConfigStep:
     """Return the step after which the charm would ask for `template`, the result of the edits."""
     owners = {
         e: owner_of(live, e) for e in (edit.path for edit in edits if edit.before is not None)
@@ -70,7 +75,7 @@ def config_step(target: Target, live: Snapshot, edits: Sequence[Edit], template:
 
 
 def _amounts(
-    live: Snapshot, edits: Sequence[Edit], template: Obj
+    live: Snapshot, edits: Sequence[Edit], template: k8s.PodTemplate
 ) -> Iterator[tuple[str, str | None]]:
     changes = {edit.path: edit[1:] for edit in edits}
     # The old library, which leaves no annotation, copies a limit to its request.
@@ -81,7 +86,7 @@ def _amounts(
             continue
         prefix = _prefix(live, slot.container)
         follows = changes.get(path_of(slot._replace(side="limits"))) == edit[1:]
-        after = edit.after and typed(slot.resource, Quantity(edit.after))
+        after = edit.after and as_typed(slot.resource, Quantity(edit.after))
         if is_extended(slot.resource) and slot.resource != GPU:
             yield prefix + config.EXTENDED_RESOURCES, _extended(template, slot.container)
         elif slot.side == "limits":
@@ -90,7 +95,7 @@ def _amounts(
             yield f"{prefix}{slot.resource}-request", after
 
 
-def _extended(template: Obj, container: str) -> str | None:
+def _extended(template: k8s.PodTemplate, container: str) -> str | None:
     entries = [
         f"{slot.resource}={amount}"
         for slot, amount in amounts_of(template).items()

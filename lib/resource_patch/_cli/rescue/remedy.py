@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..._desired.builder import yield_defaults
 from ..._errors import Rejected
 from ..._kube.managed_fields import CONSTRAINTS, JUJU
-from ..._kube.objects import CHARM, SIDES, Obj, Slot, amounts_of, dig, revision_of
+from ..._kube.objects import CHARM, SIDES, Slot, amounts_of, revision_of
 from ..._kube.units import count, from_count, is_bytes, same_amount
+from ..._overrides.leaves import flatten
 from ..._overrides.paths import Path
 from ..._preflight.change import Change
 from ..._preflight.check_rollout import check_rollout, largest_fits
@@ -37,6 +38,9 @@ from ..template import (
     slot_of,
 )
 
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
+
 Basis = Literal["unchanged", "last ran", "largest", "removal"]
 Values = dict[Path, Any]
 """New values for the live template; None unsets."""
@@ -51,13 +55,13 @@ _CONSTRAINTS = {**CONSTRAINTS, "affinity": "tags or zones", ARCH[-1]: "arch"}
 
 
 class Remedy(NamedTuple):
-    """A template to try, with the pre-flight's word on it."""
+    """A template to try, with the pre-flight's verdict on it."""
 
     basis: Basis
-    template: Obj
+    template: k8s.PodTemplate
     edits: list[Edit]
     verdict: Verdict
-    stale_pods: list[Obj]
+    stale_pods: list[k8s.Pod]
     """The Pending pods that have another template than this one."""
 
     @property
@@ -159,7 +163,7 @@ class Search:
         stale = [pod for pod in live.stuck_pods if edits or live.is_behind(pod)]
         return Remedy(basis, template, edits, for_operator(verdict), stale)
 
-    def _change(self, template: Obj) -> Change:
+    def _change(self, template: k8s.PodTemplate) -> Change:
         # The pre-flight first lowers the amounts that have an option, and these are free to change.
         free = (slot for slot in amounts_of(template) if path_of(slot) not in self._jujus)
         return change_of(self._live, template, {slot: f"the {slot}" for slot in free})
@@ -170,8 +174,9 @@ class Search:
         The controller calls a revision current once every pod of it has been Ready.
         """
         live = self._live
-        current = dig(live.statefulset, "status", "currentRevision", default="")
+        current = live.statefulset["status"].get("currentRevision", "")
         running = [unit.pod for unit in self._units if unit.state in ("running", "not ready")]
+        containers = set(map(container_of, flatten(live.template)))
         # A rollout starts from the highest ordinal.
         names = [revision_of(pod) for pod in reversed(running) if pod]
         for name in dict.fromkeys([*(name for name in names if name != current), current]):
@@ -179,7 +184,7 @@ class Search:
             if template is None:
                 continue
             old = sizing_and_placement(template)
-            shared = {None, *(_containers(template) & _containers(live.template))}
+            shared = containers.intersection(map(container_of, flatten(template)))
             values = {
                 path: old.get(path)
                 for path in {**self._values, **old}
@@ -208,7 +213,9 @@ class Search:
                 if not values.keys() & self._jujus:
                     yield self._try("largest", start.values | values)
 
-    def _largest_beside_juju(self, template: Obj, short: set[str]) -> list[dict[Slot, Quantity]]:
+    def _largest_beside_juju(
+        self, template: k8s.PodTemplate, short: set[str]
+    ) -> list[dict[Slot, Quantity]]:
         change, written = self._change(template), amounts_of(template)
         slots = [slot for slot in change.options if slot.resource in short]
         largest = largest_fits(self._app.api, change, slots, budget=self._budget)
@@ -249,11 +256,6 @@ class Search:
                 )
 
 
-def _containers(template: Obj) -> set[str]:
-    lists = (template["spec"].get(key, ()) for key in ("containers", "initContainers"))
-    return {container["name"] for containers in lists for container in containers}
-
-
 def _rounded(resource: str, amount: Quantity) -> Quantity:
     """Round bytes down to whole MiB, for an operator to type."""
     counted = count(resource, amount)
@@ -261,7 +263,7 @@ def _rounded(resource: str, amount: Quantity) -> Quantity:
     return from_count(resource, whole) if is_bytes(resource) and whole else amount
 
 
-def _with_partners(template: Obj, lower: Mapping[Slot, Quantity]) -> Values:
+def _with_partners(template: k8s.PodTemplate, lower: Mapping[Slot, Quantity]) -> Values:
     """Return lower amounts with their other sides, where those were equal or are now too large."""
     before = amounts_of(template)
     after = {**before, **lower}

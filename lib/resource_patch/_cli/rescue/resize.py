@@ -30,14 +30,14 @@ def edits_of(live: Snapshot) -> list[Edit]:
 
 def finish_or_release(app: StatefulSetClient) -> str:
     """Finish the resize, or else put the pods back and release it; return what stopped it."""
-    setback = steps.drive(app)
+    stall = steps.drive(app)
     live = app.live()
     resize = live.record.resize
-    if setback and resize and resize.undo:
-        steps.put_back(app, live, setback)
+    if stall and resize and resize.undo:
+        steps.put_back(app, live, stall)
         steps.drive(app)
     app.forget()
     live = app.live()
     if is_half_done(live):
         app.write(live, owned_template(live, live.our_amounts), live.record._replace(resize=None))
-    return setback.cause if setback else ""
+    return stall.cause if stall else ""

@@ -11,11 +11,12 @@ import contextlib
 import copy
 import signal
 from collections.abc import Generator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from ..._errors import ClusterError, Conflict
 from ..._kube.client import FIELD_MANAGER
 from ..._kube.managed_fields import JUJU
-from ..._kube.objects import CHARM, Obj, dig
+from ..._kube.objects import CHARM, Json
 from ..._overrides import ownership
 from ..._overrides.handover import POD_SPEC_KEYS, give, take
 from ..._overrides.leaves import NODE_SELECTOR
@@ -36,12 +37,17 @@ from ..template import (
     slot_of,
 )
 
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
+
 _ATTEMPTS = 20
 """The controller's writes of the status make ours conflict."""
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def write(app: StatefulSetClient, seen: Snapshot, template: Obj, edits: Sequence[Edit]) -> None:
+def write(
+    app: StatefulSetClient, seen: Snapshot, template: k8s.PodTemplate, edits: Sequence[Edit]
+) -> None:
     """Replace the template; raise `Conflict` if it, or our record, is no longer as `seen`."""
     with _uninterrupted():
         _replace_template(app, seen, template, edits)
@@ -52,9 +58,9 @@ def write(app: StatefulSetClient, seen: Snapshot, template: Obj, edits: Sequence
             raise Failure(Exit.COULD_NOT_TELL, cause, "run rescue again") from error
 
 
-def is_unfinished(statefulset: Obj) -> bool:
+def is_unfinished(statefulset: k8s.StatefulSet) -> bool:
     """Report whether a patch under our name still owns something."""
-    return any(map(_is_our_patch, dig(statefulset, "metadata", "managedFields", default=())))
+    return any(map(_is_our_patch, statefulset["metadata"].get("managedFields", ())))
 
 
 def settle_ownership(app: StatefulSetClient) -> None:
@@ -74,20 +80,22 @@ def settle_ownership(app: StatefulSetClient) -> None:
                 raise
 
 
-def passed_on(live: Snapshot) -> list[Obj]:
-    """Return the `managedFields` in which our patch's values have gone to their heirs."""
-    entries: list[Obj] = copy.deepcopy(live.statefulset["metadata"]["managedFields"])
+def passed_on(live: Snapshot) -> list[k8s.ManagedFieldsEntry]:
+    """Return the `managedFields` in which our patch's values have gone to their next owners."""
+    entries: list[Any] = copy.deepcopy(live.statefulset["metadata"].get("managedFields", []))
     patch = next(filter(_is_our_patch, entries))
     entries.remove(patch)
-    fields: Obj = patch["fieldsV1"]
-    pod: Obj = dig(fields, *POD_SPEC_KEYS, default={})
-    for key, below in pod.pop("f:containers", {}).items():
-        heir = JUJU if key == f'k:{{"name":"{CHARM}"}}' else FIELD_MANAGER
-        give(entries, patch, heir, {key: below}, *POD_SPEC_KEYS, "f:containers")
-    for key, below in pod.items():
-        give(entries, patch, _heir_of(live, key), {key: below}, *POD_SPEC_KEYS)
-    if pod is dig(fields, *POD_SPEC_KEYS):
+    fields: Json = patch["fieldsV1"]
+    pod = fields
+    for key in POD_SPEC_KEYS:
+        pod = pod.get(key, {})
+    if pod:
         take(fields, POD_SPEC_KEYS)
+    for key, below in pod.pop("f:containers", {}).items():
+        owner = JUJU if key == f'k:{{"name":"{CHARM}"}}' else FIELD_MANAGER
+        give(entries, patch, owner, {key: below}, *POD_SPEC_KEYS, "f:containers")
+    for key, below in pod.items():
+        give(entries, patch, _next_owner(live, key), {key: below}, *POD_SPEC_KEYS)
     if fields:
         give(entries, patch, FIELD_MANAGER, fields)
     return entries
@@ -118,7 +126,7 @@ def record_after(live: Snapshot, edits: Sequence[Edit]) -> Record | None:
 
 
 def _replace_template(
-    app: StatefulSetClient, seen: Snapshot, template: Obj, edits: Sequence[Edit]
+    app: StatefulSetClient, seen: Snapshot, template: k8s.PodTemplate, edits: Sequence[Edit]
 ) -> None:
     steps = [replacement(template)]
     if record := record_after(seen, edits):
@@ -142,7 +150,7 @@ def _replace_template(
     raise Conflict("the StatefulSet has changed")
 
 
-def _heir_of(live: Snapshot, key: str) -> str:
+def _next_owner(live: Snapshot, key: str) -> str:
     """A charm's next apply drops what it owns and does not ask for, so it gets only overrides."""
     if key == "f:initContainers":
         return JUJU
@@ -151,7 +159,7 @@ def _heir_of(live: Snapshot, key: str) -> str:
     return PROGRAM if (readable_record(live) or Record()).overrides is None else FIELD_MANAGER
 
 
-def _is_our_patch(entry: Obj) -> bool:
+def _is_our_patch(entry: k8s.ManagedFieldsEntry) -> bool:
     is_ours = entry.get("manager") == FIELD_MANAGER and entry.get("operation") == "Update"
     return is_ours and not entry.get("subresource")
 
