@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 import resource_patch
-from resource_patch._desired.model import Settings
+from resource_patch._desired import settings
 from resource_patch._desired.parse_amount import read_amount
 from resource_patch._errors import Refusal
 from resource_patch._statefulset.annotation import ANNOTATION, read_record
@@ -54,7 +54,7 @@ def test_the_spec_shows_every_key_with_its_default():
     assert (
         shown["containers"]["workload"].keys() == resource_patch.ContainerSpec.model_fields.keys()
     )
-    assert [getattr(spec, field) for field in Settings._fields] == list(Settings())
+    assert all(getattr(spec, name) == getattr(settings.DEFAULT, name) for name in settings.NAMES)
 
 
 def test_the_quantity_session():

@@ -10,13 +10,16 @@ from typing import TYPE_CHECKING, Literal
 
 import ops
 
-from .._desired.config import Options, with_changes, with_chosen_policy
-from .._desired.model import Desired, combine
+from .._desired.builder import build
+from .._desired.config import with_changes
+from .._desired.model import Desired, Instance, Options
 from .._errors import ClusterError, NoCredentials, Refusal
 from .._kube import transport
 from .._kube.client import Api
 from .._kube.objects import Slot, amounts_in_force
 from .._quantity import Quantity
+from .._reasons import Common
+from .._reasons.desired import CharmCode
 from .._reconcile.loop import Engine, Trigger
 from .._reconcile.status import Outcome, after_fault, waiting
 from .._statefulset.annotation import nest
@@ -28,8 +31,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-Source = Callable[[Options], Desired]
-"""Gives one instance's wish for these config options. It may run the charm's own code."""
+Source = Callable[[Options], Instance]
+"""Gives what one instance asks for, with these config options. It may run the charm's own code."""
 
 before_connecting: Callable[[ops.CharmBase], None] | None = None
 """How `resource_patch.testing` learns which charm its cluster is to hold."""
@@ -140,10 +143,9 @@ class Coordinator(ops.Object):
     ) -> Desired | Refusal:
         """Return what all the instances ask for, or why that is invalid. It makes no request."""
         try:
-            declared = {**dict.fromkeys(self._charm.meta.config), **self._charm.config}
-            options = with_changes(declared, changes)
-            wishes = [sources.get(n, source)(options) for n, source in enumerate(self._sources)]
-            return with_chosen_policy(combine(wishes), options)
+            options = with_changes(self.options(), changes)
+            instances = [sources.get(n, source)(options) for n, source in enumerate(self._sources)]
+            return build(instances, options)
         except Refusal as refusal:
             return refusal
         except ValueError as error:
@@ -152,10 +154,15 @@ class Coordinator(ops.Object):
 
                 if refusal := as_refusal(error):
                     return refusal
-            return Refusal(str(error) or "the charm's resource spec is invalid")
+            words = Common.VERBATIM(cause=str(error), way_out="")
+            return Refusal(words if str(error) else CharmCode.INVALID_SPEC())
         except Exception as error:  # Such as a KeyError for an option that has been unset.
             logger.exception("the charm's resource callback failed")
-            return Refusal(f"the charm's resource callback raised {error!r}", "see juju debug-log")
+            return Refusal(CharmCode.CALLBACK_RAISED(error=repr(error)))
+
+    def options(self) -> Options:
+        """Return every option that the charm declares, with None for those that are unset."""
+        return {**dict.fromkeys(self._charm.meta.config), **self._charm.config}
 
     def application(self) -> StatefulSetClient:
         """Return the application as this hook sees it. Unlike the rest, this may raise."""

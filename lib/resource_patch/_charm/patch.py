@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import math
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import ops
 
-from .._desired.config import Options, Recipe, read_config, with_chosen_mode
-from .._desired.model import MODES, POLICIES, Desired, Mode, Policy, Settings, read_choice
+from .._desired.config import unread_options
+from .._desired.model import Desired, Instance, Mode, Options, Policy
+from .._desired.settings import DEFAULT, read_settings
 from .._quantity import Quantity
 from .._reconcile.status import Outcome
 from .coordinator import Coordinator, as_events, as_status
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 
     PerContainer = Mapping[str, Typed | Mapping[str, Typed]]
 
-_DEFAULT = Settings()
+logger = logging.getLogger(__name__)
+
 _UNTENDED_HOOKS = ("stop", "remove", "collect_metrics")
 """In the first two the pod is going; the last has no access to the config."""
 
@@ -37,7 +39,7 @@ class Resources:
 
 
 class PatchFailedEvent(ops.EventBase):
-    """The wished resources were refused, and the unit is Blocked for `message`."""
+    """The resources were refused, and the unit is Blocked for `message`."""
 
     def __init__(self, handle: ops.Handle, message: str = "") -> None:
         super().__init__(handle)
@@ -53,7 +55,7 @@ class PatchFailedEvent(ops.EventBase):
 
 
 class PatchAppliedEvent(ops.EventBase):
-    """The wished resources are in force in this unit's pod: newly, or again after a failure."""
+    """The resources are in force in this unit's pod: newly, or again after a failure."""
 
 
 class ResourcePatchEvents(ops.ObjectEvents):
@@ -71,8 +73,8 @@ class ResourcePatch(ops.Object):
 
     Args:
         charm: The charm.
-        spec: Called whenever the wish is needed. It returns a `Spec`, or a mapping of that shape,
-            or raises `ValueError` with the message for a Blocked status.
+        spec: Returns a `Spec` or a mapping of that shape, and may be called several times in a
+            hook. It may raise `ValueError` with the message for a Blocked status.
         refresh_event: More events to reconcile on.
     """
 
@@ -87,10 +89,10 @@ class ResourcePatch(ops.Object):
         refresh_event: ops.BoundEvent | Sequence[ops.BoundEvent] | None = None,
     ) -> None:
         self._coordinator = Coordinator.of(charm)
-        self._number = self._coordinator.join(self._desired)
+        self._number = self._coordinator.join(self._instance)
         super().__init__(charm, str(self._number))
         self._spec = spec
-        self._recipe: Recipe | None = None
+        self._from_config: Instance | None = None
         self._announced: Outcome | None = None
         self._stored.set_default(applied="")
 
@@ -120,13 +122,13 @@ class ResourcePatch(ops.Object):
         resize_policy: Mapping[str, str | Mapping[str, str]] | None = None,
         override_policy: OverridePolicy | None = None,
         refresh_event: ops.BoundEvent | Sequence[ops.BoundEvent] | None = None,
-        mode: Mode = _DEFAULT.mode,
-        preflight: Policy = _DEFAULT.preflight,
-        preflight_timeout: float = _DEFAULT.preflight_timeout,
-        shrink_by_restart: bool = _DEFAULT.shrink_by_restart,
-        min_resize_interval: float = _DEFAULT.min_resize_interval,
-        deferred_timeout: float = _DEFAULT.deferred_timeout,
-        in_progress_timeout: float = _DEFAULT.in_progress_timeout,
+        mode: Mode | None = None,
+        preflight: Policy | None = None,
+        preflight_timeout: float = DEFAULT.preflight_timeout,
+        shrink_by_restart: bool = DEFAULT.shrink_by_restart,
+        min_resize_interval: float = DEFAULT.min_resize_interval,
+        deferred_timeout: float = DEFAULT.deferred_timeout,
+        in_progress_timeout: float = DEFAULT.in_progress_timeout,
     ) -> ResourcePatch:
         """Size containers from whichever of the standard config options the charm declares.
 
@@ -138,7 +140,16 @@ class ResourcePatch(ops.Object):
             ValueError: for an unknown `mode` or `preflight`, or a time that is not in seconds.
         """
         names = (containers,) if isinstance(containers, str) else tuple(containers)
-        recipe = Recipe(
+        given = {
+            **({} if mode is None else {"mode": mode}),
+            **({} if preflight is None else {"preflight": preflight}),
+            "preflight_timeout": preflight_timeout,
+            "shrink_by_restart": shrink_by_restart,
+            "min_resize_interval": min_resize_interval,
+            "deferred_timeout": deferred_timeout,
+            "in_progress_timeout": in_progress_timeout,
+        }
+        instance = Instance(
             containers=(*names, *more_containers),
             default_requests=default_requests or {},
             default_limits=default_limits or {},
@@ -146,22 +157,14 @@ class ResourcePatch(ops.Object):
             max_allowed=max_allowed or {},
             resize_policy=resize_policy or {},
             override_policy=override_policy,
-            settings=Settings(
-                mode=read_choice("mode", mode, MODES),
-                preflight=read_choice("preflight", preflight, POLICIES),
-                preflight_timeout=_seconds("preflight_timeout", preflight_timeout),
-                shrink_by_restart=shrink_by_restart,
-                min_resize_interval=_seconds("min_resize_interval", min_resize_interval),
-                deferred_timeout=_seconds("deferred_timeout", deferred_timeout),
-                in_progress_timeout=_seconds("in_progress_timeout", in_progress_timeout),
-            ),
+            settings=read_settings(given),
         )
         patch = cls(charm, dict[str, Any], refresh_event=refresh_event)
-        patch._recipe = recipe
+        patch._from_config = instance
         return patch
 
     def is_ready(self) -> bool:
-        """Report whether the wish is in the template and in force in this unit's pod."""
+        """Report whether the resources are in the template, and in force in this unit's pod."""
         return self._coordinator.outcome().state == "active"
 
     def get_status(self) -> ops.StatusBase:
@@ -181,7 +184,7 @@ class ResourcePatch(ops.Object):
 
     def check(self, spec: Spec | Mapping[str, Any]) -> Verdict:
         """Return the whole verdict on asking for `spec` instead. Nothing is written."""
-        return self._coordinator.what_if({self._number: lambda options: _desired_of(spec, options)})
+        return self._coordinator.what_if({self._number: lambda _: _read_instance(spec)})
 
     def check_config(self, options: Mapping[str, object]) -> Verdict:
         """Return the whole verdict on `juju config` with these options. Nothing is written.
@@ -189,17 +192,29 @@ class ResourcePatch(ops.Object):
         Raises:
             TypeError: unless this instance was made by `from_config`.
         """
-        if self._recipe is None:
+        if self._from_config is None:
             raise TypeError("check_config needs an instance from from_config; use check(spec)")
         return self._coordinator.what_if(changes=options)
 
-    def _desired(self, options: Options) -> Desired:
-        if self._recipe is None:
-            return _desired_of(self._spec(), options)
-        return with_chosen_mode(read_config(self._recipe, options), options)
+    def _instance(self, _: Options) -> Instance:
+        return self._from_config or _read_instance(self._spec())
 
     def _reconcile(self, event: ops.EventBase) -> None:
+        has_several = self._from_config and len(self._from_config.containers) > 1
+        if has_several and isinstance(event, ops.ConfigChangedEvent):
+            self._log_unread_options()
         self._announce(self._coordinator.reconcile(event))
+
+    def _log_unread_options(self) -> None:
+        if isinstance(desired := self._coordinator.desired(), Desired):
+            unread, read = unread_options(desired.instances, self._coordinator.options())
+            for option in unread:
+                logger.warning(
+                    "option %s is not read: with several containers, an option starts with its "
+                    "container's name. The options that are read: %s",
+                    option,
+                    ", ".join(read) or "none",
+                )
 
     def _tend(self, event: ops.EventBase) -> None:
         outcome = self._coordinator.tend(event)
@@ -220,14 +235,7 @@ class ResourcePatch(ops.Object):
                 self.on.patch_applied.emit()
 
 
-def _seconds(name: str, given: object) -> float:
-    """Fail at once: some of these are first used months later, in the middle of a resize."""
-    if not isinstance(given, int | float) or not 0 <= given < math.inf:
-        raise ValueError(f"{name} is {given!r}; give a number of seconds, 0 or more")
-    return given
+def _read_instance(spec: object) -> Instance:
+    from .._desired.mapping import read_instance
 
-
-def _desired_of(spec: object, options: Options) -> Desired:
-    from .._desired.spec import desired_of
-
-    return with_chosen_mode(desired_of(spec), options)
+    return read_instance(spec)

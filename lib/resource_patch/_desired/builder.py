@@ -1,150 +1,88 @@
-"""Build a `Desired` from defaults, typed amounts and overrides. Config and `Spec` share this."""
+"""Merge all of a charm's instances and its config into one `Desired`, and validate that once.
+
+From weakest to strongest, an amount comes from a default, from code or an option, from an override
+in code, or from an override in config.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, cast
 
 from .._errors import Refusal
-from .._kube.objects import SIDES, Obj, Side, Slot
+from .._kube.objects import CHARM, SIDES, Json, Slot
 from .._kube.resources import check_pairs, needs_equal_limit, read_name
 from .._quantity import Quantity
-from .._text import quote
-from .model import Desired, Override, RestartPolicy, Settings, read_choice
+from .._reasons.desired import CharmCode, Config
+from . import config
+from .model import Desired, Instance, Options, Override, RestartPolicy, read_choice
 from .parse_amount import read_amount
-
-if TYPE_CHECKING:
-    from .._overrides.policy import OverridePolicy
+from .settings import agreed, merge_settings, recreated_containers
 
 
-class Builder:
-    """A wish in the making. Of two values for one slot, the later wins."""
+class _Amount(NamedTuple):
+    value: Quantity | None
+    """None if an override has removed it."""
+    label: str
+    """What messages call it."""
+    is_default: bool = False
 
-    def __init__(self, containers: Iterable[str], policy: OverridePolicy | None) -> None:
-        self._policy = policy
-        self._containers = tuple(containers)
-        self._amounts: dict[Slot, Quantity] = {}
-        self._defaults: set[Slot] = set()
-        self._labels: dict[Slot, str] = {}
-        self._options: dict[Slot, str] = {}
-        self._overrides: list[Override] = []
-        self._resize_policy: dict[str, dict[str, RestartPolicy]] = {}
 
-    def set_defaults(self, container: str, side: Side, amounts: Mapping[str, object]) -> None:
-        """Add the charm's own amounts, which give way to anything that an operator sets."""
-        for name, typed in amounts.items():
-            slot = Slot(container, side, read_name(name))
-            self.set(slot, typed, f"the charm's default {slot.resource} {side[:-1]}")
-            self._defaults.add(slot)
+def build(
+    instances: Sequence[Instance], options: Options, *, is_whole_charm: bool = True
+) -> Desired:
+    """Return what the instances and the config ask for together, or raise `Refusal`.
 
-    def offer(self, slot: Slot, option: str) -> None:
-        """Note a config option through which an operator could set a slot."""
-        self._options.setdefault(slot, option)
+    Unless they are the whole charm, another instance may yet give the limit that a request needs.
+    """
+    containers = tuple(dict.fromkeys(name for each in instances for name in each.containers))
+    if CHARM in containers:
+        raise Refusal(CharmCode.JUJUS_CONTAINER())
+    policies = (("override_policy", i.override_policy) for i in instances if i.override_policy)
+    policy = agreed(policies).get("override_policy")
 
-    def set(self, slot: Slot, typed: object, label: str, option: str | None = None) -> None:
-        """Set one amount, unless `typed` is unset. Messages call it `label`."""
-        amount = read_amount(slot.resource, typed, label)
-        if amount is None:
-            return
-        self._amounts[slot], self._labels[slot] = amount, label
-        self._defaults.discard(slot)
-        if option:
-            self._options[slot] = option
-
-    def add_override(self, override: Override) -> None:
-        """Add a patch. Its requests and limits become amounts like any others."""
+    given, offered = _amounts_before_overrides(instances, options)
+    overrides: list[Override] = []
+    for override in _overrides(instances, options):
         if override.container is not None and "resources" in override.patch:
-            override = override._replace(patch=self._lift_amounts(override.container, override))
+            if override.from_config and policy is not None:
+                from .._overrides.allow_list import AllowList
+
+                amounts_only = {"resources": override.patch["resources"]}
+                AllowList(policy).check(override._replace(patch=amounts_only))
+            override = _take_amounts(override, override.container, given, offered)
         if override.patch:
-            self._overrides.append(override)
+            overrides.append(override)
 
-    def set_resize_policy(self, container: str, policy: Mapping[str, object]) -> None:
-        """Say whether resizing cpu, or memory, restarts the container."""
-        for name, typed in policy.items():
-            resource = read_choice("resize_policy resource", name, ("cpu", "memory"))
-            restart = read_choice("resize_policy", typed, ("NotRequired", "RestartContainer"))
-            if restart == "RestartContainer":  # The other is what Kubernetes does anyway.
-                self._resize_policy.setdefault(container, {})[resource] = "RestartContainer"
-
-    def check_bounds(
-        self, container: str, least: Mapping[str, object], most: Mapping[str, object]
-    ) -> None:
-        """Raise `Refusal` if an amount set so far is outside the author's bounds."""
-        for bounds, key in ((least, "min_allowed"), (most, "max_allowed")):
-            for name, typed in bounds.items():
-                resource = read_name(name)
-                bound = read_amount(resource, typed, f"the charm's {key} {resource}")
-                for side in reversed(SIDES):
-                    if bound is not None:
-                        self._check_bound(Slot(container, side, resource), bound, key)
-
-    def finish(self, settings: Settings) -> Desired:
-        """Return the wish, or raise `Refusal` if its amounts do not go together."""
-        amounts = yield_defaults(self._amounts, self._defaults)
-        check_pairs(amounts, self._labels)
-        # `gpu=0` means none; writing the zero would cost a restart for nothing.
-        amounts = {s: a for s, a in amounts.items() if a or not needs_equal_limit(s.resource)}
-        options = dict(self._options)
-        for limit in amounts.keys() & self._options.keys():
-            request = limit._replace(side="requests")
-            follows_limit = request not in self._amounts or request in self._defaults
-            if follows_limit and amounts.get(request, amounts[limit]) == amounts[limit]:
-                options[request] = options[limit]
-        return Desired(
-            containers=self._containers,
-            amounts=amounts,
-            defaults=frozenset(self._defaults),
-            options=options,
-            resize_policy=self._resize_policy,
-            overrides=tuple(self._overrides),
-            override_policy=self._policy,
-            settings=settings,
-        )
-
-    def _check_bound(self, slot: Slot, bound: Quantity, key: str) -> None:
-        amount = self._amounts.get(slot)
-        if (
-            amount is None
-            and slot in self._labels
-            and (key, slot.side) == ("max_allowed", "limits")
-        ):
-            raise Refusal(f"an override removes the {slot}", f"this charm's maximum is {bound}")
-        if amount is None or slot in self._defaults:
-            return
-        typed = f"{self._labels[slot]} {amount}"
-        if key == "min_allowed" and amount < bound:
-            raise Refusal(f"{typed} is below this charm's minimum", f"set at least {bound}")
-        if key == "max_allowed" and amount > bound:
-            raise Refusal(f"{typed} is above this charm's maximum", f"set at most {bound}")
-        if key == "max_allowed" and slot.side == "limits" and not amount and bound:
-            raise Refusal(f"{typed} means no limit", f"set at most {bound}, this charm's maximum")
-
-    def _lift_amounts(self, container: str, override: Override) -> Obj:
-        """Take the amounts out of a container's patch, and return what is left of it."""
-        patch, source = dict(override.patch), override.source
-        if override.from_config and self._policy is not None:  # The author may have denied them.
-            from .._overrides.allow_list import AllowList
-
-            only_resources = override._replace(patch={"resources": patch["resources"]})
-            AllowList(self._policy).check(only_resources)
-        resources, stays = _merge_step(patch.pop("resources"), f"{source}: resources")
-        for side in SIDES:
-            given = resources.pop(side, {})
-            amounts, amount_stays = _merge_step(given, f"{source}: resources.{side}")
-            for slot in [slot for slot in self._amounts if slot[:2] == (container, side)]:
-                if not (stays(side) and amount_stays(slot.resource)):
-                    del self._amounts[slot]
-            for name, typed in amounts.items():
-                try:
-                    slot = Slot(container, side, read_name(name))
-                except Refusal as refusal:
-                    raise refusal.within(source) from None
-                self._amounts.pop(slot, None)
-                option = source if override.from_config else None
-                self.set(slot, typed, f"{source}: {slot.resource} {side[:-1]}", option)
-        if not stays("claims"):
-            resources.setdefault("claims", None)
-        return {**patch, "resources": resources} if resources else patch
+    for instance in instances:
+        _check_bounds(instance, given)
+    values = {slot: each.value for slot, each in given.items() if each.value is not None}
+    defaults = frozenset(slot for slot in values if given[slot].is_default)
+    amounts = yield_defaults(values, defaults)
+    paired = {s: a for s, a in amounts.items() if s._replace(side="limits") in amounts}
+    check_pairs(
+        amounts if is_whole_charm else paired, {slot: each.label for slot, each in given.items()}
+    )
+    # `gpu=0` means none; writing the zero would cost a restart for nothing.
+    amounts = {s: a for s, a in amounts.items() if a or not needs_equal_limit(s.resource)}
+    # A request that only follows its limit is lowered through the limit's option.
+    for slot in amounts.keys() & offered.keys():
+        request = slot._replace(side="requests")
+        is_set = request in values and request not in defaults
+        if not is_set and amounts.get(request, amounts[slot]) == amounts[slot]:
+            offered[request] = offered[slot]
+    return Desired(
+        containers=containers,
+        amounts=amounts,
+        defaults=defaults,
+        options=offered,
+        resize_policy=_resize_policies(instances),
+        overrides=tuple(overrides),
+        override_policy=policy,
+        settings=merge_settings(instances, options),
+        recreated=recreated_containers(instances, options),
+        instances=tuple(instances),
+    )
 
 
 def yield_defaults(
@@ -165,24 +103,148 @@ def yield_defaults(
     return result
 
 
-def _merge_step(value: Any, where: str) -> tuple[Obj, Callable[[str], bool]]:
+def _entries(instance: Instance, argument: str) -> Iterator[tuple[str, object, object]]:
+    """Yield (container, resource, value) from one of an instance's maps."""
+    given: Mapping[str, Any] = getattr(instance, argument)
+    nested = {key: cast("Options", own) for key, own in given.items() if isinstance(own, Mapping)}
+    for other in nested.keys() - set(instance.containers):
+        raise Refusal(CharmCode.OTHER_CONTAINER(argument=argument, container=other))
+    flat = {key: value for key, value in given.items() if key not in nested}
+    for container in instance.containers:
+        for name, value in {**flat, **nested.get(container, {})}.items():
+            yield container, name, value
+
+
+def _amounts_in_code(instance: Instance, *, are_defaults: bool) -> dict[Slot, _Amount]:
+    amounts: dict[Slot, _Amount] = {}
+    for side in SIDES:
+        for container, name, typed in _entries(instance, "default_" * are_defaults + side):
+            slot = Slot(container, side, read_name(name))
+            label = (
+                f"the charm's default {slot.resource} {side[:-1]}" if are_defaults else str(slot)
+            )
+            if (value := read_amount(slot.resource, typed, label)) is not None:
+                amounts[slot] = _Amount(value, label, are_defaults)
+    return amounts
+
+
+def _amounts_before_overrides(
+    instances: Sequence[Instance], options: Options
+) -> tuple[dict[Slot, _Amount], dict[Slot, str]]:
+    """Return the amounts, and the option through which an operator could set each."""
+    defaults: list[tuple[Slot, _Amount]] = []
+    fixed: list[tuple[Slot, _Amount]] = []
+    offered: dict[Slot, str] = {}
+    for instance in instances:
+        defaults += _amounts_in_code(instance, are_defaults=True).items()
+        fixed += _amounts_in_code(instance, are_defaults=False).items()
+        offered |= instance.options
+        for slot, value, label, option in config.amounts(instance, options):
+            offered.setdefault(slot, option)
+            if value is not None:
+                fixed.append((slot, _Amount(value, label)))
+                offered[slot] = option
+    defaults = [(slot, amount) for slot, amount in defaults if slot not in dict(fixed)]
+    agreed((slot, amount.value) for slot, amount in (*defaults, *fixed))
+    return dict((*defaults, *fixed)), offered
+
+
+def _overrides(instances: Sequence[Instance], options: Options) -> list[Override]:
+    """Return the overrides in code, and then those in config, so that the operator's win."""
+    overrides: list[Override] = []
+    in_code = [instance.overrides for instance in instances]
+    for group in (*in_code, *(config.overrides(instance, options) for instance in instances)):
+        # Two instances read the same `pod-overrides`.
+        overrides += [override for override in group if override not in overrides]
+    return overrides
+
+
+def _take_amounts(
+    override: Override, container: str, given: dict[Slot, _Amount], offered: dict[Slot, str]
+) -> Override:
+    """Move the amounts in a container's patch to `given`, and return what is left of it."""
+    patch, source = dict(override.patch), override.source
+    resources, stays = _merge_step(patch.pop("resources"), source, ("resources",))
+    for side in SIDES:
+        amounts, amount_stays = _merge_step(resources.pop(side, {}), source, ("resources", side))
+        for slot, amount in given.items():
+            if slot[:2] == (container, side) and not (stays(side) and amount_stays(slot.resource)):
+                given[slot] = amount._replace(value=None)
+        for name, typed in amounts.items():
+            try:
+                slot = Slot(container, side, read_name(name))
+            except Refusal as refusal:
+                raise refusal.within(source) from None
+            label = f"{source}: {slot.resource} {side[:-1]}"
+            value = read_amount(slot.resource, typed, label)
+            if value is not None or slot in given:
+                given[slot] = _Amount(value, label)
+            if value is not None and override.from_config:
+                offered[slot] = source
+    if not stays("claims"):
+        resources.setdefault("claims", None)
+    return override._replace(patch={**patch, "resources": resources} if resources else patch)
+
+
+def _merge_step(
+    value: object, source: str, path: tuple[str, ...]
+) -> tuple[Json, Callable[[str], bool]]:
     """Return a patch's map without its directives, and a test of which earlier keys stay."""
+    from .._reasons.overrides import Patch
+
+    where = f"{source}: {'.'.join(path)}"
     if value is None:
         return {}, lambda _: False
     if not isinstance(value, dict):
-        raise Refusal(f"{where} is {quote(value)}", "it must be a map")
-    entries = dict(cast("Obj", value))
-    directive = read_choice(
-        f"{where}.$patch", entries.pop("$patch", "merge"), ("merge", "replace", "delete")
-    )
+        raise Refusal(CharmCode.NOT_A_MAP(key=where, given=value))
+    entries = dict(cast("Json", value))
+    directive = entries.pop("$patch", "merge")
+    directive = read_choice(f"{where}.$patch", directive, ("merge", "replace", "delete"))
     retained = entries.pop("$retainKeys", None)
     if retained is not None and not (
         isinstance(retained, list)
         and all(key in retained for key in entries if entries[key] is not None)
     ):
-        raise Refusal(f"{where}.$retainKeys must list every field beside it")
+        raise Refusal(Patch.RETAIN_KEYS(field=f"{'.'.join(path)}.$retainKeys").within(source))
 
     def stays(key: str) -> bool:
         return directive == "merge" and (retained is None or key in retained)
 
     return {} if directive == "delete" else entries, stays
+
+
+def _check_bounds(instance: Instance, given: Mapping[Slot, _Amount]) -> None:
+    """Raise `Refusal` if an amount, whichever instance gave it, is outside this one's bounds."""
+    for key in ("min_allowed", "max_allowed"):
+        for container, name, typed in _entries(instance, key):
+            resource = read_name(name)
+            bound = read_amount(resource, typed, f"the charm's {key} {resource}")
+            for slot in (Slot(container, side, resource) for side in reversed(SIDES)):
+                if bound is not None and slot in given:
+                    _check_bound(slot, given[slot], bound, is_maximum=key == "max_allowed")
+
+
+def _check_bound(slot: Slot, given: _Amount, bound: Quantity, *, is_maximum: bool) -> None:
+    amount, label, is_default = given
+    needs_limit = is_maximum and slot.side == "limits"
+    if amount is None and needs_limit:
+        raise Refusal(Config.LIMIT_REMOVED(slot=slot, bound=bound))
+    if amount is None or is_default:
+        return
+    if amount < bound and not is_maximum:
+        raise Refusal(Config.BELOW_MINIMUM(label=label, amount=amount, bound=bound))
+    if amount > bound and is_maximum:
+        raise Refusal(Config.ABOVE_MAXIMUM(label=label, amount=amount, bound=bound))
+    if needs_limit and bound and not amount:
+        raise Refusal(Config.NO_LIMIT(label=label, bound=bound))
+
+
+def _resize_policies(instances: Sequence[Instance]) -> dict[str, dict[str, RestartPolicy]]:
+    policies: dict[str, dict[str, RestartPolicy]] = {}
+    for instance in instances:
+        for container, name, typed in _entries(instance, "resize_policy"):
+            resource = read_choice("resize_policy resource", name, ("cpu", "memory"))
+            restart = read_choice("resize_policy", typed, ("NotRequired", "RestartContainer"))
+            if restart == "RestartContainer":  # The other is what Kubernetes does anyway.
+                policies.setdefault(container, {})[resource] = "RestartContainer"
+    return policies

@@ -1,25 +1,17 @@
-"""Read a wish from a charm's config options. This path imports no pydantic."""
+"""Read the standard config options."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from collections.abc import Iterator, Sequence
 
 from .._errors import Refusal
 from .._kube.objects import Slot
 from .._kube.resources import GPU, STANDARD, read_name
 from .._quantity import Quantity
-from .._text import nearest, quote
-from .builder import Builder
-from .model import MODES, POLICIES, Desired, Override, Settings, read_choice
+from .._reasons.desired import Config
+from .model import Desired, Instance, Options, Override, did_you_mean
 from .parse_amount import read_amount
-
-if TYPE_CHECKING:
-    from .._overrides.policy import OverridePolicy
-
-Options = Mapping[str, object]
-"""Every option that a charm declares, with None for those that are unset."""
 
 PREFLIGHT_OPTION = "resource-preflight"
 MODE_OPTION = "resize-mode"
@@ -33,51 +25,47 @@ _AMOUNT_OPTION = re.compile(
 _MAX_LIST_LENGTH = 4096
 
 
-class Recipe(NamedTuple):
-    """The author's side of `from_config`. Each map is flat, or has one map for each container."""
-
-    containers: tuple[str, ...]
-    default_requests: Mapping[str, Any] = {}
-    default_limits: Mapping[str, Any] = {}
-    min_allowed: Mapping[str, Any] = {}
-    max_allowed: Mapping[str, Any] = {}
-    resize_policy: Mapping[str, Any] = {}
-    override_policy: OverridePolicy | None = None
-    settings: Settings = Settings()
-
-
-def read_config(recipe: Recipe, options: Options) -> Desired:
-    """Return what the options ask for, over the recipe's defaults, or raise `Refusal`."""
-    builder = Builder(recipe.containers, recipe.override_policy)
-    for container in recipe.containers:
-        builder.set_defaults(container, "requests", _share(recipe, "default_requests", container))
-        builder.set_defaults(container, "limits", _share(recipe, "default_limits", container))
-        builder.set_resize_policy(container, _share(recipe, "resize_policy", container))
-        own = dict(_options_of(container, recipe, options))
-        _set_amounts(builder, container, own, options)
-        for option in (option for option, role in own.items() if role == CONTAINER_OVERRIDES):
-            _add_overrides(builder, container, option, options[option])
-        least, most = (_share(recipe, key, container) for key in ("min_allowed", "max_allowed"))
-        builder.check_bounds(container, least, most)
-    for option, typed in _set_options(options, POD_OVERRIDES):
-        _add_overrides(builder, None, option, typed)
-    return builder.finish(recipe.settings)
+def amounts(
+    instance: Instance, options: Options
+) -> Iterator[tuple[Slot, Quantity | None, str, str]]:
+    """Yield (slot, amount or None, name in messages, option) for all that options could set."""
+    seen: dict[Slot, tuple[str, Quantity]] = {}
+    for container, option, role in _container_options(instance, options):
+        for slot, typed, label in _amounts_in(container, option, role, options[option]):
+            amount = read_amount(slot.resource, typed, label)
+            if amount is not None and seen.setdefault(slot, (label, amount))[1] != amount:
+                first, earlier = seen[slot]
+                raise Refusal(
+                    Config.DISAGREE(label=first, amount=earlier, other_label=label, other=amount)
+                )
+            yield slot, amount, label, option
 
 
-def with_chosen_policy(desired: Desired, options: Options) -> Desired:
-    """Let the `resource-preflight` option overrule the author."""
-    for option, typed in _set_options(options, PREFLIGHT_OPTION):
-        policy = read_choice(option, typed, POLICIES)
-        desired = desired._replace(settings=desired.settings._replace(preflight=policy))
-    return desired
+def overrides(instance: Instance, options: Options) -> Iterator[Override]:
+    """Yield the patches in the options that an instance reads."""
+    for container, option, role in _container_options(instance, options):
+        if role == CONTAINER_OVERRIDES and _is_set(options[option]):
+            yield from _patches_in(container, option, options[option])
+    if instance.api == "from_config":
+        for option, typed in values_of(options, POD_OVERRIDES):
+            yield from _patches_in(None, option, typed)
 
 
-def with_chosen_mode(desired: Desired, options: Options) -> Desired:
-    """Let the `resize-mode` option overrule the author."""
-    for option, typed in _set_options(options, MODE_OPTION):
-        mode = read_choice(option, typed, MODES)
-        desired = desired._replace(settings=desired.settings._replace(mode=mode))
-    return desired
+def unread_options(instances: Sequence[Instance], options: Options) -> tuple[list[str], list[str]]:
+    """Return the options that are set in vain for lack of a prefix, and those that are read."""
+    read = {option for each in instances for _, option, _ in _container_options(each, options)}
+    read.update(option for each in instances for option in each.options.values())
+    bare = (name for name, typed in options.items() if has_role(dashed(name)) and _is_set(typed))
+    return [name for name in bare if name not in read and not _is_switch(name, options)], sorted(
+        read
+    )
+
+
+def values_of(options: Options, name: str) -> list[tuple[str, object]]:
+    """Return the options of that name, however it is spelled, that are set."""
+    return [
+        (key, typed) for key, typed in options.items() if dashed(key) == name and _is_set(typed)
+    ]
 
 
 def with_changes(options: Options, changes: Options) -> Options:
@@ -87,9 +75,7 @@ def with_changes(options: Options, changes: Options) -> Options:
     for name, value in changes.items():
         option = name if name in options else declared.get(dashed(name))
         if option is None:
-            likely = nearest(name, options)
-            way_out = f"did you mean {likely}?" if likely else ""
-            raise Refusal(f"unknown option {quote(name, 40)}", way_out)
+            raise Refusal(Config.UNKNOWN_OPTION(option=name).advising(did_you_mean(name, options)))
         result[option] = value
     return result
 
@@ -99,71 +85,45 @@ def dashed(option: str) -> str:
     return option.lower().replace("_", "-")
 
 
-def _is_set(typed: object) -> bool:
-    return typed is not None and (not isinstance(typed, str) or bool(typed.strip()))
-
-
-def _set_options(options: Options, role: str) -> list[tuple[str, object]]:
-    return [
-        (name, typed) for name, typed in options.items() if dashed(name) == role and _is_set(typed)
-    ]
-
-
-def _share(recipe: Recipe, argument: str, container: str) -> Mapping[str, object]:
-    """Return one container's part of an argument: the flat entries, then its own."""
-    given: Mapping[str, Any] = getattr(recipe, argument)
-    nested = {key: cast("Options", own) for key, own in given.items() if isinstance(own, Mapping)}
-    for stranger in nested.keys() - set(recipe.containers):
-        raise Refusal(f"{argument} names container {quote(stranger)}, which from_config lacks")
-    flat = {key: value for key, value in given.items() if key not in nested}
-    return {**flat, **nested.get(container, {})}
-
-
-def _options_of(container: str, recipe: Recipe, options: Options) -> Iterator[tuple[str, str]]:
-    """Yield each option that could be about a container, with its name less the prefix."""
-    prefix = f"{dashed(container)}-"
-    for option in options:
-        name = dashed(option)
-        if len(recipe.containers) == 1 and has_role(name):
-            yield option, name
-        elif name.startswith(prefix) and has_role(name.removeprefix(prefix)):
-            yield option, name.removeprefix(prefix)
-
-
 def has_role(name: str) -> bool:
     """Report whether a dashed name, less any prefix, is that of a container's option."""
     return name in (CONTAINER_OVERRIDES, EXTENDED_RESOURCES) or bool(_AMOUNT_OPTION.fullmatch(name))
 
 
-def _set_amounts(
-    builder: Builder, container: str, roles: Mapping[str, str], options: Options
-) -> None:
-    seen: dict[Slot, tuple[str, Quantity]] = {}
-    for option, role in roles.items():
-        for slot, typed, label in _amounts_in(container, option, role, options[option]):
-            builder.offer(slot, option)
-            amount = read_amount(slot.resource, typed, label)
-            if amount is None:
+def _is_set(typed: object) -> bool:
+    return typed is not None and (not isinstance(typed, str) or bool(typed.strip()))
+
+
+def _is_switch(option: str, options: Options) -> bool:
+    """A boolean option named `gpu` is the charm's own."""
+    return dashed(option).endswith("gpu") and isinstance(options[option], bool)
+
+
+def _container_options(instance: Instance, options: Options) -> Iterator[tuple[str, str, str]]:
+    """Yield (container, option, its name less the prefix) for each that an instance reads."""
+    for container in instance.containers if instance.api == "from_config" else ():
+        prefix = f"{dashed(container)}-"
+        for option in options:
+            name = dashed(option)
+            if _is_switch(option, options):
                 continue
-            other, earlier = seen.setdefault(slot, (label, amount))
-            if earlier != amount:
-                raise Refusal(f"{other} {earlier} and {label} {amount} disagree", "unset one")
-            builder.set(slot, amount, label, option)
+            if len(instance.containers) == 1 and has_role(name):
+                yield container, option, name
+            elif name.startswith(prefix) and has_role(name.removeprefix(prefix)):
+                yield container, option, name.removeprefix(prefix)
 
 
 def _amounts_in(
     container: str, option: str, role: str, typed: object
 ) -> Iterator[tuple[Slot, object, str]]:
     """Yield the slots that one option sets, each with its value and its name in messages."""
-    if role == "gpu" and isinstance(typed, bool):
-        return  # A switch of that name is the charm's own.
     if match := _AMOUNT_OPTION.fullmatch(role):
         resource = GPU if match[1] == "gpu" else read_name(match[1])
         side = "requests" if match[2] == "request" else "limits"
         yield Slot(container, side, resource), typed, option
     elif role == EXTENDED_RESOURCES and _is_set(typed):
         if not isinstance(typed, str) or len(typed) > _MAX_LIST_LENGTH:
-            raise Refusal(f"{option} {quote(typed)} is not a short list", f"write {GPU}=1, ...")
+            raise Refusal(Config.NOT_A_LIST(option=option, typed=typed))
         text = re.sub(r"\s*[=:]\s*", "=", typed.lstrip("\ufeff"))
         # Entries end at a separator or before the next name; the comma of `1,5Gi` is neither.
         for entry in re.split(r"[;\n]|,(?![0-9][^,;=]*?(?:[,;\s]|$))|\s+(?=[^\s=]+=)", text):
@@ -174,7 +134,7 @@ def _amounts_in(
 
 def _listed(container: str, option: str, name: str, amount: str) -> tuple[Slot, object, str]:
     if not amount:
-        raise Refusal(f"{option}: {quote(name, 40)} has no amount", f"write it like {GPU}=1")
+        raise Refusal(Config.NO_AMOUNT(option=option, entry=name))
     try:
         resource = read_name(name)
     except Refusal as refusal:
@@ -182,12 +142,28 @@ def _listed(container: str, option: str, name: str, amount: str) -> tuple[Slot, 
     return Slot(container, "limits", resource), amount, f"{option}: {resource}"
 
 
-def _add_overrides(builder: Builder, container: str | None, option: str, typed: object) -> None:
-    if not _is_set(typed):
-        return
+def _patches_in(container: str | None, option: str, typed: object) -> list[Override]:
     if not isinstance(typed, str):
-        raise Refusal(f"{option} {quote(typed)} is not text", "give YAML or JSON")
+        raise Refusal(Config.NOT_TEXT(option=option, typed=typed))
     from .._overrides.parse import read_patches
 
-    for patch in read_patches(typed, option):
-        builder.add_override(Override(option, container, patch, from_config=True))
+    return [Override(option, container, p, from_config=True) for p in read_patches(typed, option)]
+
+
+# Transitional: the command still calls these.
+Recipe = Instance
+
+
+def read_config(instance: Instance, options: Options) -> Desired:
+    """Return what one instance and the options ask for."""
+    from .builder import build
+
+    return build([instance], options)
+
+
+def with_chosen_mode(desired: Desired, options: Options) -> Desired:
+    """Return what was given, since `build` has read the options."""
+    return desired
+
+
+with_chosen_policy = with_chosen_mode

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from .._errors import Refusal
-from .._kube.objects import CHARM, Obj, Slot
+from .._kube.objects import Json, Slot
 from .._kube.units import count
 from .._quantity import Quantity
-from .._text import digest, quote
+from .._reasons import Reason
+from .._reasons.desired import Config, SpellingAdvice
+from .._text import digest, nearest
 
 if TYPE_CHECKING:
     from .._overrides.policy import OverridePolicy
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 Mode = Literal["recreate", "in-place", "in-place-or-recreate"]
 Policy = Literal["enforce", "strict", "warn", "off"]
 RestartPolicy = Literal["NotRequired", "RestartContainer"]
+Options = Mapping[str, object]
+"""Every config option that a charm declares, with None for those that are unset."""
 
 MODES: tuple[Mode, ...] = ("recreate", "in-place", "in-place-or-recreate")
 POLICIES: tuple[Policy, ...] = ("enforce", "strict", "warn", "off")
@@ -25,13 +29,13 @@ _Choice = TypeVar("_Choice", bound=str)
 
 
 class Override(NamedTuple):
-    """One strategic merge patch, with its requests and limits already taken out."""
+    """One strategic merge patch."""
 
     source: str
     """The config option or `Spec` key that it came from, for messages."""
     container: str | None
     """The container that it patches, or None for the pod template."""
-    patch: Obj
+    patch: Json
     from_config: bool = False
 
 
@@ -45,6 +49,31 @@ class Settings(NamedTuple):
     min_resize_interval: float = 0
     deferred_timeout: float = 300
     in_progress_timeout: float = 3600
+    stated: tuple[str, ...] = ()
+    """The names of the settings that the charm or its config gave, even at their default."""
+
+
+class Instance(NamedTuple):
+    """What one `ResourcePatch` or drop-in asks for in code.
+
+    Each of the maps holds resources for every container, or a map for each container by its name.
+    """
+
+    containers: tuple[str, ...]
+    default_requests: Mapping[str, Any] = {}
+    default_limits: Mapping[str, Any] = {}
+    requests: Mapping[str, Any] = {}
+    limits: Mapping[str, Any] = {}
+    min_allowed: Mapping[str, Any] = {}
+    max_allowed: Mapping[str, Any] = {}
+    resize_policy: Mapping[str, Any] = {}
+    options: Mapping[Slot, str] = {}
+    """The config option from which the charm's own code derives an amount."""
+    overrides: tuple[Override, ...] = ()
+    override_policy: OverridePolicy | None = None
+    settings: Settings = Settings()
+    api: Literal["from_config", "callback", "drop-in"] = "from_config"
+    """Only the first reads the options for amounts and overrides."""
 
 
 class Desired(NamedTuple):
@@ -58,15 +87,26 @@ class Desired(NamedTuple):
     """The config option through which an operator sets each amount, where there is one."""
     resize_policy: Mapping[str, Mapping[str, RestartPolicy]] = {}
     overrides: tuple[Override, ...] = ()
+    """The patches, with their requests and limits moved to `amounts`."""
     override_policy: OverridePolicy | None = None
     settings: Settings = Settings()
+    recreated: tuple[str, ...] = ()
+    """The containers whose changes replace the pod, whatever the mode of the others."""
+    instances: tuple[Instance, ...] = ()
+    """What it was built from, besides the config."""
 
     def is_empty(self) -> bool:
         """Report whether there is nothing to set."""
         return not (self.amounts or self.resize_policy or self.overrides)
 
+    def for_change(self, changed: Iterable[Slot]) -> Desired:
+        """Return the same, in the mode that holds for a change of these amounts."""
+        if any(slot.container in self.recreated for slot in changed):
+            return self._replace(settings=self.settings._replace(mode="recreate"))
+        return self
+
     def fingerprint(self) -> str:
-        """Return a digest that is the same for the same wish in any hook."""
+        """Return a digest that is the same in any hook that asks for the same."""
         amounts = sorted((slot, count(slot.resource, a)) for slot, a in self.amounts.items())
         return digest([self.containers, amounts, self.resize_policy, self.overrides, self.settings])
 
@@ -82,42 +122,11 @@ def read_choice(label: str, typed: object, choices: Sequence[_Choice]) -> _Choic
     for choice in choices:
         if letters(choice) == letters(text):
             return choice
-    raise Refusal(
-        f"{label} {quote(typed)} is unknown", f"use {', '.join(choices[:-1])} or {choices[-1]}"
-    )
+    others = ", ".join(choices[:-1])
+    raise Refusal(Config.UNKNOWN_CHOICE(label=label, typed=typed, others=others, last=choices[-1]))
 
 
-def combine(wishes: Sequence[Desired]) -> Desired:
-    """Join the wishes of a charm's instances, so that the template changes once."""
-    containers = tuple(dict.fromkeys(name for desired in wishes for name in desired.containers))
-    if CHARM in containers:
-        raise Refusal("container 'charm' belongs to Juju", "size only workload containers")
-    overrides: list[Override] = []
-    for desired in wishes:
-        # Two instances read the same `pod-overrides`.
-        overrides += [override for override in desired.overrides if override not in overrides]
-    default = Settings()._asdict()
-    settings = _agreed(
-        {key: value for key, value in desired.settings._asdict().items() if value != default[key]}
-        for desired in wishes
-    )
-    policies = _agreed({"override_policy": w.override_policy} for w in wishes if w.override_policy)
-    return Desired(
-        containers=containers,
-        amounts=_agreed(desired.amounts for desired in wishes),
-        defaults=frozenset(slot for desired in wishes for slot in desired.defaults),
-        options={slot: option for desired in wishes for slot, option in desired.options.items()},
-        resize_policy=_agreed(desired.resize_policy for desired in wishes),
-        overrides=tuple(overrides),
-        override_policy=policies.get("override_policy"),
-        settings=Settings(**settings),
-    )
-
-
-def _agreed(mappings: Iterable[Mapping[Any, Any]]) -> dict[Any, Any]:
-    joined: dict[Any, Any] = {}
-    for mapping in mappings:
-        for key, value in mapping.items():
-            if joined.setdefault(key, value) != value:
-                raise Refusal(f"the charm sets {key} twice, differently", "set it in one place")
-    return joined
+def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> Reason | None:
+    """Return advice that names the choice which `word` is most likely a misspelling of."""
+    likely = nearest(word, choices, cutoff)
+    return SpellingAdvice.DID_YOU_MEAN(likely=likely) if likely and likely != word else None

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import re
+from collections.abc import Callable
 
 from .._errors import Refusal
 from .._kube.resources import HUGEPAGES, check_pages, is_extended
 from .._kube.units import count, from_count, is_bytes
 from .._quantity import Quantity
-from .._text import quote
+from .._reasons import Reason
+from .._reasons.desired import Amount, AmountAdvice
 
 Typed = Quantity | str | int | float | None
 """An amount as it may be given; None and blank text mean that it is unset."""
@@ -25,7 +28,12 @@ _KUBERNETES_SUFFIX = re.compile(r"[KMGTPE]i|[numkMGTPE]|")
 
 
 class _Mistake(Exception):
-    """What is wrong with a value, and the likely fix."""
+    """What is wrong with a value, and what may have been meant."""
+
+    def __init__(
+        self, code: Amount, *meant: str, advice: Callable[..., Reason] = AmountAdvice.WRITE
+    ) -> None:
+        self.code, self.meant, self.advice = code, meant, advice
 
 
 def read_amount(resource: str, typed: object, label: str) -> Quantity | None:
@@ -37,39 +45,66 @@ def read_amount(resource: str, typed: object, label: str) -> Quantity | None:
     try:
         amount = _read(resource, typed)
     except _Mistake as mistake:
-        problem, fix = mistake.args
-        raise Refusal(f"{label} {quote(typed)} {problem}", fix) from None
+        reason = mistake.code(label=label, typed=typed)
+        raise Refusal(reason.advising(_advice(resource, mistake))) from None
     if amount is not None:
         check_pages(resource, amount, label)
     return amount
+
+
+def _advice(resource: str, mistake: _Mistake) -> Reason:
+    meant = [text for text in mistake.meant if _is_plausible(resource, text)]
+    if meant[1:]:
+        return AmountAdvice.EITHER(amount=meant[0], other=meant[1])
+    if meant:
+        return mistake.advice(amount=meant[0])
+    example = "500m or 2" if resource == "cpu" else "512Mi or 2Gi" if is_bytes(resource) else "1"
+    if resource.startswith(HUGEPAGES):
+        example = resource.removeprefix(HUGEPAGES)
+    if mistake.code is Amount.NEGATIVE:
+        return AmountAdvice.LIKE_OR_UNSET(example=example)
+    return AmountAdvice.LIKE(example=example)
+
+
+def _is_plausible(resource: str, text: str) -> bool:
+    """Report whether we would accept an amount, and a real node could have it."""
+    try:
+        amount = _read(resource, text) or Quantity("0")
+        check_pages(resource, amount, resource)
+    except (_Mistake, Refusal):
+        return False
+    return Quantity("0") < amount <= Quantity("16Ti" if is_bytes(resource) else "1024")
 
 
 def _read(resource: str, typed: object) -> Quantity | None:
     if typed is None:
         return None
     if isinstance(typed, bool) or not isinstance(typed, Quantity | str | int | float):
-        raise _unreadable(resource)
+        raise _Mistake(Amount.UNREADABLE)
     if isinstance(typed, int) and typed.bit_length() > 64:
-        raise _out_of_range(resource)
+        raise _Mistake(Amount.OUT_OF_RANGE)
     text = " ".join(str(typed).translate(_INVISIBLE).split())
     if not text:
         return None
     match = _AMOUNT.fullmatch(text) if len(text) <= _MAX_LENGTH else None
     if match is None:
-        raise _unreadable(resource)
+        raise _Mistake(Amount.UNREADABLE)
     sign, digits, unit = match.groups()
     number = _number(digits.strip(), unit)
     if sign == "-" and Quantity(number):
-        raise _Mistake("is negative", f"write {number}{unit}, or unset it")
+        raise _Mistake(Amount.NEGATIVE, number + unit, advice=AmountAdvice.WRITE_OR_UNSET)
 
     if isinstance(typed, Quantity):
         amount = typed
     elif exponent := _EXPONENT.fullmatch(unit):
         if len(exponent[1].lstrip("0")) > 2:
-            raise _out_of_range(resource)
+            raise _Mistake(Amount.OUT_OF_RANGE)
         amount = Quantity(number + unit)
     else:
-        amount = Quantity(number + _suffix(resource, number, unit))
+        suffix = _suffix(resource, number, unit)
+        if _may_group_thousands(resource, digits.strip(), suffix):
+            raise _Mistake(Amount.AMBIGUOUS_POINT, number.replace(".", "") + unit)
+        amount = Quantity(number + suffix)
     return _in_range(resource, amount, number, unit)
 
 
@@ -79,13 +114,19 @@ def _number(digits: str, unit: str) -> str:
         return digits
     plain = re.sub(r"[,_' ]", "", digits)
     if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", digits):
-        either = f"write {plain}{unit} or {digits.replace(',', '.')}{unit}"
-        raise _Mistake("has an ambiguous comma", either)
+        raise _Mistake(Amount.AMBIGUOUS_COMMA, plain + unit, digits.replace(",", ".") + unit)
     if re.fullmatch(r"[0-9]*,[0-9]+", digits):
         return digits.replace(",", ".")
     if re.fullmatch(r"[0-9]{1,3}([,_' ][0-9]{3})+(\.[0-9]+)?", digits):
-        raise _Mistake("has its digits in groups", f"write {plain}{unit}")
-    raise _Mistake("is not one number", "write digits with at most one decimal point")
+        raise _Mistake(Amount.GROUPED_DIGITS, plain + unit)
+    raise _Mistake(Amount.NOT_ONE_NUMBER)
+
+
+def _may_group_thousands(resource: str, digits: str, suffix: str) -> bool:
+    """Report whether an amount such as `1.000m` or `4.096Mi` is likelier without its point."""
+    largest = {"m": 128} if resource == "cpu" else {"M": 32, "Mi": 32, "k": 999, "Ki": 999}
+    grouped = re.fullmatch(r"([1-9][0-9]{0,2})\.[0-9]{3}", digits)
+    return bool(grouped) and int(grouped[1]) <= largest.get(suffix, 0)
 
 
 def _suffix(resource: str, number: str, unit: str) -> str:
@@ -97,18 +138,18 @@ def _suffix(resource: str, number: str, unit: str) -> str:
     if not is_bytes(resource):
         if unit.lower().removesuffix("s") == resource.rpartition("/")[2].lower():  # "2 GPUs"
             return ""
-        raise _unreadable(resource)
+        raise _Mistake(Amount.UNREADABLE)
     if unit.lower() in ("b", "byte", "bytes"):
         return ""
     letter = unit[0].upper()
     if letter not in "KMGTPE":
-        raise _unreadable(resource)
+        raise _Mistake(Amount.UNREADABLE)
     decimal = letter.replace("K", "k")
     known = _BYTES.fullmatch(unit)
     if known and len(unit) > 1:
         return f"{letter}i" if known[2] else decimal
-    problem = "could be decimal or binary" if known else "has an unknown unit"
-    raise _Mistake(problem, f"write {number}{decimal} or {number}{letter}i")
+    code = Amount.DECIMAL_OR_BINARY if known else Amount.UNKNOWN_UNIT
+    raise _Mistake(code, number + decimal, f"{number}{letter}i")
 
 
 def _cpu_suffix(number: str, unit: str) -> str:
@@ -120,35 +161,22 @@ def _cpu_suffix(number: str, unit: str) -> str:
         return "m"
     if unit == "%":
         share = from_count("cpu", Quantity(f"{number}e-2").ceil_milli())
-        raise _Mistake("is a percentage", f"for that share of one core write {share}")
+        raise _Mistake(Amount.PERCENTAGE, str(share), advice=AmountAdvice.SHARE_OF_CORE)
     if unit == "M":
-        raise _Mistake("means millions of cores", f"for millicores write {number}m")
-    if _BYTES.fullmatch(unit):
-        raise _Mistake("has a memory unit", "give cores, such as 2, or millicores, such as 500m")
-    raise _unreadable("cpu")
+        raise _Mistake(Amount.MILLIONS_OF_CORES, f"{number}m", advice=AmountAdvice.MILLICORES)
+    raise _Mistake(Amount.MEMORY_UNIT if _BYTES.fullmatch(unit) else Amount.UNREADABLE)
 
 
 def _in_range(resource: str, amount: Quantity, number: str, unit: str) -> Quantity:
     counted = count(resource, amount)
     if counted >= 2**63 - 1:
-        raise _out_of_range(resource)
+        raise _Mistake(Amount.OUT_OF_RANGE)
     if is_extended(resource) and not amount.is_whole():
-        raise _Mistake("is not whole", f"{resource} comes in whole numbers, such as {counted}")
+        advice = functools.partial(AmountAdvice.WHOLE, resource=resource)
+        raise _Mistake(Amount.NOT_WHOLE, str(counted), advice=advice)
     if is_bytes(resource) and not resource.startswith(HUGEPAGES) and 0 < counted < _SMALLEST_BYTES:
-        problem = "is in thousandths of a byte" if unit == "m" else "is below 4Mi"
-        meant = "Mi" if Quantity(number) >= Quantity("32" if unit == "" else "4") else "Gi"
-        is_plausible = Quantity(number + meant).ceil_units() in range(_SMALLEST_BYTES, 2**37)
-        raise _Mistake(problem, f"did you mean {number}{meant}?" if is_plausible else "give more")
+        meant = number + ("Mi" if Quantity(number) >= Quantity("4" if unit else "32") else "Gi")
+        guesses = [meant] if Quantity(meant) < Quantity("128Gi") else []
+        code = Amount.MILLIBYTES if unit == "m" else Amount.TOO_SMALL
+        raise _Mistake(code, *guesses, advice=AmountAdvice.DID_YOU_MEAN)
     return amount if resource != "cpu" and amount.is_whole() else from_count(resource, counted)
-
-
-def _example(resource: str) -> str:
-    return "500m or 2" if resource == "cpu" else "512Mi or 2Gi" if is_bytes(resource) else "1"
-
-
-def _unreadable(resource: str) -> _Mistake:
-    return _Mistake("is not an amount", f"write one like {_example(resource)}")
-
-
-def _out_of_range(resource: str) -> _Mistake:
-    return _Mistake("is out of range", f"write an amount like {_example(resource)}")

@@ -4,26 +4,16 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, Any
 
 from .._errors import Refusal
-from .._kube.objects import SIDES, Slot
-from .._kube.resources import read_name
 from .._quantity import Quantity
-from .._text import clip, nearest, quote
-from .builder import Builder
-from .model import (
-    MODES,
-    POLICIES,
-    Desired,
-    Mode,
-    Override,
-    Policy,
-    RestartPolicy,
-    Settings,
-    read_choice,
-)
-from .parse_amount import Typed, read_amount
+from .._reasons.desired import CharmCode
+from . import mapping
+from .builder import build
+from .model import MODES, POLICIES, Mode, Policy, RestartPolicy, did_you_mean, read_choice
+from .parse_amount import Typed
+from .settings import DEFAULT
 
 # Loading pydantic makes enough objects to set off a full collection, which finds no garbage and
 # costs a hook more than all of our own modules do.
@@ -37,22 +27,9 @@ finally:
     if _was_collecting:
         gc.enable()
 
-_DEFAULT = Settings()
-
 
 def _read_amounts(given: object, info: pydantic.ValidationInfo) -> dict[str, Quantity]:
-    field = info.field_name or ""
-    if given is None:
-        return {}
-    if not isinstance(given, Mapping):
-        raise Refusal(f"{field} is {quote(given)}", "give a map such as {memory: 1Gi}")
-    amounts: dict[str, Quantity] = {}
-    for name, typed in cast("Mapping[object, object]", given).items():
-        resource = read_name(name)
-        amount = read_amount(resource, typed, f"{resource} {field.removesuffix('s')}")
-        if amount is not None and amounts.setdefault(resource, amount) != amount:
-            raise Refusal(f"{field} has {resource} twice", "keep one")
-    return amounts
+    return mapping.read_amounts(given, info.field_name or "")
 
 
 def _write_amounts(amounts: Mapping[str, Quantity]) -> dict[str, str]:
@@ -60,13 +37,7 @@ def _write_amounts(amounts: Mapping[str, Quantity]) -> dict[str, str]:
 
 
 def _read_patches(given: object, info: pydantic.ValidationInfo) -> tuple[dict[str, Any], ...]:
-    from .._overrides.plain import plain_patch
-
-    field = info.field_name or ""
-    if isinstance(given, str):
-        raise Refusal(f"{field} is text", "give a map or a list of maps")
-    patches = cast("Sequence[object]", given) if isinstance(given, list | tuple) else [given]
-    return tuple(plain_patch(patch, field) for patch in patches if patch is not None)
+    return mapping.read_patches(given, info.field_name or "")
 
 
 def _read_mode(typed: object) -> Mode:
@@ -77,16 +48,6 @@ def _read_policy(typed: object) -> Policy:
     return read_choice("preflight", typed, POLICIES)
 
 
-def _check_override_policy(given: object) -> object:
-    """`pydantic.InstanceOf` would build the class's whole schema in every hook."""
-    if given is not None:
-        from .._overrides.policy import OverridePolicy
-
-        if not isinstance(given, OverridePolicy):
-            raise Refusal(f"override_policy is {quote(given)}", "give an OverridePolicy")
-    return given
-
-
 if TYPE_CHECKING:  # What may be given is wider than what the validators leave.
     from .._overrides.policy import OverridePolicy
 
@@ -94,7 +55,8 @@ if TYPE_CHECKING:  # What may be given is wider than what the validators leave.
     _Amounts = Mapping[str, Typed]
     _Patches = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
 else:
-    _OverridePolicy = Annotated[Any, pydantic.AfterValidator(_check_override_policy)]
+    # `pydantic.InstanceOf` would build the class's whole schema in every hook.
+    _OverridePolicy = Annotated[Any, pydantic.AfterValidator(mapping.read_override_policy)]
     _Amounts = Annotated[
         dict[str, Any],
         pydantic.BeforeValidator(_read_amounts),
@@ -133,37 +95,18 @@ class Spec(_Model):
     pod_overrides: _Patches = ()
     """Strategic merge patches on the pod template, metadata included; later ones win."""
     override_policy: _OverridePolicy = None
-    mode: Annotated[Mode, pydantic.BeforeValidator(_read_mode)] = _DEFAULT.mode
-    preflight: Annotated[Policy, pydantic.BeforeValidator(_read_policy)] = _DEFAULT.preflight
-    preflight_timeout: _Seconds = _DEFAULT.preflight_timeout
-    shrink_by_restart: bool = _DEFAULT.shrink_by_restart
-    min_resize_interval: _Seconds = _DEFAULT.min_resize_interval
-    deferred_timeout: _Seconds = _DEFAULT.deferred_timeout
-    in_progress_timeout: _Seconds = _DEFAULT.in_progress_timeout
+    mode: Annotated[Mode, pydantic.BeforeValidator(_read_mode)] = DEFAULT.mode
+    preflight: Annotated[Policy, pydantic.BeforeValidator(_read_policy)] = DEFAULT.preflight
+    preflight_timeout: _Seconds = DEFAULT.preflight_timeout
+    shrink_by_restart: bool = DEFAULT.shrink_by_restart
+    min_resize_interval: _Seconds = DEFAULT.min_resize_interval
+    deferred_timeout: _Seconds = DEFAULT.deferred_timeout
+    in_progress_timeout: _Seconds = DEFAULT.in_progress_timeout
 
     @pydantic.model_validator(mode="after")
     def _amounts_go_together(self) -> Spec:
-        desired_of(self)
+        build([mapping.read_instance(self)], {}, is_whole_charm=False)
         return self
-
-
-def desired_of(given: object) -> Desired:
-    """Return the wish in a `Spec`, or in a mapping of the same shape."""
-    spec = given if isinstance(given, Spec) else Spec.model_validate(given)
-    builder = Builder(spec.containers, spec.override_policy)
-    for name, container in spec.containers.items():
-        for side in SIDES:
-            for resource, amount in getattr(container, side).items():
-                slot = Slot(name, side, resource)
-                builder.set(slot, amount, str(slot))
-        for patch in cast("Sequence[Any]", container.overrides):
-            builder.add_override(Override(f"{name} overrides", name, patch))
-        builder.set_resize_policy(name, container.resize_policy)
-        builder.check_bounds(name, container.min_allowed, container.max_allowed)
-    for patch in cast("Sequence[Any]", spec.pod_overrides):
-        builder.add_override(Override("pod_overrides", None, patch))
-    settings = Settings(*(getattr(spec, field) for field in Settings._fields))
-    return builder.finish(settings)
 
 
 def as_refusal(error: ValueError) -> Refusal | None:
@@ -171,13 +114,13 @@ def as_refusal(error: ValueError) -> Refusal | None:
     if not isinstance(error, pydantic.ValidationError):
         return None
     first = error.errors()[0]
-    place = [clip(str(step), 40) for step in first["loc"]]
-    in_container = len(place) > 2 and place[0] == "containers"
+    place = [str(step) for step in first["loc"]]
     cause = first.get("ctx", {}).get("error")
     if isinstance(cause, Refusal):
-        return cause.within(place[1]) if in_container else cause
+        return cause.within(place[1]) if place[2:] and place[0] == "containers" else cause
+    key = ".".join(place) or error.title
     if first["type"] == "extra_forbidden":
-        likely = nearest(place[-1], [*Spec.model_fields, *ContainerSpec.model_fields])
-        way_out = f"did you mean {likely}?" if likely and likely != place[-1] else ""
-        return Refusal(f"unknown key {'.'.join(place)}", way_out)
-    return Refusal(f"{'.'.join(place) or error.title}: {first['msg']}")
+        return Refusal(
+            CharmCode.UNKNOWN_KEY(key=key).advising(did_you_mean(place[-1], mapping.KEYS))
+        )
+    return Refusal(CharmCode.INVALID_FIELD(key=key, problem=first["msg"]))

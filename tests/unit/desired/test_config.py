@@ -1,13 +1,8 @@
 import pytest
 
-from resource_patch._desired.config import (
-    Recipe,
-    read_config,
-    with_changes,
-    with_chosen_mode,
-    with_chosen_policy,
-)
-from resource_patch._desired.model import Desired, Settings, combine
+from resource_patch._desired.builder import build
+from resource_patch._desired.config import with_changes
+from resource_patch._desired.model import Instance, Settings
 from resource_patch._errors import Refusal
 from resource_patch._kube.objects import Slot
 from resource_patch._statefulset.annotation import nest
@@ -15,17 +10,17 @@ from resource_patch._statefulset.annotation import nest
 GPU = "nvidia.com/gpu"
 
 
-def desired(options, containers=("db",), **recipe):
-    return read_config(Recipe(containers, **recipe), options)
+def desired(options, containers=("db",), **instance):
+    return build([Instance(containers, **instance)], options)
 
 
-def amounts(options, **recipe):
-    return nest(desired(options, **recipe).amounts).get("db", {})
+def amounts(options, **instance):
+    return nest(desired(options, **instance).amounts).get("db", {})
 
 
-def refusal(options, **recipe):
+def refusal(options, **instance):
     with pytest.raises(Refusal) as raised:
-        desired(options, **recipe)
+        desired(options, **instance)
     return str(raised.value)
 
 
@@ -139,24 +134,14 @@ def test_amounts_in_an_override_win_over_the_options(patch, result):
 
 def test_the_operator_overrules_the_author():
     options = {"resource_preflight": " Warn", "resize-mode": "In_Place"}
-    settings = with_chosen_mode(with_chosen_policy(Desired(), options), options).settings
+    settings = desired(options).settings
     assert (settings.preflight, settings.mode) == ("warn", "in-place")
-    assert with_chosen_policy(Desired(), {"resource-preflight": ""}) == Desired()
+    assert desired({"resource-preflight": ""}).settings == Settings()
     with pytest.raises(Refusal, match="'no' is unknown; use enforce, strict, warn or off"):
-        with_chosen_policy(Desired(), {"resource-preflight": "no"})
+        desired({"resource-preflight": "no"})
 
 
 def test_a_what_if_takes_only_declared_options():
     assert with_changes({"cpu_limit": "1"}, {"cpu-limit": "2"}) == {"cpu_limit": "2"}
     with pytest.raises(Refusal, match="unknown option 'memroy'; did you mean memory"):
         with_changes({"memory": None}, {"memroy": "1Gi"})
-
-
-def test_instances_combine_unless_they_disagree():
-    shared = {"pod-overrides": "spec: {priorityClassName: high}"}
-    one = desired({"cpu": 1, **shared}, ("a",), settings=Settings(preflight="strict"))
-    other = desired({"cpu": 2, **shared}, ("b",))
-    both = combine([one, other])
-    assert (len(both.amounts), len(both.overrides), both.settings.preflight) == (2, 1, "strict")
-    with pytest.raises(Refusal, match="sets a cpu limit twice"):
-        combine([one, desired({"cpu": 2}, ("a",))])

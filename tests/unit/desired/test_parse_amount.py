@@ -32,6 +32,9 @@ GPU = "nvidia.com/gpu"
         ("memory", "1,5Gi", "1536Mi"),
         ("memory", "0,500Gi", "512Mi"),
         ("memory", ".5Gi", "512Mi"),
+        ("memory", "1.500Gi", "1536Mi"),
+        ("memory", "512.125Mi", "524416Ki"),
+        ("cpu", "1.500", "1500m"),
         ("memory", "1e9", "1e9"),
         ("memory", 2**30, "1073741824"),
         ("memory", "4194304 bytes", "4194304"),
@@ -67,7 +70,13 @@ def test_blank_is_unset(typed):
 @pytest.mark.parametrize(
     ("resource", "typed", "hint"),
     [
-        ("memory", "1,024Mi", "ambiguous comma; write 1024Mi or 1.024Mi"),
+        ("memory", "1,024Mi", "ambiguous comma; write 1024Mi"),
+        ("memory", "1,500Gi", "ambiguous comma; write 1500Gi or 1.500Gi"),
+        ("memory", "4.096Mi", "ambiguous point; write 4096Mi"),
+        ("memory", "1e3Mi", "unknown unit; write one like 512Mi or 2Gi"),
+        ("memory", "-1", "is negative; write one like 512Mi or 2Gi, or unset it"),
+        ("cpu", "1.000m", "ambiguous point; write 1000m"),
+        ("cpu", "2.500 millicores", "ambiguous point; write 2500millicores"),
         ("memory", "1,000,000Ki", "write 1000000Ki"),
         ("memory", "1 024Mi", "write 1024Mi"),
         ("memory", "1.2.3Gi", "not one number"),
@@ -125,6 +134,19 @@ def test_any_value_is_read_or_refused_and_reading_is_stable(resource, typed):
     except Refusal:
         return
     assert read_amount(resource, amount and str(amount), "option") == amount
+
+
+@given(
+    st.sampled_from(["cpu", "memory", GPU, "hugepages-2Mi"]),
+    st.from_regex(r"-?[0-9]{1,4}([.,][0-9]{1,3})?(e3)?(|m|M|Mi|g|K|E|p|%| gigs)", fullmatch=True),
+)
+def test_an_amount_that_we_advise_is_accepted_and_plausible(resource, typed):
+    try:
+        read_amount(resource, typed, "option")
+    except Refusal as refusal:
+        facts = refusal.reason.advice.facts if refusal.reason.advice else {}
+        for advised in (facts[key] for key in ("amount", "other") if key in facts):
+            assert read_amount(resource, advised, "option") <= Quantity("16Ti")
 
 
 @given(st.sampled_from(["cpu", "memory"]), st.integers(2**22, 10**9 - 1), st.integers(1, 10**9))

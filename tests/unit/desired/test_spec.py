@@ -2,7 +2,10 @@ import pydantic
 import pytest
 
 from resource_patch import ContainerSpec, Quantity, Spec
-from resource_patch._desired.spec import as_refusal, desired_of
+from resource_patch._desired import mapping
+from resource_patch._desired.builder import build
+from resource_patch._desired.spec import as_refusal
+from resource_patch._errors import Refusal
 from resource_patch._statefulset.annotation import nest
 
 WHOLE = {
@@ -23,8 +26,14 @@ WHOLE = {
 }
 
 
-def test_a_whole_spec_becomes_a_wish():
+def desired_of(given):
+    return build([mapping.read_instance(given)], {})
+
+
+def test_a_mapping_and_a_spec_ask_for_the_same():
     desired = desired_of(WHOLE)
+    assert desired == desired_of(Spec.model_validate(WHOLE))
+    assert {*mapping.KEYS} == {*Spec.model_fields, *ContainerSpec.model_fields}
     limits = {"memory": "966367642", "nvidia.com/gpu": "1"}
     assert nest(desired.amounts) == {"db": {"requests": {"cpu": "250m"}, "limits": limits}}
     assert [override.container for override in desired.overrides] == ["db", None, None]
@@ -48,6 +57,13 @@ def test_it_can_be_built_from_keywords():
 
 def test_yaml_s_bare_off_is_the_policy():
     assert Spec.model_validate({"containers": {}, "preflight": False}).preflight == "off"
+
+
+FOR_A_MAPPING = {
+    "deferred_timeout: Input should be greater": "deferred_timeout is '-1'; give a number",
+    "containers: Field required": "containers is missing",
+    "Spec: Input should be a valid dictionary": "the charm's resource spec is 'None'; give a map",
+}
 
 
 def db(**fields):
@@ -74,3 +90,13 @@ def test_bad_input_becomes_one_status_line(given, message):
     with pytest.raises(pydantic.ValidationError) as error:
         Spec.model_validate(given)
     assert str(as_refusal(error.value)).startswith(message)
+    with pytest.raises(Refusal) as refusal:
+        desired_of(given)
+    assert str(refusal.value).startswith(FOR_A_MAPPING.get(message, message))
+
+
+def test_a_mapping_may_hold_settings_as_text_as_a_spec_may():
+    given = {**db(), "deferred_timeout": "90", "shrink_by_restart": "No", "preflight": False}
+    assert desired_of(given).settings == desired_of(Spec.model_validate(given)).settings
+    with pytest.raises(Refusal, match="shrink_by_restart is 'maybe'; give True or False"):
+        desired_of({**db(), "shrink_by_restart": "maybe"})

@@ -3,8 +3,9 @@
 import pytest
 
 from resource_patch import OverridePolicy, Quantity, Spec
-from resource_patch._desired.config import Recipe, read_config
-from resource_patch._desired.spec import desired_of
+from resource_patch._desired.builder import build
+from resource_patch._desired.mapping import read_instance
+from resource_patch._desired.model import Instance
 from resource_patch._errors import Refusal
 
 GPU = "nvidia.com/gpu"
@@ -12,9 +13,9 @@ OPTION = "container-overrides"
 REQUEST, CPU, MEMORY = "requests.cpu=100m", "limits.cpu=1", "limits.memory=1Gi"
 
 
-def amounts(text, **recipe):
-    recipe = Recipe(("workload",), default_requests={"cpu": "100m"}, **recipe)
-    desired = read_config(recipe, {"cpu": "1", "memory": "1Gi", OPTION: text})
+def amounts(text, **instance):
+    instance = Instance(("workload",), default_requests={"cpu": "100m"}, **instance)
+    desired = build([instance], {"cpu": "1", "memory": "1Gi", OPTION: text})
     return {f"{s.side}.{s.resource}={amount}" for s, amount in desired.amounts.items()}
 
 
@@ -81,11 +82,11 @@ def test_no_spelling_gets_round_a_denied_amount(rule, limits):
 )
 def test_kubernetes_rules_are_checked_by_name(option, text, words):
     with pytest.raises(Refusal) as caught:
-        read_config(Recipe(("workload",)), {option: text})
+        build([Instance(("workload",))], {option: text})
     assert all(word in str(caught.value) for word in words)
 
 
 def test_code_may_give_a_quantity():
     patch = {"resources": {"limits": {"memory": Quantity("1Gi")}}}
-    desired = desired_of(Spec(containers={"workload": {"overrides": patch}}))
+    desired = build([read_instance(Spec(containers={"workload": {"overrides": patch}}))], {})
     assert list(desired.amounts.values()) == [Quantity("1Gi")]

@@ -8,16 +8,17 @@ from typing import Protocol
 import ops
 
 from resource_patch._charm.coordinator import Coordinator
-from resource_patch._desired.config import Options
-from resource_patch._desired.model import Desired
+from resource_patch._desired.builder import build
+from resource_patch._desired.model import Desired, Instance, Options
 from resource_patch._errors import ClusterError, Refusal
 from resource_patch._kube import transport
 from resource_patch._kube.client import Api
+from resource_patch._reasons.desired import CharmCode
 from resource_patch._reconcile.loop import Engine, Trigger
 from resource_patch._reconcile.status import Outcome, after_fault
 from resource_patch._statefulset.client import StatefulSetClient
 
-from ._specs import desired_for
+from ._specs import read_instance
 
 Wanted = Callable[[], object]
 """Returns a `ResourceRequirements`. It may be the charm's own code, and raise anything."""
@@ -60,7 +61,7 @@ class InCharm:
 
     def desired(self, wanted: Wanted) -> Desired:
         desired = self._coordinator.desired(
-            {self._number: lambda options: desired_for(self._container, wanted(), options)}
+            {self._number: lambda options: read_instance(self._container, wanted(), options)}
         )
         if isinstance(desired, Refusal):
             raise desired
@@ -83,8 +84,8 @@ class InCharm:
             )
         return self._coordinator.reconcile(self.event) if write else self._coordinator.outcome()
 
-    def _share(self, options: Options) -> Desired:
-        return desired_for(self._container, (self._instead or self._by_charm)(), options)
+    def _share(self, options: Options) -> Instance:
+        return read_instance(self._container, (self._instead or self._by_charm)(), options)
 
 
 class Alone:
@@ -122,12 +123,12 @@ class Alone:
 
     def _beside_the_others(self, app: StatefulSetClient | None, wanted: Wanted | None) -> Desired:
         """An apply takes off whatever it leaves out, and only one container is ours to change."""
-        desired = desired_for(self._container, wanted(), {}) if wanted else Desired()
+        desired = build([read_instance(self._container, wanted(), {})] if wanted else [], {})
         if app is None:
             return desired
         live = app.live()
         if live.record.overrides is not None and not desired.overrides:
-            raise Refusal("the template has the charm's overrides", "set resources in the charm")
+            raise Refusal(CharmCode.HAS_OVERRIDES())
         amounts = live.our_amounts.items()
         kept = {slot: a for slot, a in amounts if slot.container not in desired.containers}
         return desired._replace(amounts={**kept, **desired.amounts})

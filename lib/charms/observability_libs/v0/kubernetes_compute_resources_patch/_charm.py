@@ -12,7 +12,8 @@ from lightkube.models.core_v1 import ResourceRequirements
 
 from resource_patch._charm.coordinator import as_events, as_status, tool_under
 from resource_patch._charm.patch import PatchFailedEvent
-from resource_patch._desired.model import Desired, combine
+from resource_patch._desired.builder import build
+from resource_patch._desired.model import Instance
 from resource_patch._errors import Forbidden
 from resource_patch._reconcile.status import ROLLING_OUT, after_fault
 from resource_patch._text import status_line
@@ -63,7 +64,7 @@ class KubernetesComputeResourcesPatch(ops.Object):
         resource_reqs_func: Callable[[], ResourceRequirements],
         refresh_event: ops.BoundEvent | Sequence[ops.BoundEvent] | None = None,
     ) -> None:
-        combine([Desired(containers=(container_name,))])  # The engine's own check of the name.
+        build([Instance((container_name,))], {})  # This checks the name.
         super().__init__(charm, container_name)
         self.container_name = container_name
         self.resource_reqs_func = resource_reqs_func

@@ -9,10 +9,10 @@ from lightkube.models.core_v1 import ResourceRequirements
 from resource_patch._errors import ContainerNotFoundError, Refusal
 from resource_patch._kube.objects import Obj, Slot, amounts_in_force, amounts_of, named
 from resource_patch._quantity import Quantity
+from resource_patch._reasons.desired import CharmCode
 from resource_patch._reconcile.status import is_in_force
 from resource_patch._statefulset.annotation import nest
 from resource_patch._statefulset.plan import make_plan
-from resource_patch._text import quote
 
 from . import _mocks
 from ._backends import Alone, Backend, InCharm
@@ -87,7 +87,5 @@ class ResourcePatcher:
         if pod is None:
             return ResourceRequirements()
         if named(pod["spec"]["containers"], self.container_name) is None:
-            raise ContainerNotFoundError(
-                f"container {quote(self.container_name, 40)} is not in the pod"
-            )
+            raise ContainerNotFoundError(CharmCode.NO_CONTAINER(container=self.container_name))
         return ResourceRequirements(**nest(read(pod)).get(self.container_name, {}))

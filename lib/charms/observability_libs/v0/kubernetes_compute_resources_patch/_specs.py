@@ -1,4 +1,4 @@
-"""Dicts of amounts and lightkube's `ResourceRequirements`, read as the engine reads them."""
+"""Dicts of amounts and lightkube's `ResourceRequirements`, read as operators type them."""
 
 from __future__ import annotations
 
@@ -9,16 +9,15 @@ from typing import Any, NamedTuple, cast
 
 from lightkube.models.core_v1 import ResourceRequirements
 
-from resource_patch._desired.builder import Builder
-from resource_patch._desired.config import Options, dashed
-from resource_patch._desired.model import Desired, Override, Settings
+from resource_patch._desired.config import dashed
+from resource_patch._desired.model import Instance, Options, Override
 from resource_patch._desired.parse_amount import read_amount
 from resource_patch._errors import Refusal
 from resource_patch._kube.objects import SIDES, Slot
 from resource_patch._kube.resources import GPU, read_name
 from resource_patch._kube.units import same_amount
 from resource_patch._quantity import Quantity
-from resource_patch._text import quote
+from resource_patch._reasons.desired import CharmCode
 
 logger = logging.getLogger(__name__)
 
@@ -80,26 +79,27 @@ def sanitize_resource_spec_dict(spec: Amounts | None) -> dict[str, Any] | None:
     return kept
 
 
-def desired_for(container: str, wanted: object, options: Options) -> Desired:
-    """Return the wish in a `ResourceRequirements`, or raise `Refusal`."""
+def read_instance(container: str, wanted: Any, options: Options) -> Instance:
+    """Return what a `ResourceRequirements` asks for, or raise `Refusal`."""
     if not all(hasattr(wanted, side) for side in SIDES):
-        raise Refusal(
-            f"resource_reqs_func returned {quote(wanted)}", "return a ResourceRequirements"
-        )
-    builder = Builder([container], None)
+        raise Refusal(CharmCode.NOT_REQUIREMENTS(given=wanted))
+    sides: dict[str, Any] = {side: {} for side in SIDES}
+    behind: dict[Slot, str] = {}
     for side in SIDES:
         for resource, amount in _read_side(getattr(wanted, side), f"Invalid {side} spec").items():
             slot = Slot(container, side, resource)
-            builder.set(slot, amount.value, str(slot), _option_behind(slot, amount.value, options))
-    if claims := getattr(wanted, "claims", None):
-        patch = {"resources": {"claims": [claim.to_dict() for claim in claims]}}
-        builder.add_override(Override("resource_reqs_func", container, patch))
-    return builder.finish(Settings())
+            sides[side][resource] = amount.value
+            if option := _option_behind(slot, amount.value, options):
+                behind[slot] = option
+    claims = [claim.to_dict() for claim in getattr(wanted, "claims", None) or ()]
+    override = Override("resource_reqs_func", container, {"resources": {"claims": claims}})
+    overrides = (override,) if claims else ()
+    return Instance((container,), **sides, options=behind, overrides=overrides, api="drop-in")
 
 
 def _read_side(given: object, complaint: str) -> dict[str, _Amount]:
     if given is not None and not isinstance(given, Mapping):
-        raise Refusal(f"{complaint}: {quote(given)} is not a dict", "give one like {memory: 1Gi}")
+        raise Refusal(CharmCode.NOT_A_DICT(given=given).within(complaint))
     amounts: dict[str, _Amount] = {}
     try:
         for name, typed in cast("Amounts", given or {}).items():
@@ -110,7 +110,7 @@ def _read_side(given: object, complaint: str) -> dict[str, _Amount]:
             is_readable = same_amount(resource, _as_kubernetes_reads(typed), value)
             amount = _Amount(value, str(typed if is_readable else value))
             if amounts.setdefault(resource, amount).value != value:
-                raise Refusal(f"{resource} is there twice", "keep one")
+                raise Refusal(CharmCode.THERE_TWICE(resource=resource))
     except Refusal as refusal:
         raise refusal.within(complaint) from None
     return amounts
