@@ -25,7 +25,7 @@ from ._desired.parse_amount import Typed, read_amount
 from ._errors import ClusterError, Refusal
 from ._fake_cluster.server import EXTRA_KINDS, Server
 from ._fake_cluster.statefulset import NAMESPACE, StatefulSet
-from ._kube import client, connection, transport
+from ._kube import client, connection
 from ._kube.objects import SIDES, Obj, Slot, amounts_in_force, amounts_of, dig, is_unscheduled
 from ._kube.resources import read_name
 from ._quantity import Quantity
@@ -92,15 +92,12 @@ class FakeCluster:
             raise RuntimeError("this FakeCluster has been started already")
         self._installation = contextlib.ExitStack()
         for module, name, value in (
-            (transport, "connect", None),
-            (coordinator, "before_connecting", self._meet),
             # Nothing here changes while a hook waits.
             (connection, "cluster", self._cluster),
             (statefulset_client, "POLL_PAUSE", 0.0),
             (steps, "RESIZE_WAIT", 0.0),
         ):
             self._installation.enter_context(mock.patch.object(module, name, value))
-        transport.connect = lambda: self._server
         return self
 
     def stop(self) -> None:
@@ -227,10 +224,8 @@ class FakeCluster:
             statefulset.advance(is_held=self.rolling_out)
 
     def _make_charms_look_again(self) -> None:
-        """A coordinator keeps what it has read for as long as `connect` is the same object."""
+        """A coordinator keeps what it has read for as long as the version is the same object."""
         self._cluster.version = object()
-        if coordinator.before_connecting == self._meet:
-            transport.connect = lambda: self._server
 
 
 class _InMemory(connection.Cluster):

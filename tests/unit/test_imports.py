@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from resource_patch._kube import transport
+from resource_patch._kube import connection, transport
 from resource_patch.testing import FakeCluster
 
 from .dropin.drivers import OPTIONS, UnderContext
@@ -105,7 +105,7 @@ def replies():
     )
     with FakeCluster(), UnderContext(NewCharm) as charm:
         charm.configure(CONFIG)
-        send = transport.connect().send
+        send = connection.cluster.connect().send
         return {path: send(transport.Request("GET", path, {}), 1).body.decode() for path in paths}
 
 

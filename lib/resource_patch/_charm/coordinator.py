@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import ops
 
@@ -14,7 +15,7 @@ from .._desired.builder import build
 from .._desired.config import with_changes
 from .._desired.model import Desired, Instance, Options
 from .._errors import ClusterError, NoCredentials, Refusal
-from .._kube import transport
+from .._kube import connection
 from .._kube.client import Api
 from .._kube.objects import Slot, amounts_in_force
 from .._quantity import Quantity
@@ -34,9 +35,6 @@ logger = logging.getLogger(__name__)
 Source = Callable[[Options], Instance]
 """Gives what one instance asks for, with these config options. It may run the charm's own code."""
 
-before_connecting: Callable[[ops.CharmBase], None] | None = None
-"""How `resource_patch.testing` learns which charm its cluster is to hold."""
-
 _ATTRIBUTE = "_resource_patch_coordinator"
 _STATUSES = {"active": ops.ActiveStatus, "waiting": ops.WaitingStatus, "blocked": ops.BlockedStatus}
 
@@ -51,13 +49,9 @@ def as_events(given: ops.BoundEvent | Sequence[ops.BoundEvent] | None) -> list[o
     return [given] if isinstance(given, ops.BoundEvent) else list(given or ())
 
 
-def tool_under(model: ops.Model) -> Literal["Harness", "Context"] | None:
-    """Return which of ops' test tools runs the charm, or None in a real hook."""
-    backend: object = vars(model).get("_backend")
-    module = type(backend).__module__
-    if module.startswith("scenario."):
-        return "Context"
-    return "Harness" if module.startswith(("ops._private.harness", "ops.testing")) else None
+def is_under_harness() -> bool:
+    """Report whether `Harness` runs the charm. Juju and `ops.testing.Context` name the hook."""
+    return "JUJU_DISPATCH_PATH" not in os.environ
 
 
 class Coordinator(ops.Object):
@@ -77,7 +71,7 @@ class Coordinator(ops.Object):
         self._charm = charm
         self._sources: list[Source] = []
         self._hook: str | None = None
-        self._connect = transport.connect
+        self._version = connection.cluster.version
         self._engine: Engine | None = None
         self._last: tuple[Desired | str, Trigger, Outcome] | None = None
         self._stored.set_default(notes={})
@@ -107,6 +101,7 @@ class Coordinator(ops.Object):
 
     def in_force(self) -> Mapping[Slot, Quantity] | None:
         """Return the amounts that this unit's pod has, or None if it cannot be read."""
+        self._follow_cluster()
         try:
             pod = self._current_engine().own_pod()
             return None if pod is None else amounts_in_force(pod)
@@ -127,6 +122,7 @@ class Coordinator(ops.Object):
         """Return the verdict on the charm's wish, with some instances or options replaced."""
         from .._reconcile.what_if import verdict_on, what_if
 
+        self._follow_cluster()
         desired = self.desired(sources, changes)
         try:
             if isinstance(desired, Refusal):
@@ -166,24 +162,25 @@ class Coordinator(ops.Object):
 
     def application(self) -> StatefulSetClient:
         """Return the application as this hook sees it. Unlike the rest, this may raise."""
+        self._follow_cluster()
         return self._current_engine().app
 
     def _notice(self, event: ops.EventBase | None) -> None:
         """Forget what an earlier hook saw: under Harness, one charm lives through many."""
-        # Elsewhere it is the charm's own `emit`, which must not renew our patience with a fault.
-        if isinstance(event, ops.HookEvent) and tool_under(self.model) == "Harness":
+        # Elsewhere it is the charm's own `emit`, which must not reset the retry budget.
+        if isinstance(event, ops.HookEvent) and is_under_harness():
             if self._hook not in (None, event.handle.path):
                 self._engine = self._last = None
             self._hook = event.handle.path
 
     def _settle(self, trigger: Trigger) -> Outcome:
-        self._follow_connection()
+        self._follow_cluster()
         desired = self.desired()
         key = desired if isinstance(desired, Desired) else str(desired)
         if self._last and self._last[0] == key and self._last[1] >= trigger:
             return self._last[2]
         outcome = self._work_out(desired, trigger)
-        if self._connect is not transport.connect:  # A test's cluster has rolled out at once.
+        if self._version is not connection.cluster.version:  # A test's cluster has rolled out.
             return self._settle(trigger)
         if trigger >= Trigger.UPDATE_STATUS and outcome.state != "active":
             logger.info("resources are %s: %s", outcome.state, outcome.message)
@@ -215,17 +212,15 @@ class Coordinator(ops.Object):
                 f"setting resources failed unexpectedly: {error!r}", "see juju debug-log"
             )
 
-    def _follow_connection(self) -> None:
-        """`resource_patch.testing` swaps the connection whenever a test changes its cluster."""
-        if self._connect is not transport.connect:
-            self._connect = transport.connect
+    def _follow_cluster(self) -> None:
+        """Forget what a test's cluster has outdated. What this raises must fail the test."""
+        connection.cluster.introduce(self._charm)
+        if self._version is not connection.cluster.version:
+            self._version = connection.cluster.version
             self._engine = self._last = None
 
     def _current_engine(self) -> Engine:
-        if before_connecting is not None:
-            before_connecting(self._charm)
-        self._follow_connection()
         if self._engine is None:
-            app = StatefulSetClient(Api(self._connect()), self._charm.app.name)
+            app = StatefulSetClient(Api(connection.cluster.connect()), self._charm.app.name)
             self._engine = Engine(app, self._charm.unit.name.replace("/", "-"), self._stored.notes)
         return self._engine

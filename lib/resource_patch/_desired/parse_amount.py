@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 
 from .._errors import Refusal
-from .._kube.resources import HUGEPAGES, check_pages, is_extended
+from .._kube.resources import HUGEPAGES, SMALLEST_BYTES, check_pages, is_extended
 from .._kube.units import count, from_count, is_bytes
 from .._quantity import Quantity
 from .._reasons import Reason
@@ -17,7 +17,6 @@ Typed = Quantity | str | int | float | None
 """An amount as it may be given; None and blank text mean that it is unset."""
 
 _MAX_LENGTH = 64
-_SMALLEST_BYTES = 4 * 2**20
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060"), " ")
 _AMOUNT = re.compile(r"([-+]?)([0-9][0-9.,_' ]*|[.,][0-9]+) *(.*)")
 _EXPONENT = re.compile(r"[eE][-+]?([0-9]+)")
@@ -174,7 +173,7 @@ def _in_range(resource: str, amount: Quantity, number: str, unit: str) -> Quanti
     if is_extended(resource) and not amount.is_whole():
         advice = functools.partial(AmountAdvice.WHOLE, resource=resource)
         raise _Mistake(Amount.NOT_WHOLE, str(counted), advice=advice)
-    if is_bytes(resource) and not resource.startswith(HUGEPAGES) and 0 < counted < _SMALLEST_BYTES:
+    if is_bytes(resource) and not resource.startswith(HUGEPAGES) and 0 < counted < SMALLEST_BYTES:
         meant = number + ("Mi" if Quantity(number) >= Quantity("4" if unit else "32") else "Gi")
         guesses = [meant] if Quantity(meant) < Quantity("128Gi") else []
         code = Amount.MILLIBYTES if unit == "m" else Amount.TOO_SMALL

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 from .._errors import Refusal
 from .._quantity import Quantity
-from .._text import nearest, quote
+from .._reasons.desired import Resource, SpellingAdvice
+from .._text import nearest
 from .objects import Slot
 from .units import count, from_count
 
@@ -48,14 +49,12 @@ def read_name(typed: object) -> str:
         is_valid = len(domain) <= _MAX_DOMAIN and _QUALIFIED.fullmatch(name)
         if is_valid and not name.startswith("requests."):
             return name
-        raise Refusal(f"{quote(name, 40)} is not a valid resource name", f"write it like {GPU}")
+        raise Refusal(Resource.INVALID_NAME(name=name))
     if name.lower().startswith("hugepages"):
-        raise Refusal(f"{quote(name)} has no valid page size", "use hugepages-2Mi or hugepages-1Gi")
+        raise Refusal(Resource.NO_PAGE_SIZE(name=name))
     likely = _NICKNAMES.get(name.lower()) or nearest(name, STANDARD)
-    raise Refusal(
-        f"unknown resource {quote(typed)}",
-        f"did you mean {likely}?" if likely else f"use cpu, memory or a name like {GPU}",
-    )
+    advice = SpellingAdvice.DID_YOU_MEAN(likely=likely) if likely else None
+    raise Refusal(Resource.UNKNOWN(name=typed).advising(advice))
 
 
 def check_pairs(amounts: Mapping[Slot, Quantity], labels: Mapping[Slot, str]) -> None:
@@ -68,11 +67,11 @@ def check_pairs(amounts: Mapping[Slot, Quantity], labels: Mapping[Slot, str]) ->
         asked = f"{labels.get(slot, slot)} {request}"
         allowed = f"{labels.get(limit_slot, limit_slot)} {limit}"
         if needs_equal_limit(resource) and limit is None:
-            raise Refusal(f"{asked} has no limit", f"{resource} needs a limit equal to its request")
+            raise Refusal(Resource.NEEDS_LIMIT(request=asked, resource=resource))
         if needs_equal_limit(resource) and request != limit:
-            raise Refusal(f"{asked} differs from {allowed}", f"they must be equal for {resource}")
+            raise Refusal(Resource.UNEQUAL(request=asked, limit=allowed, resource=resource))
         if limit is not None and count(resource, request) > count(resource, limit):
-            raise Refusal(f"{asked} is above {allowed}", "lower the request or raise the limit")
+            raise Refusal(Resource.ABOVE_LIMIT(request=asked, limit=allowed))
 
 
 def check_pages(resource: str, amount: Quantity, label: str) -> None:
@@ -84,6 +83,5 @@ def check_pages(resource: str, amount: Quantity, label: str) -> None:
     if rest:
         above = from_count(resource, (pages + 1) * page.ceil_units())
         raise Refusal(
-            f"{label} {amount} is not a multiple of the page size of {resource}",
-            f"give the total size, such as {above}",
+            Resource.PART_OF_A_PAGE(label=label, amount=amount, resource=resource, above=above)
         )

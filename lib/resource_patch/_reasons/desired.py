@@ -38,6 +38,21 @@ class AmountAdvice(Code):
     WHOLE = "{resource} comes in whole numbers, such as {amount}"
 
 
+class Resource(Code):
+    """A resource's name, or a request and a limit, that Kubernetes would not accept."""
+
+    UNKNOWN = "unknown resource {name:q}", "use cpu, memory or a name like nvidia.com/gpu"
+    INVALID_NAME = "{name:q40} is not a valid resource name", "write it like nvidia.com/gpu"
+    NO_PAGE_SIZE = "{name:q} has no valid page size", "use hugepages-2Mi or hugepages-1Gi"
+    PART_OF_A_PAGE = (
+        "{label} {amount} is not a multiple of the page size of {resource}",
+        "give the total size, such as {above}",
+    )
+    NEEDS_LIMIT = "{request} has no limit", "{resource} needs a limit equal to its request"
+    UNEQUAL = "{request} differs from {limit}", "they must be equal for {resource}"
+    ABOVE_LIMIT = "{request} is above {limit}", "lower the request or raise the limit"
+
+
 class Config(Code):
     """A config option whose value we cannot use."""
 

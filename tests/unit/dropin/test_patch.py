@@ -8,7 +8,7 @@ import pytest
 import resource_patch
 from charms.observability_libs.v0 import kubernetes_compute_resources_patch as library
 from resource_patch._errors import Unavailable
-from resource_patch._kube import transport as _transport
+from resource_patch._kube import connection
 from resource_patch.testing import FakeCluster
 
 from .drivers import UnderContext, UnderHarness
@@ -111,11 +111,11 @@ def test_a_charm_that_emits_a_hook_of_its_own_waits_for_the_server_only_once():
 
     def attempts(charm_type):
         transport = mock.Mock(namespace="test", **{"send.side_effect": Unavailable("silence")})
-        with mock.patch.object(_transport, "connect", lambda: transport):
+        with mock.patch.object(connection.cluster, "connect", lambda: transport):
             assert UnderContext(charm_type).fire().name == "waiting"
         return transport.send.call_count
 
-    with mock.patch("resource_patch._charm.coordinator.before_connecting"):
+    with mock.patch.object(connection.cluster, "introduce"):
         assert attempts(Emitting) == attempts(OldCharm)
 
 

@@ -11,7 +11,7 @@ from resource_patch._charm.coordinator import Coordinator
 from resource_patch._desired.builder import build
 from resource_patch._desired.model import Desired, Instance, Options
 from resource_patch._errors import ClusterError, Refusal
-from resource_patch._kube import transport
+from resource_patch._kube import connection
 from resource_patch._kube.client import Api
 from resource_patch._reasons.desired import CharmCode
 from resource_patch._reconcile.loop import Engine, Trigger
@@ -102,7 +102,7 @@ class Alone:
     def application(self) -> StatefulSetClient | None:
         if self._is_cut_off():
             return None
-        return StatefulSetClient(Api(transport.connect()), self._name, self._namespace)
+        return StatefulSetClient(Api(connection.cluster.connect()), self._name, self._namespace)
 
     def desired(self, wanted: Wanted) -> Desired:
         return self._beside_the_others(self.application(), wanted)

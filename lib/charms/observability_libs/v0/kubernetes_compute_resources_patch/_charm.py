@@ -10,11 +10,12 @@ import lightkube
 import ops
 from lightkube.models.core_v1 import ResourceRequirements
 
-from resource_patch._charm.coordinator import as_events, as_status, tool_under
+from resource_patch._charm.coordinator import as_events, as_status
 from resource_patch._charm.patch import PatchFailedEvent
 from resource_patch._desired.builder import build
 from resource_patch._desired.model import Instance
 from resource_patch._errors import Forbidden
+from resource_patch._kube import connection
 from resource_patch._reconcile.status import ROLLING_OUT, after_fault
 from resource_patch._text import status_line
 
@@ -77,7 +78,7 @@ class KubernetesComputeResourcesPatch(ops.Object):
         self._latch = Latch.of(charm)
 
         # In a hook, what looks like a mock is a subclass or a tracer's wrapper.
-        self._is_unit_test = tool_under(self.model) is not None
+        self._is_unit_test = _mocks.is_unit_test()
         # A test's mocks may cover only its setup, and must hold for as long as this object lives.
         self._had_mocked_client = _mocks.is_client_mocked()
         self._given_namespace = self._replaced_namespace()
@@ -199,7 +200,7 @@ class KubernetesComputeResourcesPatch(ops.Object):
 
     def _is_cut_off(self) -> bool:
         """Report whether this is a unit test that has mocked the cluster away."""
-        if _mocks.has_fake_cluster():
+        if connection.is_replaced():
             return False
         if self._had_mocked_client or _mocks.is_client_mocked():
             return True

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import inspect
 import pathlib
+import sys
 
 import lightkube
 import lightkube.core.client
 from lightkube.config import kubeconfig
 
-from resource_patch._kube import transport
+from resource_patch._charm.coordinator import is_under_harness
 
 
 def account_namespace() -> str | None:
@@ -26,9 +27,9 @@ def is_client_mocked() -> bool:
     return any(hasattr(each, "mock_calls") for each in classes)
 
 
-def has_fake_cluster() -> bool:
-    """Report whether `resource_patch.testing` is in use."""
-    return transport.connect is not transport.in_cluster
+def is_unit_test() -> bool:
+    """Report whether one of ops' test tools runs the charm."""
+    return is_under_harness() or "scenario" in sys.modules
 
 
 def member(instance: object, name: str) -> object:

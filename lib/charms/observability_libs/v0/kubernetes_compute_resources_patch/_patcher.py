@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from lightkube.models.core_v1 import ResourceRequirements
 
 from resource_patch._errors import ContainerNotFoundError, Refusal
+from resource_patch._kube import connection
 from resource_patch._kube.objects import Obj, Slot, amounts_in_force, amounts_of, named
 from resource_patch._quantity import Quantity
 from resource_patch._reasons.desired import CharmCode
@@ -33,7 +34,7 @@ class ResourcePatcher:
             namespace,
             statefulset_name,
             container_name,
-            lambda: (was_mocked or _mocks.is_client_mocked()) and not _mocks.has_fake_cluster(),
+            lambda: (was_mocked or _mocks.is_client_mocked()) and not connection.is_replaced(),
         )
 
     def apply(self, resource_reqs: ResourceRequirements, dry_run: bool = False) -> None:
