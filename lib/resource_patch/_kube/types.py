@@ -41,6 +41,7 @@ class ObjectMeta(TypedDict, total=False, closed=True):
     deletionGracePeriodSeconds: int
     labels: Labels
     annotations: Labels
+    finalizers: list[str]
     ownerReferences: list[OwnerReference]
     managedFields: list[ManagedFieldsEntry]
 
@@ -95,8 +96,14 @@ class NodeAffinity(TypedDict, total=False, closed=True):
     requiredDuringSchedulingIgnoredDuringExecution: NodeSelector
 
 
+class WeightedPodAffinityTerm(TypedDict, closed=True):
+    weight: int
+    podAffinityTerm: PodAffinityTerm
+
+
 class PodAffinity(TypedDict, total=False, closed=True):
     requiredDuringSchedulingIgnoredDuringExecution: list[PodAffinityTerm]
+    preferredDuringSchedulingIgnoredDuringExecution: list[WeightedPodAffinityTerm]
 
 
 class Affinity(TypedDict, total=False, closed=True):
@@ -181,6 +188,7 @@ class PodSpec(TypedDict, total=False, closed=True):
     serviceAccountName: str
     imagePullSecrets: list[dict[str, str]]
     securityContext: dict[str, Any]
+    hostname: str
     hostNetwork: bool
     activeDeadlineSeconds: int
     terminationGracePeriodSeconds: int

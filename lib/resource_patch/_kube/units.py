@@ -42,14 +42,38 @@ def as_typed(resource: str, amount: Quantity) -> str:
     return min(exact, key=len, default=spellings[0])
 
 
-def for_people(resource: str, counted: int) -> str:
-    """Format a counted amount, rounded down, so that typing it back never asks for more."""
-    if not is_bytes(resource) or not 1024 <= counted < 2**63:
+def legible(resource: str, amount: Quantity) -> str:
+    """Return an amount as it was typed, or else rounded down if that is too long to read."""
+    text = as_typed(resource, amount)
+    return text if len(text) <= 7 else for_people(resource, count(resource, amount))
+
+
+def for_people(resource: str, counted: int, *, unlike: int | None = None) -> str:
+    """Format a counted amount, rounded down, so that typing it back never asks for more.
+
+    If it would read the same as the different amount `unlike`, it is given exactly.
+    """
+    shown = _in_binary_units(resource, counted)
+    if shown is None or (
+        unlike not in (None, counted) and shown == _in_binary_units(resource, unlike or 0)
+    ):
         return str(from_count(resource, counted))
+    hundredths, prefix = shown
+    return f"{hundredths / 100:g} {prefix}B"
+
+
+def rounded_down(resource: str, counted: int) -> int:
+    """Return the amount that somebody gets who types back what `for_people` shows."""
+    shown = _in_binary_units(resource, counted)
+    return count(resource, Quantity(f"{shown[0] / 100:g}{shown[1]}")) if shown else counted
+
+
+def _in_binary_units(resource: str, counted: int) -> tuple[int, str] | None:
+    """Return an amount of bytes in hundredths of a prefix such as `Gi`, and that prefix."""
+    if not is_bytes(resource) or not 1024 <= counted < 2**63:
+        return None
     import bitmath  # pyright: ignore[reportMissingTypeStubs]
 
     # bitmath works in floats, so it only picks the unit.
     unit = str(bitmath.Byte(counted).best_prefix(bitmath.NIST).unit)  # pyright: ignore
-    size = 1024 ** ("KMGTPE".index(unit[0]) + 1)
-    whole, fraction = divmod(counted * 100 // size, 100)
-    return f"{whole}.{fraction:02}".rstrip("0").rstrip(".") + f" {unit}"
+    return counted * 100 // 1024 ** ("KMGTPE".index(unit[0]) + 1), unit[:2]

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from .._kube.objects import Obj, Slot, dig
+from .._kube.objects import Slot, amounts_of, with_default_requests
+from .._kube.units import count
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 
 class Change(NamedTuple):
     """A new pod template for a live StatefulSet."""
 
-    statefulset: Obj
-    pods: Sequence[Obj]
-    template: Obj
+    statefulset: k8s.StatefulSet
+    pods: Sequence[k8s.Pod]
+    template: k8s.PodTemplate
     """The new template, as the server would store it."""
     options: Mapping[Slot, str] = {}
     """The config option through which the operator sets each amount."""
@@ -26,7 +30,7 @@ class Change(NamedTuple):
         return self.statefulset["metadata"]["namespace"]
 
     @property
-    def live_template(self) -> Obj:
+    def live_template(self) -> k8s.PodTemplate:
         """The template that is to be replaced."""
         return self.statefulset["spec"]["template"]
 
@@ -34,6 +38,12 @@ class Change(NamedTuple):
     def ordinals(self) -> range:
         """The units that there will be."""
         spec = self.statefulset["spec"]
-        first = dig(spec, "ordinals", "start", default=0)
-        count = spec.get("replicas", 1) if self.replicas is None else self.replicas
-        return range(first, first + count)
+        first = spec.get("ordinals", {}).get("start", 0)
+        units = spec.get("replicas", 1) if self.replicas is None else self.replicas
+        return range(first, first + units)
+
+
+def asked(template: k8s.PodTemplate, slot: Slot) -> int:
+    """Return an amount that a template's pods would get, in the scheduler's units, or else 0."""
+    amount = with_default_requests(amounts_of(template)).get(slot)
+    return count(slot.resource, amount) if amount else 0

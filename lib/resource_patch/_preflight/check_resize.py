@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from .._errors import Forbidden, NotFound, Rejected
 from .._kube.client import Api
-from .._kube.objects import Obj, is_finished, name_of, named
+from .._kube.objects import is_finished, name_of, named
 from .._kube.pod_totals import as_granted, counted, pod_total
 from .._kube.units import for_people
-from .._reasons import Common
-from .admission import quota
-from .admission.dry_run import (
-    describe_rejection,
-    is_by_limit_range,
-    is_over_quota,
-    limit_range_findings,
-)
-from .admission.forecast import set_defaults
+from .._reasons.admission import AmountPhrase
+from .._reasons.kubelet import Kubelet, KubeletPhrase
+from .admission import limit_range, quota
+from .admission.dry_run import describe_rejection, is_by_limit_range, is_over_quota
 from .admission.namespace import NamespaceLimits
 from .change import Change
 from .finding import Finding, conclude
@@ -26,9 +22,12 @@ from .largest_fit import Adviser
 from .scheduler.read_cluster import Nodes, Pods
 from .verdict import Answer, Verdict
 
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
 
 def check_resize(
-    api: Api, change: Change, resized: Sequence[Obj], *, budget: float = 60
+    api: Api, change: Change, resized: Sequence[k8s.Pod], *, budget: float = 60
 ) -> Verdict:
     """Check a resize in place, given the pods as a dry run of `/resize` returned them."""
     with api.time_limit(budget):
@@ -57,24 +56,24 @@ class Resize:
         self._limits = NamespaceLimits(api, change.namespace)
         self._nodes = Nodes(api)
         self._pods = Pods(api)
-        self._neighbours: dict[str, list[tuple[str | None, dict[str, int]]]] = {}
+        self._neighbours: dict[str, dict[tuple[str, str], dict[str, int]]] = {}
 
-    def forecast(self) -> list[Obj]:
+    def forecast(self) -> list[k8s.Pod]:
         """Return the pods with the template's amounts, for when the server will not."""
         pods = copy.deepcopy([pod for pod in self._change.pods if not is_finished(pod)])
         for container in (item for pod in pods for item in pod["spec"]["containers"]):
             if wanted := named(self._change.template["spec"]["containers"], container["name"]):
-                container["resources"] = wanted.get("resources")
-                set_defaults(container, self._limits)
+                container["resources"] = wanted.get("resources", {})
+                limit_range.set_defaults(container, self._limits)
         return pods
 
-    def check(self, resized: Sequence[Obj], *, admitted: bool = True) -> Verdict:
+    def check(self, resized: Sequence[k8s.Pod], *, admitted: bool = True) -> Verdict:
         """Run every check. Unless the server has `admitted` these pods, the LimitRanges' too."""
         # Their status still has the old amounts.
-        pods = [{"metadata": pod["metadata"], "spec": pod["spec"]} for pod in resized]
+        pods: list[k8s.Pod] = [{**pod, "status": {}} for pod in resized]
         findings: list[Finding] = []
         for pod in () if admitted else pods:
-            findings += limit_range_findings(self._change, pod, self._limits)
+            findings += limit_range.findings(self._change, pod, self._limits)
         findings += self._quota_findings(pods)
         if denial := self._limits.denials.get("resourcequotas"):
             findings.append(Finding.denied(denial))
@@ -85,18 +84,18 @@ class Resize:
         is_blind = any(finding.doubt for finding in findings) or self._limits.denials
         return conclude(self._change, findings, lower, exact=not is_blind)
 
-    def _is_too_large(self, pods: Sequence[Obj]) -> bool:
+    def _is_too_large(self, pods: Sequence[k8s.Pod]) -> bool:
         self._api.check_time()
         findings = (*self._quota_findings(pods), *self._node_findings(pods))
         return any(not finding.doubt for finding in findings)
 
-    def _quota_findings(self, pods: Sequence[Obj]) -> Iterator[Finding]:
+    def _quota_findings(self, pods: Sequence[k8s.Pod]) -> Iterator[Finding]:
         swaps = [(self._live.get(name_of(pod)), pod) for pod in pods]
         for item in self._limits.quotas():
             yield from map(quota.describe, quota.in_resize(item, swaps))
 
-    def _node_findings(self, pods: Sequence[Obj]) -> Iterator[Finding]:
-        by_node: dict[str, list[Obj]] = {}
+    def _node_findings(self, pods: Sequence[k8s.Pod]) -> Iterator[Finding]:
+        by_node: dict[str, list[k8s.Pod]] = {}
         for pod in pods:
             if node := pod["spec"].get("nodeName"):
                 by_node.setdefault(node, []).append(pod)
@@ -111,55 +110,48 @@ class Resize:
                 if finding := self._on_node(node, here, resource):
                     yield finding
 
-    def _growing(self, pods: Sequence[Obj]) -> list[str]:
-        return list(
-            dict.fromkeys(
-                resource
-                for pod in pods
-                for resource, amount in pod_total(pod).items()
-                if amount
-                > pod_total(as_granted(self._live.get(name_of(pod), pod))).get(resource, 0)
-            )
-        )
+    def _growing(self, pods: Sequence[k8s.Pod]) -> list[str]:
+        growing: dict[str, None] = {}
+        for pod in pods:
+            granted = pod_total(as_granted(self._live.get(name_of(pod), pod)))
+            growing |= {key: None for key, n in pod_total(pod).items() if n > granted.get(key, 0)}
+        return list(growing)
 
-    def _on_node(self, name: str, pods: Sequence[Obj], resource: str) -> Finding | None:
+    def _on_node(self, name: str, pods: Sequence[k8s.Pod], resource: str) -> Finding | None:
         """Follow the kubelet: the others' admitted requests and our new ones must fit."""
         if name not in self._nodes.known:
             raise NotFound(f"node {name} does not exist")
         allocatable = self._nodes.known[name].allocatable.get(resource, 0)
         needs = [counted(pod_total(pod)).get(resource, 0) for pod in pods]
-        who = " and ".join(map(name_of, pods))
+        ours = {(self._change.namespace, name_of(pod)) for pod in pods}
         try:
-            ours = set(map(name_of, pods))
-            taken = sum(used.get(resource, 0) for pod, used in self._on(name) if pod not in ours)
+            others = (held for pod, held in self._on(name).items() if pod not in ours)
+            taken = sum(held.get(resource, 0) for held in others)
         except Forbidden as error:
             if sum(needs) <= allocatable:
                 return Finding.denied(error)
             taken = 0
         if (lack := sum(needs) + taken - allocatable) <= 0:
             return None
-        if max(needs) > allocatable:
-            predicate = f"is more than node {name} can hold"
-        else:
-            predicate = f"does not fit node {name} now, {for_people(resource, lack)} short"
-        cause = f"{resource} {for_people(resource, sum(needs))} for {who} {predicate}"
-        return Finding(
-            Common.VERBATIM(cause=cause, way_out="free some"),
-            False,
-            (resource,),
-            predicate=predicate,
+        predicate, detail = KubeletPhrase.BEYOND_NODE(node=name), None
+        if max(needs) <= allocatable:
+            predicate = KubeletPhrase.NOT_NOW(node=name)
+            detail = KubeletPhrase.SHORT(amount=for_people(resource, lack))
+        reason = Kubelet.NO_ROOM_TO_RESIZE(
+            resource=resource,
+            amount=for_people(resource, sum(needs)),
+            pods=" and ".join(map(name_of, pods)),
+            predicate=AmountPhrase.DETAILED(predicate=predicate, detail=detail)
+            if detail
+            else predicate,
         )
+        return Finding(reason, resources=(resource,), predicate=predicate, detail=detail)
 
-    def _on(self, node: str) -> list[tuple[str | None, dict[str, int]]]:
-        """Return what each pod on a node holds, with its name if it is in our namespace."""
+    def _on(self, node: str) -> dict[tuple[str, str], dict[str, int]]:
+        """Return what each pod on a node holds, by its namespace and name."""
         if node not in self._neighbours:
-            self._neighbours[node] = [
-                (
-                    name_of(pod)
-                    if pod["metadata"]["namespace"] == self._change.namespace
-                    else None,
-                    counted(pod_total(as_granted(pod))),
-                )
+            self._neighbours[node] = {
+                (pod["metadata"]["namespace"], name_of(pod)): counted(pod_total(as_granted(pod)))
                 for pod in self._pods.on(node)
-            ]
+            }
         return self._neighbours[node]

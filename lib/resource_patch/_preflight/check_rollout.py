@@ -5,21 +5,21 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from .._errors import Forbidden
 from .._kube.client import Api
-from .._kube.objects import Obj, Slot
+from .._kube.objects import Slot
 from .._kube.units import from_count
 from .._quantity import Quantity
-from .._reasons import Common
+from .._reasons.admission import Admission
 from . import new_pod
 from .admission import quota
 from .admission.dry_run import admit
 from .admission.namespace import NamespaceLimits
 from .admission.references import missing_references
-from .amounts import Amounts
 from .change import Change
-from .finding import Finding, conclude
+from .finding import Amounts, Finding, conclude
 from .largest_fit import UNBOUNDED, Adviser
 from .rollout_order import RolloutOrder, Step, rollout_order
 from .scheduler import explain
@@ -27,6 +27,9 @@ from .scheduler.diagnosis import diagnose
 from .scheduler.model import Pod
 from .scheduler.scheduling import Scheduling, Simulation
 from .verdict import Answer, Verdict
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 _NOT_COUNTED = "no node would do even if it were empty, so the pods on them were not counted"
 AFTER_DEPARTURES = "this holds once the pods that are now terminating have gone"
@@ -118,7 +121,8 @@ class Rollout:
             name = simulation.steps[failure.step].new.name
             return dataclasses.replace(verdict, stranded=name, placement=explain.moves(failure))
         if verdict.answer is Answer.FITS and (name := simulation.result.left_pending):
-            return dataclasses.replace(verdict, message=f"{name} is Pending, and may stay so")
+            reason = Admission.STAYS_PENDING(pod=name)
+            return dataclasses.replace(verdict, message=reason.line(), reason=reason)
         return verdict
 
     def largest(self, slot: Slot) -> int | None:
@@ -142,7 +146,7 @@ class Rollout:
     def _has_counted_pods(self) -> bool:
         return not (self._empty_nodes or (self._scheduling and self._scheduling.is_blind))
 
-    def _steps(self, pod: Obj) -> list[Step]:
+    def _steps(self, pod: k8s.Pod) -> list[Step]:
         statefulset = self._change.statefulset
         return [
             Step(Pod.of(new_pod.as_ordinal(statefulset, pod, ordinal), is_new=True), old)
@@ -179,10 +183,10 @@ class Rollout:
             self._change, findings, lower, exact=self._has_counted_pods and not is_blind
         )
 
-    def _adviser(self, pod: Obj) -> Adviser:
+    def _adviser(self, pod: k8s.Pod) -> Adviser:
         return Adviser(self._change, [pod], self._limits, self._is_too_large)
 
-    def _is_too_large(self, pods: Sequence[Obj]) -> bool:
+    def _is_too_large(self, pods: Sequence[k8s.Pod]) -> bool:
         self._api.check_time()
         steps = self._steps(pods[0])
         if any(self._overruns(steps)):
@@ -195,22 +199,13 @@ class Rollout:
         return result.failure is not None or result.left_pending is not None
 
 
-def _unmodelled(change: Change, pod: Obj) -> Finding | None:
+def _unmodelled(change: Change, pod: k8s.Pod) -> Finding | None:
     """Return what keeps the default scheduler from looking at the pod at all."""
     if gates := change.template["spec"].get("schedulingGates"):
-        cause = f"scheduling gate {gates[0]['name']} would keep the pod Pending"
-        return Finding(Common.VERBATIM(cause=cause, way_out="remove it"))
+        return Finding(Admission.GATED(gate=gates[0]["name"]))
     if gates := pod["spec"].get("schedulingGates"):
-        return Finding(
-            Common.VERBATIM(cause=f"admission adds scheduling gate {gates[0]['name']}", way_out=""),
-            doubt=True,
-        )
+        return Finding(Admission.ADDS_GATE(gate=gates[0]["name"]), doubt=True)
     scheduler = pod["spec"].get("schedulerName") or "default-scheduler"
     if scheduler != "default-scheduler":
-        return Finding(
-            Common.VERBATIM(
-                cause=f"the pod uses scheduler {scheduler}, whose rules we do not know", way_out=""
-            ),
-            doubt=True,
-        )
+        return Finding(Admission.OTHER_SCHEDULER(scheduler=scheduler), doubt=True)
     return None

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from .._errors import Forbidden
-from .._kube.objects import Side, Slot
-from .._kube.units import for_people, from_count, is_bytes
+from .._kube.objects import Side, Slot, name_of
+from .._kube.units import for_people, from_count, legible
 from .._reasons import Reason
+from .._reasons.admission import AmountAdvice, AmountPhrase, TooLarge
 from .._reasons.scheduler import Access, AccessAdvice
-from .._text import STATUS_WIDTH, clip, status_line
-from .amounts import Amounts, asked
-from .change import Change
+from .._text import STATUS_WIDTH
+from .change import Change, asked
 from .verdict import Answer, Largest, Verdict
+
+Amounts = Mapping[Slot, int]
+"""In the scheduler's units."""
 
 
 class Finding(NamedTuple):
@@ -25,8 +30,10 @@ class Finding(NamedTuple):
     resources: tuple[str, ...] = ()
     """Those of which a smaller amount might do."""
     side: Side = "requests"
-    predicate: Reason | str = ""
+    predicate: Reason | None = None
     """The cause again, to follow the amounts that are too large: "fits no node"."""
+    detail: Reason | None = None
+    """What follows the predicate if the status has room: "100m short"."""
     lack: int = 0
     """By how much the first resource is too large, if known: where the search looks first."""
     fatal: bool = False
@@ -58,68 +65,72 @@ def conclude(
     """Lead with the first refusal, or else the first doubt. `lower` are amounts that would do."""
     if not findings:
         return Verdict(Answer.FITS)
-    lead = min(findings, key=lambda finding: finding.doubt)
-    if isinstance(lead.reason.code, Access):
-        trust = AccessAdvice.TRUST(app=change.statefulset["metadata"]["name"])
-        lead = lead._replace(reason=lead.reason.advising(trust))
-    details = tuple(dict.fromkeys(finding.cause for finding in findings))
-    if lead.doubt:
-        return Verdict(Answer.COULD_NOT_TELL, status_line(lead.cause, lead.way_out), details)
+    ordered = tuple(sorted(findings, key=lambda finding: finding.doubt))
+    lead = ordered[0]
+    reason = _advise(change, lead, lower, exact) if lower else lead.reason
+    if isinstance(reason.code, Access):
+        reason = reason.advising(AccessAdvice.TRUST(app=name_of(change.statefulset)))
+    answer = Answer.COULD_NOT_TELL if lead.doubt else Answer.DOES_NOT_FIT
+    details = tuple(dict.fromkeys(str(finding.reason) for finding in findings))
     largest = tuple(
         Largest(*slot, from_count(slot.resource, amount), change.options.get(slot), exact)
         for slot, amount in lower.items()
     )
-    message = (
-        _advise(change, lead, lower, exact) if lower else status_line(lead.cause, lead.way_out)
+    return dataclasses.replace(
+        Verdict.of(answer, reason, details), largest=largest, findings=ordered
     )
-    return Verdict(Answer.DOES_NOT_FIT, message, details, largest=largest)
 
 
-def _advise(change: Change, lead: Finding, lower: Amounts, exact: bool) -> str:
+def option_for(change: Change, slot: Slot) -> str | Reason:
+    """Return what the operator has to change: an option, if the amount has one."""
+    return change.options.get(slot) or AmountPhrase.THE(noun=slot)
+
+
+def _advise(change: Change, lead: Finding, lower: Amounts, exact: bool) -> Reason:
     # An option that sizes several containers is shown once.
-    first = {(name_for(change, slot), *slot[1:]): slot for slot in reversed(list(lower))}
+    first = {(option_for(change, slot), *slot[1:]): slot for slot in reversed(list(lower))}
     lower = {slot: amount for slot, amount in lower.items() if slot in first.values()}
-    shown = dict.fromkeys((slot.container, slot.resource, amount) for slot, amount in lower.items())
+    shown = {(slot.container, slot.resource, amount) for slot, amount in lower.items()}
     if len(shown) > 1:
         return _advise_several(change, lead, lower, exact)
-    value = for_people(*next(iter(shown))[1:])
-    bound = f" ({value} would fit)" if exact else f" (at most {value})"
-    way_out = "lower " + " and ".join(dict.fromkeys(name_for(change, slot) for slot in lower))
-    way_out = clip(way_out, 50)
-    cause = lead.cause
-    if lead.predicate:
+    cause = lead.reason
+    if predicates := _predicates(lead):
         slots = [slot for slot in lower if slot.side == lead.side] or lower
-        subject = " with ".join(_as_asked(change, slot, lead.side) for slot in slots)
-        cause = f"{subject} {lead.predicate}"
-    room = max(STATUS_WIDTH - len(bound) - len(way_out) - 2, 20)
-    return status_line(clip(cause, room) + bound, way_out)
+        subject = _join(AmountPhrase.WITH, (_as_asked(change, slot, lead.side) for slot in slots))
+        cause = AmountPhrase.CLAUSE(subject=subject, predicate=predicates[0])
+    options = _join(AmountPhrase.AND, dict.fromkeys(option_for(change, slot) for slot in lower))
+    code = TooLarge.WOULD_FIT if exact else TooLarge.AT_MOST
+    reason = code(cause=cause, amount=for_people(*shown.pop()[1:]))
+    return reason.advising(AmountAdvice.LOWER(option=options))
 
 
-def _advise_several(change: Change, lead: Finding, lower: Amounts, exact: bool) -> str:
-    """Put each value beside its option, and shorten the cause to make room."""
-    to = "to" if exact else "to at most"
-    way_out = "lower " + " and ".join(
-        f"{name_for(change, slot)} {to} {for_people(slot.resource, amount)}"
+def _advise_several(change: Change, lead: Finding, lower: Amounts, exact: bool) -> Reason:
+    """Put each value beside its option, with the longest wording of the cause that leaves room."""
+    to = AmountPhrase.TO if exact else AmountPhrase.TO_AT_MOST
+    steps = (
+        to(option=option_for(change, slot), amount=for_people(slot.resource, amount))
         for slot, amount in lower.items()
     )
-    brief = f"the pod {lead.predicate}" if lead.predicate else lead.cause
-    causes = (lead.cause, brief, brief.partition(",")[0])
+    advice = AmountAdvice.LOWER(option=_join(AmountPhrase.AND, steps))
+    causes = [lead.reason, *(TooLarge.POD(predicate=each) for each in _predicates(lead))]
     for cause in causes:
-        if len(f"{cause}; {way_out}") <= STATUS_WIDTH:
-            return status_line(cause, way_out)
-    return status_line(causes[-1], f"lower {len(lower)} amounts, as juju debug-log shows")
+        if len(f"{cause}; {advice}") <= STATUS_WIDTH:
+            return cause.advising(advice)
+    return causes[-1].advising(AmountAdvice.LOWER_SEVERAL(count=len(lower)))
 
 
-def name_for(change: Change, slot: Slot) -> str:
-    """Return what the operator has to change: an option, if the amount has one."""
-    return change.options.get(slot) or f"the {slot}"
+def _predicates(finding: Finding) -> list[Reason]:
+    """Return a finding's predicate with its detail, and then without."""
+    predicate, detail = finding.predicate, finding.detail
+    detailed = detail and AmountPhrase.DETAILED(predicate=predicate, detail=detail)
+    return list(filter(None, (detailed, predicate)))
 
 
-def _as_asked(change: Change, slot: Slot, side: Side) -> str:
-    kind = " limit" if side == "limits" else ""
-    amount = asked(change.template, slot)
-    text = str(from_count(slot.resource, amount))
-    # Kubernetes keeps 5.93Gi as 6367289017, which the operator would not recognise.
-    if is_bytes(slot.resource) and len(text) > 7:
-        text = for_people(slot.resource, amount)
-    return f"{slot.resource}{kind} {text}"
+def _join(code: AmountPhrase, parts: Iterable[Any]) -> object:
+    return functools.reduce(lambda first, second: code(first=first, second=second), parts)
+
+
+def _as_asked(change: Change, slot: Slot, side: Side) -> Reason:
+    amount = from_count(slot.resource, asked(change.template, slot))
+    code = AmountPhrase.LIMIT if side == "limits" else AmountPhrase.REQUEST
+    return code(resource=slot.resource, amount=legible(slot.resource, amount))

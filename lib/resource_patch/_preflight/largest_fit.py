@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from .._kube.objects import CHARM, Obj, Slot, amounts_of
-from .._kube.units import count, for_people, is_bytes
+from .._kube.objects import CHARM, SIDES, Slot, amounts_of, named, resources_of
+from .._kube.resources import HUGEPAGES, SMALLEST_BYTES, needs_equal_limit
+from .._kube.units import count, from_count, is_bytes, rounded_down
 from .._quantity import Quantity
 from .admission import limit_range
 from .admission.namespace import NamespaceLimits
-from .amounts import Amounts, asked, can_overcommit, with_amounts
-from .change import Change
-from .finding import Finding
+from .change import Change, asked
+from .finding import Amounts, Finding
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 UNBOUNDED = 2**62
-_LEAST_BYTES = 4 * 2**20  # No container starts in less, so we never advise it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,9 +26,9 @@ class Adviser:
     """Tries admitted pods at other amounts, and advises only what it has seen pass."""
 
     change: Change
-    pods: Sequence[Obj]
+    pods: Sequence[k8s.Pod]
     limits: NamespaceLimits
-    is_too_large: Callable[[Sequence[Obj]], bool]
+    is_too_large: Callable[[Sequence[k8s.Pod]], bool]
     """Whether quota or the nodes refuse these pods."""
 
     def lower_to_fit(self, findings: Sequence[Finding]) -> Amounts:
@@ -55,12 +58,12 @@ class Adviser:
     def _with_request(self, slot: Slot, amount: int) -> Amounts:
         """A limit cannot go below its request, so that has to come down too."""
         request, template = slot._replace(side="requests"), self.change.template
-        is_set = request in amounts_of(template) and can_overcommit(slot.resource)
+        is_set = request in amounts_of(template) and not needs_equal_limit(slot.resource)
         dragged = is_set and asked(template, request) > amount
         return {slot: amount, request: amount} if dragged else {slot: amount}
 
     def _lower_together(self, ceilings: Amounts) -> Amounts:
-        # Start each from where it is today if that fits, so that none is left only the crumbs.
+        # Start each from where it is today if that fits, so that one does not take all the room.
         floors = {slot: min(_least(slot.resource), ceilings[slot]) for slot in ceilings}
         today = {
             slot: min(max(asked(self.change.live_template, slot), floors[slot]), ceilings[slot])
@@ -95,7 +98,7 @@ class Adviser:
 
     def _passes(self, amounts: Amounts) -> bool:
         """Try the amounts both as they are and as a status shows them, rounded down."""
-        shown = {slot: _as_shown(slot.resource, amount) for slot, amount in amounts.items()}
+        shown = {slot: rounded_down(slot.resource, amount) for slot, amount in amounts.items()}
         return all(
             not any(self._breaches(self._at(each))) and self._is_small_enough(each)
             for each in (amounts, shown)
@@ -106,10 +109,16 @@ class Adviser:
         is_excess = any(breach.is_excess(amounts) for breach in self._breaches(pods))
         return not is_excess and not self.is_too_large(pods)
 
-    def _at(self, amounts: Amounts) -> list[Obj]:
-        return [with_amounts(pod, self.change.template, amounts) for pod in self.pods]
+    def _at(self, amounts: Amounts) -> list[k8s.Pod]:
+        """Return the pods as they would be if their template had these amounts instead."""
+        written, moved = amounts_of(self.change.template), dict(amounts)
+        for slot, amount in amounts.items():
+            for other in (slot._replace(side=side) for side in SIDES):
+                if _follows(other, written.get(other), amount):
+                    moved.setdefault(other, amount)
+        return [_with_amounts(pod, moved) for pod in self.pods]
 
-    def _breaches(self, pods: Iterable[Obj]) -> Iterator[limit_range.Breach]:
+    def _breaches(self, pods: Iterable[k8s.Pod]) -> Iterator[limit_range.Breach]:
         for pod in pods:
             yield from limit_range.breaches(pod, self.limits.limit_ranges())
 
@@ -134,21 +143,34 @@ class Adviser:
         """Return the slot through which to lower an amount: a limit can stand for its request."""
         written, options = amounts_of(self.change.template), self.change.options
         limit = slot._replace(side="limits")
-        if limit not in written or (slot in written and can_overcommit(slot.resource)):
+        if limit not in written or (slot in written and not needs_equal_limit(slot.resource)):
             return slot
         return slot if slot in options and limit not in options else limit
 
 
-def _as_shown(resource: str, amount: int) -> int:
-    text = for_people(resource, amount).replace(" ", "").removesuffix("B")
-    return count(resource, Quantity(text))
+def _follows(slot: Slot, written: Quantity | None, amount: int) -> bool:
+    """Report whether a request or a limit has to move when the other one becomes this amount."""
+    if written is None or needs_equal_limit(slot.resource):
+        return slot.side == "requests" or needs_equal_limit(slot.resource)
+    present = count(slot.resource, written)
+    return present < amount if slot.side == "limits" else present > amount
+
+
+def _with_amounts(pod: k8s.Pod, amounts: Amounts) -> k8s.Pod:
+    containers = [container.copy() for container in pod["spec"]["containers"]]
+    for (name, side, resource), amount in amounts.items():
+        if container := named(containers, name):
+            text = str(from_count(resource, amount))
+            resources = container["resources"] = container.get("resources", {}).copy()
+            resources[side] = {**resources_of(container, side), resource: text}
+    return {**pod, "spec": {**pod["spec"], "containers": containers}}
 
 
 def _grain(resource: str) -> int:
-    size = resource.removeprefix("hugepages-")
+    size = resource.removeprefix(HUGEPAGES)
     return Quantity(size).ceil_units() if size != resource else 1
 
 
 def _least(resource: str) -> int:
-    is_paged = resource.startswith("hugepages-")
-    return _LEAST_BYTES if is_bytes(resource) and not is_paged else _grain(resource)
+    is_paged = resource.startswith(HUGEPAGES)
+    return SMALLEST_BYTES if is_bytes(resource) and not is_paged else _grain(resource)

@@ -2,49 +2,50 @@
 
 from __future__ import annotations
 
-from .._kube.objects import REVISION_LABEL, Obj, dig, name_of
+from typing import TYPE_CHECKING, cast
+
+from .._kube.objects import REVISION_LABEL, Json, labels_of, name_of
 from .scheduler.storage import claim_name
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 NEW_REVISION = "preflight"
 """Stands for the hash of a revision that does not exist yet."""
 
 
-def from_template(statefulset: Obj, template: Obj, ordinal: int, revision: str | None) -> Obj:
+def from_template(
+    statefulset: k8s.StatefulSet, template: k8s.PodTemplate, ordinal: int, revision: str | None
+) -> k8s.Pod:
     """Return the pod that the controller would send."""
     owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": name_of(statefulset)}
+    written = template.get("metadata", {})
     metadata = {
         "namespace": statefulset["metadata"]["namespace"],
-        "labels": {
-            **dig(template, "metadata", "labels", default={}),
-            REVISION_LABEL: revision or NEW_REVISION,
-        },
-        "annotations": dig(template, "metadata", "annotations", default={}),
+        "labels": {**written.get("labels", {}), REVISION_LABEL: revision or NEW_REVISION},
+        "annotations": written.get("annotations", {}),
         "ownerReferences": [{**owner, "uid": statefulset["metadata"]["uid"], "controller": True}],
     }
     spec = {**template["spec"], "subdomain": statefulset["spec"].get("serviceName", "")}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
-    return as_ordinal(statefulset, pod, ordinal)
+    return as_ordinal(statefulset, cast("k8s.Pod", pod), ordinal)
 
 
-def as_ordinal(statefulset: Obj, pod: Obj, ordinal: int) -> Obj:
+def as_ordinal(statefulset: k8s.StatefulSet, pod: k8s.Pod, ordinal: int) -> k8s.Pod:
     """Give a pod the name, labels and volume claims of one replica."""
     name = f"{name_of(statefulset)}-{ordinal}"
     labels = {
-        **pod["metadata"]["labels"],
+        **labels_of(pod),
         "statefulset.kubernetes.io/pod-name": name,
         "apps.kubernetes.io/pod-index": str(ordinal),
     }
     claims = {
-        name_of(template): {"claimName": claim_name(template, name)}
+        template["metadata"]["name"]: {"claimName": claim_name(template, name)}
         for template in statefulset["spec"].get("volumeClaimTemplates") or ()
     }
-    volumes = [
+    volumes: list[Json] = [
         *({"name": key, "persistentVolumeClaim": claim} for key, claim in claims.items()),
         *(volume for volume in pod["spec"].get("volumes") or () if volume["name"] not in claims),
     ]
-    metadata = {**pod["metadata"], "name": name, "labels": labels}
-    return {
-        **pod,
-        "metadata": metadata,
-        "spec": {**pod["spec"], "hostname": name, "volumes": volumes},
-    }
+    spec: k8s.PodSpec = {**pod["spec"], "hostname": name, "volumes": volumes}
+    return {**pod, "metadata": {**pod["metadata"], "name": name, "labels": labels}, "spec": spec}

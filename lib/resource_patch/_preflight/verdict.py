@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._kube.units import count, for_people, from_count
 from .._quantity import Quantity
+from .._reasons import Reason
 from .._text import printable
+
+if TYPE_CHECKING:
+    from .finding import Finding
 
 
 class Answer(str, enum.Enum):
@@ -53,7 +58,7 @@ class NearestMiss:
 
 @dataclasses.dataclass(frozen=True)
 class ReplicaVerdict:
-    """How the nodes stand for one replica when its turn in the rollout comes."""
+    """Which nodes could take one replica at its step of the rollout."""
 
     pod: str
     feasible: int = 0
@@ -61,7 +66,7 @@ class ReplicaVerdict:
     uncertain: int = 0
     """Nodes that might: their pods were not read, or a rule could not tell."""
     rejected: Mapping[str, int] = dataclasses.field(default_factory=dict[str, int])
-    """How many nodes fell to each rule; a node counts under the first that it fails."""
+    """How many nodes each rule rejected; a node counts under the first that it fails."""
     nearest_miss: NearestMiss | None = None
 
 
@@ -111,7 +116,16 @@ class Verdict:
     stranded: str | None = None
     """The pod that would find no node."""
     placement: tuple[Move, ...] = ()
-    """The landings, in order, after which it finds none."""
+    """The placements, in order, after which it finds none."""
+    reason: Reason | None = dataclasses.field(default=None, compare=False, repr=False)
+    """The message as data."""
+    findings: tuple[Finding, ...] = dataclasses.field(default=(), compare=False, repr=False)
+    """The details as data. The one that the message is about comes first."""
+
+    @classmethod
+    def of(cls, answer: Answer, reason: Reason, details: tuple[str, ...] = ()) -> Verdict:
+        """Build a verdict whose message is this reason's."""
+        return cls(answer, reason.line(), details, reason=reason)
 
     @property
     def fits(self) -> bool:
@@ -126,7 +140,9 @@ class Verdict:
 
     def as_dict(self) -> dict[str, Any]:
         """Return the whole verdict as JSON values."""
-        return _plain(self)
+        fields = dataclasses.asdict(dataclasses.replace(self, reason=None, findings=()))
+        del fields["reason"], fields["findings"]
+        return json.loads(json.dumps(fields, default=str))
 
     def _lines(self) -> Iterator[tuple[int, str]]:
         yield from ((1, line) for line in self.details)
@@ -150,17 +166,3 @@ class Verdict:
 
 def _readable(resource: str, amount: Quantity) -> str:
     return for_people(resource, count(resource, amount))
-
-
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        return {
-            field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)
-        }
-    if isinstance(value, Answer):
-        return value.value
-    if isinstance(value, Quantity):
-        return str(value)
-    if isinstance(value, tuple):
-        return [_plain(item) for item in value]  # pyright: ignore[reportUnknownVariableType]
-    return dict(value) if isinstance(value, Mapping) else value  # pyright: ignore

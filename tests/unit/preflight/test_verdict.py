@@ -13,8 +13,12 @@ from resource_patch._preflight.verdict import (
     Verdict,
 )
 from resource_patch._reasons import Common
+from resource_patch._reasons.admission import Admission, AmountPhrase
+from resource_patch._reasons.kubelet import KubeletPhrase
 
 from .plain import container
+
+LONG = Admission.REFUSED(message="x" * 99)
 
 
 def test_the_whole_verdict_is_json_and_printable():
@@ -38,23 +42,19 @@ def test_long_names_never_push_the_value_or_the_way_out_off_the_status():
     slot = Slot("main", "requests", "memory")
     template = {"spec": {"containers": [container(requests={"memory": "9Gi"})]}}
     change = Change({}, [], template, {slot: "memory-request"})
-    findings = [
-        Finding(Common.VERBATIM(cause="unsure", way_out=""), doubt=True),
-        Finding(Common.VERBATIM(cause="", way_out=""), predicate=f"exceeds {'q' * 200}"),
-    ]
+    exceeds = AmountPhrase.EXCEEDS_QUOTA(quota="q" * 200)
+    findings = [Finding(LONG, doubt=True), Finding(LONG, predicate=exceeds)]
     verdict = conclude(change, findings, {slot: 2**30})
     assert verdict.answer is Answer.DOES_NOT_FIT
-    assert len(verdict.message) == 120
-    assert verdict.message.endswith("q... (1 GiB would fit); lower memory-request")
+    assert len(verdict.message) <= 120
+    assert verdict.message.endswith("q (1 GiB would fit); lower memory-request")
 
 
 def test_several_amounts_each_stand_beside_their_option():
     def message(*names):
         options = {Slot(name, "requests", "memory"): f"{name}-memory-request" for name in names}
-        finding = Finding(
-            Common.VERBATIM(cause="x" * 99, way_out=""),
-            predicate="fits no node for demo-0, 10.06 GiB short",
-        )
+        predicate = Common.VERBATIM(cause="fits no node for demo-0", way_out="")
+        finding = Finding(LONG, predicate=predicate, detail=KubeletPhrase.SHORT(amount="10.06 GiB"))
         lower = {slot: (n + 1) * 2**30 for n, slot in enumerate(options)}
         return conclude(Change({}, [], {}, options), [finding], lower).message
 

@@ -8,18 +8,22 @@ from __future__ import annotations
 
 import copy
 import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
 
 from ..._kube.client import Api, path
-from ..._kube.objects import Obj, dig, name_of, named, revision_of
+from ..._kube.objects import Json, name_of, named, newest_revision, revision_of
 from ..._kube.pod_totals import all_containers, milli, pod_total
 from ..._quantity import Quantity
 from ..change import Change
-from ..rollout_order import newest_revision
-from .limit_range import fill_defaults
+from .limit_range import set_defaults
 from .namespace import NamespaceLimits
 
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
 
-def forecast(api: Api, change: Change, sent: Obj, limits: NamespaceLimits) -> Obj:
+
+def forecast(api: Api, change: Change, sent: k8s.Pod, limits: NamespaceLimits) -> k8s.Pod:
     """Return a pod with its defaults, priority, runtime class and injected parts."""
     pod = copy.deepcopy(sent)
     spec = pod["spec"]
@@ -42,15 +46,7 @@ def forecast(api: Api, change: Change, sent: Obj, limits: NamespaceLimits) -> Ob
     return pod
 
 
-def set_defaults(container: Obj, limits: NamespaceLimits) -> None:
-    """Copy a container's limits to its missing requests, then fill in the namespace's defaults."""
-    resources = container["resources"] = dict(container.get("resources") or {})
-    if resources.get("limits"):
-        resources["requests"] = {**resources["limits"], **dig(resources, "requests", default={})}
-    fill_defaults(container, limits.limit_ranges())
-
-
-def correct(pod: Obj, quota_refusal: str) -> None:
+def correct(pod: k8s.Pod, quota_refusal: str) -> None:
     """Add to the overhead whatever a quota's refusal shows that we failed to foresee."""
     requested = re.search(r", requested: (\S+), used: ", quota_refusal)
     for entry in requested[1].split(",") if requested else ():
@@ -64,7 +60,7 @@ def correct(pod: Obj, quota_refusal: str) -> None:
             overhead[resource] = str(Quantity(f"{total}m"))
 
 
-def _copy_injected(spec: Obj, live: Obj, written: Obj) -> None:
+def _copy_injected(spec: k8s.PodSpec, live: k8s.PodSpec, written: k8s.PodSpec) -> None:
     """Copy what a live pod has that its template has not."""
     for kind in ("containers", "initContainers"):
         for container in live.get(kind) or ():
@@ -76,19 +72,19 @@ def _copy_injected(spec: Obj, live: Obj, written: Obj) -> None:
         _copy(spec, live, "affinity")
     if spec.get("runtimeClassName") != written.get("runtimeClassName"):
         return  # The rest may have come from the old class.
-    selector = dig(live, "nodeSelector", default={})
-    for key in selector.keys() - dig(written, "nodeSelector", default={}).keys():
+    selector = live.get("nodeSelector", {})
+    for key in selector.keys() - written.get("nodeSelector", {}).keys():
         spec.setdefault("nodeSelector", {}).setdefault(key, selector[key])
     for toleration in live.get("tolerations") or ():
         if toleration not in (written.get("tolerations") or ()):
             spec.setdefault("tolerations", []).append(toleration)
 
 
-def _copy(spec: Obj, source: Obj, *keys: str) -> None:
-    spec.update({key: source[key] for key in keys if key in source})
+def _copy(spec: k8s.PodSpec, source: Mapping[str, Any], *keys: str) -> None:
+    cast("Json", spec).update({key: source[key] for key in keys if key in source})
 
 
-def _resolve_priority(api: Api, spec: Obj) -> None:
+def _resolve_priority(api: Api, spec: k8s.PodSpec) -> None:
     name = spec.get("priorityClassName")
     for item in api.items(path("scheduling.k8s.io/v1", "priorityclasses")):
         if name_of(item) == name or (not name and item.get("globalDefault")):
@@ -96,9 +92,9 @@ def _resolve_priority(api: Api, spec: Obj) -> None:
             _copy(spec, item, "preemptionPolicy")
 
 
-def _apply_runtime_class(spec: Obj, runtime_class: Obj) -> None:
-    if overhead := dig(runtime_class, "overhead", "podFixed"):
+def _apply_runtime_class(spec: k8s.PodSpec, runtime_class: Json) -> None:
+    if overhead := runtime_class.get("overhead", {}).get("podFixed"):
         spec["overhead"] = overhead
-    scheduling = dig(runtime_class, "scheduling", default={})
+    scheduling = runtime_class.get("scheduling", {})
     spec.setdefault("nodeSelector", {}).update(scheduling.get("nodeSelector") or {})
     spec.setdefault("tolerations", []).extend(scheduling.get("tolerations") or ())

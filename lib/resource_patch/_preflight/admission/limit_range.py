@@ -7,14 +7,36 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..._kube.objects import CHARM, Obj, Side, Slot, dig, name_of
+from ..._kube.objects import (
+    CHARM,
+    SIDES,
+    Side,
+    Slot,
+    name_of,
+    named,
+    resources_of,
+    with_default_requests,
+)
 from ..._kube.pod_totals import all_containers, milli, pod_total
 from ..._quantity import Quantity
-from ..._reasons import Common
+from ..._reasons.admission import AmountAdvice, AmountPhrase, LimitRange
 from ..change import Change
-from ..finding import Finding, name_for
+from ..finding import Finding
+from .namespace import NamespaceLimits
+
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
+    from . import types
+
+_Bound = Literal["min", "max", "maxLimitRequestRatio", "default"]
+_PREDICATES = {
+    "min": AmountPhrase.BELOW_MIN,
+    "max": AmountPhrase.ABOVE_MAX,
+    "default": AmountPhrase.ABOVE_DEFAULT,
+    "maxLimitRequestRatio": AmountPhrase.ABOVE_RATIO,
+}
 
 
 class Breach(NamedTuple):
@@ -26,8 +48,7 @@ class Breach(NamedTuple):
     resource: str
     amount: int | None
     """In thousandths; None if it is not set."""
-    bound: str
-    """`min`, `max`, `maxLimitRequestRatio` or `default`."""
+    bound: _Bound
     value: str
 
     @property
@@ -42,68 +63,80 @@ class Breach(NamedTuple):
         return self.is_too_large
 
 
-def fill_defaults(container: Obj, limit_ranges: Iterable[Obj]) -> None:
-    """Give a container the default for each amount that it lacks."""
-    resources = container.setdefault("resources", {})
-    for _, item in _items(limit_ranges, "Container"):
-        for side, key in (("limits", "default"), ("requests", "defaultRequest")):
-            if item.get(key):
-                resources[side] = {**item[key], **dig(resources, side, default={})}
+def set_defaults(container: k8s.Container, limits: NamespaceLimits) -> None:
+    """Copy a container's limits to its missing requests, then fill in the namespace's defaults."""
+    name = container["name"]
+    amounts = with_default_requests(
+        {
+            Slot(name, s, key): text
+            for s in SIDES
+            for key, text in resources_of(container, s).items()
+        }
+    )
+    resources = container["resources"] = container.get("resources", {}).copy()
+    for side, key in zip(SIDES, ("defaultRequest", "default"), strict=True):
+        given = {slot.resource: text for slot, text in amounts.items() if slot.side == side}
+        for _, item in _items(limits.limit_ranges(), "Container"):
+            defaults: k8s.ResourceList = item.get(key) or {}
+            given = defaults | given
+        resources[side] = given
 
 
-def breaches(pod: Obj, limit_ranges: Sequence[Obj]) -> Iterator[Breach]:
+def findings(change: Change, pod: k8s.Pod, limits: NamespaceLimits) -> list[Finding]:
+    """Name each LimitRange that a pod breaks."""
+    return [_describe(breach, change, pod) for breach in breaches(pod, limits.limit_ranges())]
+
+
+def breaches(pod: k8s.Pod, limit_ranges: Sequence[types.LimitRange]) -> Iterator[Breach]:
     """Yield what a pod breaks, once its defaults are filled in."""
     for name, item in _items(limit_ranges, "Container"):
         for container in all_containers(pod):
             requests, limits = (
-                {
-                    key: milli(text)
-                    for key, text in dig(container, "resources", side, default={}).items()
-                }
-                for side in ("requests", "limits")
+                {key: milli(text) for key, text in resources_of(container, side).items()}
+                for side in SIDES
             )
-            for resource, default in dig(item, "default", default={}).items():
-                if requests.get(resource, 0) > milli(default) == limits.get(resource):
-                    where = (name, container["name"], "requests", resource)
-                    yield Breach(*where, requests[resource], "default", default)
             yield from _check(name, item, container["name"], requests, limits)
     for name, item in _items(limit_ranges, "Pod"):
-        requests, limits = (
-            pod_total({"spec": pod["spec"]}, side, overhead=False)
-            for side in ("requests", "limits")
-        )
-        yield from _check(name, item, None, requests, limits)
+        totals = (pod_total({**pod, "status": {}}, side, overhead=False) for side in SIDES)
+        yield from _check(name, item, None, *totals)
 
 
-def _items(limit_ranges: Iterable[Obj], kind: str) -> Iterator[tuple[str, Obj]]:
+def _items(
+    limit_ranges: Iterable[types.LimitRange], kind: str
+) -> Iterator[tuple[str, types.LimitRangeItem]]:
     for limit_range in limit_ranges:
-        for item in dig(limit_range, "spec", "limits", default=()):
+        for item in limit_range["spec"].get("limits") or ():
             if item["type"] == kind:
                 yield name_of(limit_range), item
 
 
 def _check(
     name: str,
-    item: Obj,
+    item: types.LimitRangeItem,
     container: str | None,
     requests: Mapping[str, int],
     limits: Mapping[str, int],
 ) -> Iterator[Breach]:
-    def breach(side: Side, resource: str, bound: str) -> Breach:
+    def breach(side: Side, resource: str, bound: _Bound) -> Breach:
         amount = (requests if side == "requests" else limits).get(resource)
-        return Breach(name, container, side, resource, amount, bound, item[bound][resource])
+        return Breach(
+            name, container, side, resource, amount, bound, (item.get(bound) or {})[resource]
+        )
 
-    for resource, text in dig(item, "min", default={}).items():
+    for resource, text in item.get("default", {}).items():
+        if requests.get(resource, 0) > milli(text) == limits.get(resource):
+            yield breach("requests", resource, "default")
+    for resource, text in item.get("min", {}).items():
         if requests.get(resource, -1) < milli(text):
             yield breach("requests", resource, "min")
         elif limits.get(resource, milli(text)) < milli(text):
             yield breach("limits", resource, "min")
-    for resource, text in dig(item, "max", default={}).items():
+    for resource, text in item.get("max", {}).items():
         if resource not in limits or limits[resource] > milli(text):
             yield breach("limits", resource, "max")
         elif requests.get(resource, 0) > milli(text):
             yield breach("requests", resource, "max")
-    for resource, text in dig(item, "maxLimitRequestRatio", default={}).items():
+    for resource, text in item.get("maxLimitRequestRatio", {}).items():
         if not requests.get(resource) or not limits.get(resource):
             side: Side = "limits" if requests.get(resource) else "requests"
             yield breach(side, resource, "maxLimitRequestRatio")._replace(amount=None)
@@ -111,48 +144,33 @@ def _check(
             yield breach("limits", resource, "maxLimitRequestRatio")
 
 
-def describe(breach: Breach, change: Change, pod: Obj) -> Finding:
-    """Name the amount, the LimitRange and its bound."""
-    kind = breach.side[:-1]
-    holder = breach.container or "the pod"
-    source = f"LimitRange {breach.limit_range}"
-    slot = Slot(holder, breach.side, breach.resource)
-    option = name_for(change, slot) if slot in change.options else "it"
+def _describe(breach: Breach, change: Change, pod: k8s.Pod) -> Finding:
+    name, resource, kind = breach.limit_range, breach.resource, breach.side[:-1]
+    holder = breach.container or AmountPhrase.THE(noun="pod")
+    option = change.options.get(Slot(breach.container or "", breach.side, resource))
     if breach.amount is None:
-        cause = f"{source} needs a {breach.resource} {kind} on {holder}"
-        return Finding(
-            Common.VERBATIM(
-                cause=cause,
-                way_out=f"set {option}" if slot in change.options else "give it a default",
-            )
-        )
+        reason = LimitRange.NEEDS_AMOUNT(name=name, resource=resource, kind=kind, holder=holder)
+        return Finding(reason.advising(AmountAdvice.SET(option=option) if option else None))
 
-    written = (
-        dig(container, "resources", breach.side, breach.resource)
-        for container in all_containers(pod)
-        if container["name"] == breach.container
+    container = named(all_containers(pod), breach.container or "")
+    amount = (
+        resources_of(container, breach.side)[resource]
+        if container
+        else Quantity(f"{breach.amount}m")
     )
-    amount = next(written, None) or Quantity(f"{breach.amount}m")
-    ratio = milli(breach.value) / 1000
-    predicate = {
-        "min": f"is below the minimum {breach.value} of {source}",
-        "max": f"is above the maximum {breach.value} of {source}",
-        "default": f"is above the default limit {breach.value} of {source}",
-        "maxLimitRequestRatio": f"is over {ratio:g} times its request, against {source}",
-    }[breach.bound]
-    is_ours = breach.container not in (None, CHARM, "charm-init")
-    whose = "" if is_ours and slot in change.options else f" of {holder}"
-    cause = f"{breach.resource} {kind} {amount}{whose} {predicate}"
+    is_ratio = breach.bound == "maxLimitRequestRatio"
+    value = f"{milli(breach.value) / 1000:g}" if is_ratio else breach.value
+    predicate = _PREDICATES[breach.bound](value=value, name=name)
+    reason = LimitRange.BROKEN_BY(
+        resource=resource, kind=kind, amount=amount, holder=holder, predicate=predicate
+    )
     if breach.container in (CHARM, "charm-init"):
-        return Finding(Common.VERBATIM(cause=cause, way_out="change the LimitRange"))
+        return Finding(reason)
+    if option:
+        reason = LimitRange.BROKEN(resource=resource, kind=kind, amount=amount, predicate=predicate)
     if not breach.is_too_large:
-        return Finding(Common.VERBATIM(cause=cause, way_out=f"raise {option}"))
+        return Finding(reason.advising(AmountAdvice.RAISE(option=option or AmountPhrase.IT())))
     if breach.container is None:
-        predicate = f"puts the pod over the {breach.bound} of {source}"
-    return Finding(
-        Common.VERBATIM(cause=cause, way_out=f"lower {option}"),
-        False,
-        (breach.resource,),
-        breach.side,
-        predicate,
-    )
+        predicate = AmountPhrase.POD_OVER(bound=breach.bound, name=name)
+    reason = reason.advising(AmountAdvice.LOWER(option=option or AmountPhrase.IT()))
+    return Finding(reason, False, (resource,), breach.side, predicate)

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from ..._errors import Forbidden
 from ..._kube.client import Api, path
-from ..._kube.objects import Obj
+
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
+    from .types import LimitRange, ResourceQuota
 
 
 class NamespaceLimits:
@@ -13,18 +18,18 @@ class NamespaceLimits:
     def __init__(self, api: Api, namespace: str) -> None:
         self._api = api
         self._namespace = namespace
-        self._lists: dict[str, list[Obj]] = {}
+        self._lists: dict[str, list[k8s.AnyObject]] = {}
         self.denials: dict[str, Forbidden] = {}
 
-    def quotas(self) -> list[Obj]:
+    def quotas(self) -> list[ResourceQuota]:
         """Return the ResourceQuotas."""
         return self._list("resourcequotas")
 
-    def limit_ranges(self) -> list[Obj]:
+    def limit_ranges(self) -> list[LimitRange]:
         """Return the LimitRanges."""
         return self._list("limitranges")
 
-    def _list(self, plural: str) -> list[Obj]:
+    def _list(self, plural: str) -> list[k8s.AnyObject]:
         if plural not in self._lists:
             try:
                 items = list(self._api.items(path("v1", plural, namespace=self._namespace)))

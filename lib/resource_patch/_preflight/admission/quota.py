@@ -5,18 +5,22 @@ from __future__ import annotations
 import calendar
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..._errors import Unavailable
-from ..._kube.objects import SIDES, Obj, Side, dig, is_finished, name_of
+from ..._kube.objects import SIDES, Side, is_finished, name_of
 from ..._kube.pod_totals import milli, pod_total
 from ..._kube.qos import qos_class
 from ..._kube.selectors import Requirement
 from ..._kube.units import for_people
-from ..._reasons import Common
+from ..._reasons.admission import AmountPhrase, Quota
 from ..finding import Finding
 
-Swap = tuple[Obj | None, Obj]
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
+    from .types import ResourceQuota, Scope
+
+Swap = tuple["k8s.Pod | None", "k8s.Pod"]
 """A live pod, if there is one, and the pod that takes its place."""
 
 
@@ -30,7 +34,7 @@ class Overrun(NamedTuple):
     left: int
 
 
-def in_rollout(quota: Obj, swaps: Sequence[Swap]) -> Iterator[Overrun]:
+def in_rollout(quota: ResourceQuota, swaps: Sequence[Swap]) -> Iterator[Overrun]:
     """Yield what the first pod to be refused would exceed, as they are replaced one at a time."""
     left = _left(quota, swaps)
     pending = list(swaps)
@@ -49,7 +53,7 @@ def in_rollout(quota: Obj, swaps: Sequence[Swap]) -> Iterator[Overrun]:
         _charge(left, charge, 1)
 
 
-def in_resize(quota: Obj, swaps: Sequence[Swap]) -> Iterator[Overrun]:
+def in_resize(quota: ResourceQuota, swaps: Sequence[Swap]) -> Iterator[Overrun]:
     """Yield what the pods would exceed together. A resize is charged only what it adds."""
     growth: dict[str, int] = {}
     for old, new in swaps:
@@ -61,7 +65,7 @@ def in_resize(quota: Obj, swaps: Sequence[Swap]) -> Iterator[Overrun]:
             yield overrun._replace(pod="the resize")
 
 
-def usage(quota: Obj, pod: Obj | None) -> dict[str, int]:
+def usage(quota: ResourceQuota, pod: k8s.Pod | None) -> dict[str, int]:
     """Return what a pod is charged under each of a quota's keys."""
     if pod is None or not _in_scope(quota, pod):
         return {}
@@ -74,37 +78,27 @@ def usage(quota: Obj, pod: Obj | None) -> dict[str, int]:
                     charges[f"{side}.{resource}"] = amount
                 if side == "requests" and "/" not in resource:
                     charges[resource] = amount
-    return {key: charges[key] for key in dig(quota, "spec", "hard", default={}) if charges.get(key)}
+    return {key: charges[key] for key in quota["spec"].get("hard", {}) if charges.get(key)}
 
 
 def describe(overrun: Overrun) -> Finding:
     """Name the quota, its key and the amounts."""
-    source = f"ResourceQuota {overrun.quota}"
-    if overrun.key in ("pods", "count/pods"):
-        return Finding(
-            Common.VERBATIM(
-                cause=f"{source} allows no more pods ({overrun.key})", way_out="raise the quota"
-            )
-        )
-    side: Side = "limits" if overrun.key.startswith("limits.") else "requests"
-    resource = overrun.key.removeprefix(f"{side}.")
+    quota, key = overrun.quota, overrun.key
+    if key in ("pods", "count/pods"):
+        return Finding(Quota.NO_MORE_PODS(quota=quota, key=key))
+    side: Side = "limits" if key.startswith("limits.") else "requests"
+    resource = key.removeprefix(f"{side}.")
     needed, left = (
         for_people(resource, amount if resource == "cpu" else amount // 1000)
         for amount in (overrun.needed, max(overrun.left, 0))
     )
-    cause = f"{overrun.pod} needs {needed} of {overrun.key}, and {source} has {left} left"
-    return Finding(
-        Common.VERBATIM(cause=cause, way_out="raise the quota"),
-        False,
-        (resource,),
-        side,
-        f"exceeds {source}",
-    )
+    reason = Quota.TOO_LITTLE_LEFT(pod=overrun.pod, needed=needed, key=key, quota=quota, left=left)
+    return Finding(reason, False, (resource,), side, AmountPhrase.EXCEEDS_QUOTA(quota=quota))
 
 
-def _left(quota: Obj, swaps: Iterable[Swap]) -> dict[str, int]:
-    hard = dig(quota, "spec", "hard", default={})
-    used = dig(quota, "status", "used", default={})
+def _left(quota: ResourceQuota, swaps: Iterable[Swap]) -> dict[str, int]:
+    hard = quota["spec"].get("hard", {})
+    used = quota["status"].get("used", {})
     if any(key not in used for _, new in swaps for key in usage(quota, new)):
         raise Unavailable(f"ResourceQuota {name_of(quota)} has not been counted yet")
     return {key: milli(text) - milli(used.get(key, "0")) for key, text in hard.items()}
@@ -116,37 +110,33 @@ def _charge(left: dict[str, int], charges: Mapping[str, int], sign: int) -> None
 
 
 def _over(
-    quota: Obj, pod: Obj, charges: Mapping[str, int], left: Mapping[str, int]
+    quota: ResourceQuota, pod: k8s.Pod, charges: Mapping[str, int], left: Mapping[str, int]
 ) -> Iterator[Overrun]:
     for key, amount in charges.items():
         if amount > max(left[key], 0):
             yield Overrun(name_of(quota), key, name_of(pod), amount, left[key])
 
 
-def _is_past_its_grace(pod: Obj) -> bool:
-    deleted = dig(pod, "metadata", "deletionTimestamp")
+def _is_past_its_grace(pod: k8s.Pod) -> bool:
+    deleted = pod["metadata"].get("deletionTimestamp")
     if deleted is None:
         return False
-    grace = dig(pod, "metadata", "deletionGracePeriodSeconds", default=0)
+    grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
     return calendar.timegm(time.strptime(deleted, "%Y-%m-%dT%H:%M:%SZ")) + grace < time.time()
 
 
-def _in_scope(quota: Obj, pod: Obj) -> bool:
-    scopes = [
-        *(
-            {"scopeName": name, "operator": "Exists"}
-            for name in dig(quota, "spec", "scopes", default=())
-        ),
-        *dig(quota, "spec", "scopeSelector", "matchExpressions", default=()),
-    ]
+def _in_scope(quota: ResourceQuota, pod: k8s.Pod) -> bool:
+    spec = quota["spec"]
+    scopes: list[Scope] = [{"scopeName": s, "operator": "Exists"} for s in spec.get("scopes", ())]
+    scopes += spec.get("scopeSelector", {}).get("matchExpressions", ())
     return all(_meets(scope, pod) for scope in scopes)
 
 
-def _meets(scope: Obj, pod: Obj) -> bool:
+def _meets(scope: Scope, pod: k8s.Pod) -> bool:
     spec, name = pod["spec"], scope["scopeName"]
     if name == "PriorityClass":
-        labels = {name: spec["priorityClassName"]} if spec.get("priorityClassName") else {}
-        return Requirement.of({**scope, "key": name}).holds(labels)
+        labels = {name: spec["priorityClassName"]} if "priorityClassName" in spec else {}
+        return Requirement(name, scope["operator"], tuple(scope.get("values", ()))).holds(labels)
     if name in ("Terminating", "NotTerminating"):
         return (spec.get("activeDeadlineSeconds") is not None) == (name == "Terminating")
     if name in ("BestEffort", "NotBestEffort"):
@@ -157,9 +147,9 @@ def _meets(scope: Obj, pod: Obj) -> bool:
     )
 
 
-def _affinity_terms(spec: Obj) -> Iterator[Obj]:
+def _affinity_terms(spec: k8s.PodSpec) -> Iterator[k8s.PodAffinityTerm]:
     for kind in ("podAffinity", "podAntiAffinity"):
-        rules = dig(spec, "affinity", kind, default={})
-        yield from rules.get("requiredDuringSchedulingIgnoredDuringExecution") or ()
-        for weighted in rules.get("preferredDuringSchedulingIgnoredDuringExecution") or ():
+        rules: k8s.PodAffinity = spec.get("affinity", {}).get(kind) or {}
+        yield from rules.get("requiredDuringSchedulingIgnoredDuringExecution", ())
+        for weighted in rules.get("preferredDuringSchedulingIgnoredDuringExecution", ()):
             yield weighted["podAffinityTerm"]

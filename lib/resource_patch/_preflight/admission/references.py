@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ..._errors import Forbidden
 from ..._kube.client import Api, path
-from ..._kube.objects import Obj, dig, name_of
+from ..._kube.objects import Json, name_of
 from ..._kube.pod_totals import all_containers
-from ..._reasons import Common
+from ..._reasons.kubelet import Kubelet
 from ..change import Change
 from ..finding import Finding
+
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
 
 _OBJECT_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 
@@ -35,20 +39,14 @@ def missing_references(api: Api, change: Change) -> Iterator[Finding]:
             yield Finding.denied(error)
             continue
         if found is None:
-            yield Finding(
-                Common.VERBATIM(cause=f"{kind} {name} does not exist", way_out="create it first")
-            )
+            yield Finding(Kubelet.NO_OBJECT(kind=kind, name=name))
         elif absent := keys.difference(found.get("data") or (), found.get("binaryData") or ()):
-            yield Finding(
-                Common.VERBATIM(
-                    cause=f"{kind} {name} has no key {min(absent)}", way_out="add it first"
-                )
-            )
+            yield Finding(Kubelet.NO_KEY(kind=kind, name=name, key=min(absent)))
 
 
-def _references(template: Obj) -> Iterator[Reference]:
+def _references(template: k8s.PodTemplate) -> Iterator[Reference]:
     for volume in template["spec"].get("volumes") or ():
-        for source in (volume, *dig(volume, "projected", "sources", default=())):
+        for source in (volume, *(volume.get("projected", {}).get("sources") or ())):
             yield from _required(source, "secret", "configMap")
     for container in all_containers(template):
         for source in container.get("envFrom") or ():
@@ -57,9 +55,9 @@ def _references(template: Obj) -> Iterator[Reference]:
             yield from _required(variable.get("valueFrom") or {}, "secretKeyRef", "configMapKeyRef")
 
 
-def _required(source: Obj, secret_field: str, config_map_field: str) -> Iterator[Reference]:
+def _required(source: Json, secret_field: str, config_map_field: str) -> Iterator[Reference]:
     for kind, field in (("Secret", secret_field), ("ConfigMap", config_map_field)):
-        reference = dig(source, field, default={})
+        reference: Json = source.get(field, {})
         name = reference.get("secretName") or reference.get("name")
         if name and not reference.get("optional"):
             entries = (reference, *(reference.get("items") or ()))

@@ -5,7 +5,6 @@ import sys
 import pytest
 
 from resource_patch._preflight.scheduler.plugins.dra import judge
-from resource_patch._text import status_line
 
 from .devices import GPU, held, miss_for, plain, size, wanting
 from .manifests import DRIVER, ask, card, device, device_class, resource_slice
@@ -42,12 +41,12 @@ def test_a_refusal_counts_what_matches_and_what_is_free():
 )
 def test_the_way_out_is_one_that_can_help(count, taken, way_out):
     devices = on_node(device("a"), device("b"), device("c", taints=[TAINT]))
-    assert miss_for(devices, held(*taken), wanting(r=ask(count))).way_out == way_out
+    assert miss_for(devices, held(*taken), wanting(r=ask(count))).reason.way_out == way_out
 
 
 def test_a_status_has_room_for_the_counts_beside_long_names():
     miss = miss_for(plain(2), held("gpu0"), wanting(**{"mig-1g-5gb-0": ask(2)}))
-    status = status_line(f"kubeflow-notebooks-0 fits no node: {miss.cause}", miss.way_out)
+    status = miss.reason.within("kubeflow-notebooks-0 fits no node").line()
     assert status.endswith("mig-1g-5gb-0 needs 2 devices: 2 match, 1 free; free or add a device")
 
 

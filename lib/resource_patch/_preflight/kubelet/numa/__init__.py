@@ -1,10 +1,10 @@
-"""The rule for NUMA zones: would the kubelet's topology manager admit the pod?"""
+"""Would the kubelet's topology manager find NUMA zones for the pod?"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...._kube.objects import Obj
+from ...._kube.objects import Json
 from ...._kube.qos import qos_class
 from ...scheduler import discovery
 from ...scheduler.plugin import Filter, Inputs
@@ -22,7 +22,7 @@ def load(inputs: Inputs) -> Filter | None:
 
 
 def _read(inputs: Inputs) -> Filter | None:
-    def filter_of(objects: Iterable[Obj]) -> Filter | None:
+    def filter_of(objects: Iterable[Json]) -> Filter | None:
         from .judge import Judge
 
         judge = Judge(objects, inputs.old, inputs.api.check_time)

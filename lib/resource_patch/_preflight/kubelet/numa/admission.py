@@ -8,24 +8,25 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...._kube.units import is_bytes
+from ...._reasons.kubelet import KubeletPhrase
 from .demand import Unit
 from .topology import Amounts, Table, Topology
 
 MAX_CASES = 5000
 """How many ways of choosing zones, or of sharing them, we go through before we give up."""
 MAX_STEPS = 50_000
-"""The same for one replay in all, as the ways of its pods and containers multiply."""
+"""The same for one simulation in all, as the ways of its pods and containers multiply."""
 
 Mask = tuple[int, ...]
 """Some zones, by index."""
 
 
 class Uncertain(Exception):
-    """The answer rests on something that a NodeResourceTopology does not say."""
+    """The answer rests on something that a NodeResourceTopology does not say; it holds a Reason."""
 
 
 class Effort:
-    """Bounds the work of one replay."""
+    """Bounds the work of one simulation."""
 
     def __init__(self, check_time: Callable[[], None]) -> None:
         self._check_time = check_time
@@ -36,7 +37,7 @@ class Effort:
         self._check_time()
         self._steps += steps
         if self._steps > MAX_STEPS:
-            raise Uncertain("there are too many ways to place our pods in its NUMA zones")
+            raise Uncertain(KubeletPhrase.TOO_MANY_PLACEMENTS())
 
 
 class Rejection(NamedTuple):
@@ -71,7 +72,7 @@ def widths(topology: Topology, unit: Unit) -> dict[str, int]:
 def masks_of(zones: int, width: int) -> list[Mask]:
     """Return every choice of that many zones."""
     if math.comb(zones, width) > MAX_CASES:
-        raise Uncertain("there are too many ways to combine its NUMA zones")
+        raise Uncertain(KubeletPhrase.TOO_MANY_MASKS())
     return list(itertools.combinations(range(zones), width))
 
 
@@ -99,7 +100,7 @@ def shares(
         for name, row in zip(topology.resources, room, strict=True)
     ]
     if math.prod(map(len, ways)) > MAX_CASES:
-        raise Uncertain("a pod is spread over its NUMA zones in a way that it does not report")
+        raise Uncertain(KubeletPhrase.SPREAD_UNKNOWN())
     effort.spend(1 + math.prod(map(len, ways)))
     return itertools.product(*ways)
 
@@ -178,7 +179,7 @@ def _choices(
             for mask in masks
         )
     ):
-        raise Uncertain("memory would span NUMA zones that hold other pinned memory")
+        raise Uncertain(KubeletPhrase.MEMORY_WOULD_SPAN())
     # Among several zones, the choice also depends on the kubelet's policy options.
     return masks
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ...._kube.objects import Obj, dig
+from ...._kube.objects import resources_of
 from ...._kube.pod_totals import counted, is_sidecar, milli
 from ...._kube.qos import qos_class
+
+if TYPE_CHECKING:
+    from ...._kube import types as k8s
 
 
 class Unit(NamedTuple):
@@ -19,18 +22,15 @@ class Unit(NamedTuple):
     """Whether it is an init container, whose share the next containers can use again."""
 
 
-def containers_of(pod: Obj) -> list[Unit]:
+def containers_of(pod: k8s.Pod) -> list[Unit]:
     """Return the containers that ask for something a kubelet may pin, in its order."""
     spec = pod["spec"]
     # The CPU and memory managers pass over a pod that has pod-level resources.
     guaranteed = qos_class(pod) == "Guaranteed" and not spec.get("resources")
     units: list[Unit] = []
     for field in ("initContainers", "containers"):
-        for container in dig(spec, field, default=()):
-            texts = {
-                **dig(container, "resources", "limits", default={}),
-                **dig(container, "resources", "requests", default={}),
-            }
+        for container in spec.get(field, ()):
+            texts = resources_of(container, "requests")
             amounts = counted({resource: milli(text) for resource, text in texts.items()})
             pinned = sorted(item for item in amounts.items() if _is_pinned(*item, guaranteed))
             ends = field == "initContainers" and not is_sidecar(container)
@@ -39,7 +39,7 @@ def containers_of(pod: Obj) -> list[Unit]:
     return units
 
 
-def units_of(pod: Obj, scope: str, resources: tuple[str, ...]) -> tuple[Unit, ...]:
+def units_of(pod: k8s.Pod, scope: str, resources: tuple[str, ...]) -> tuple[Unit, ...]:
     """Return what is aligned on a node that has this scope and pins these resources."""
     units = [
         unit._replace(amounts=amounts)

@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Sequence
 
 from ...._kube.units import for_people
-from ...._reasons import Common
+from ...._reasons.kubelet import KubeletPhrase, Numa
 from ...finding import Finding
 from .admission import Rejection, holds, masks_of, widths
 from .topology import Topology
 
 
-def miss_of(topology: Topology, rejections: Sequence[Rejection], node: str) -> Finding:
+def explain(topology: Topology, rejections: Sequence[Rejection], node: str) -> Finding:
     """Name the amount in the way, and the most of it that one zone could hold."""
     unit = min(rejection.unit for rejection in rejections)
     rooms = [rejection.room for rejection in rejections if rejection.unit == unit]
@@ -40,11 +40,17 @@ def miss_of(topology: Topology, rejections: Sequence[Rejection], node: str) -> F
     )
     beside = [] if short else [name for name in amounts if name != resource]
 
-    asked = f"{resource} {for_people(resource, amounts[resource])}"
-    where = "no NUMA zone" if width == 1 else f"no {width} NUMA zones"
-    where += f" with its {', '.join(beside)}" if beside else ""
-    room = for_people(resource, most(resource, 1, beside if width == 1 else ()))
-    cause = f"{asked} fits {where}: at most {room} in one zone of {node}"
+    where = KubeletPhrase.ONE_ZONE() if width == 1 else KubeletPhrase.ZONES(count=width)
+    if beside:
+        where = KubeletPhrase.BESIDE(zones=where, resources=", ".join(beside))
+    asked, room = amounts[resource], most(resource, 1, beside if width == 1 else ())
+    reason = Numa.NO_ZONE(
+        resource=resource,
+        amount=for_people(resource, asked, unlike=room),
+        zones=where,
+        room=for_people(resource, room),
+        node=node,
+    )
     # A little less cpu or memory would pass too, but only by no longer being pinned.
     searchable = () if resource in ("cpu", "memory") else (resource,)
-    return Finding(Common.VERBATIM(cause=cause, way_out=f"lower {resource}"), resources=searchable)
+    return Finding(reason, resources=searchable)

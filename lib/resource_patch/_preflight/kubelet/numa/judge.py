@@ -1,38 +1,41 @@
-"""The rule's answer for a node, from its NodeResourceTopology."""
+"""The answer for a node, from its NodeResourceTopology."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
-from ...._kube.objects import Obj, name_of
-from ...._reasons import Common
+from ...._kube.objects import Json
+from ...._reasons.kubelet import Numa
 from ...finding import Finding
 from ...scheduler.model import Node, Pod
 from ...scheduler.node_usage import NodeUsage
 from .admission import Effort, Uncertain
 from .demand import units_of
-from .explain import miss_of
+from .explain import explain
 from .simulate import Arrival, rejections
 from .topology import Malformed, Topology, read_topology
 
 
 class Judge:
-    """The rule's pure function, for one rollout."""
+    """Answers for every node, during one rollout."""
 
     def __init__(
-        self, objects: Iterable[Obj], old: Sequence[Pod], check_time: Callable[[], None]
+        self, objects: Iterable[Json], old: Sequence[Pod], check_time: Callable[[], None]
     ) -> None:
         self._old = old
         self._check_time = check_time
         self._answers: dict[Hashable, Finding | None] = {}
-        self.strict: dict[str, Topology | str] = {}
+        self.strict: dict[str, Topology | Finding] = {}
         """By node, the zones where the kubelet can reject, or what is wrong with the object."""
         for obj in objects:
+            name: str = obj["metadata"]["name"]
             try:
                 if topology := read_topology(obj):
-                    self.strict[name_of(obj)] = topology
+                    self.strict[name] = topology
             except Malformed as error:
-                self.strict[name_of(obj)] = str(error)
+                self.strict[name] = Finding(
+                    Numa.MALFORMED(node=name, problem=error.args[0]), doubt=True
+                )
 
     def twin(self, node: Node, new: Sequence[Pod]) -> Hashable:
         """Return a value that is equal for nodes that would admit as many of these pods."""
@@ -43,27 +46,25 @@ class Judge:
             return node.name
         units = units_of(new[0].manifest, topology.scope, topology.resources)
         for count in range(1, len(new) + 1 if units else 0):
-            arrivals = [Arrival(units, frozenset())] * count
-            if miss := self._answer(topology, topology.scope, node, arrivals):
-                return count, miss.doubt
+            arwaiting = [Arrival(units, frozenset())] * count
+            if finding := self._answer(topology, topology.scope, node, arwaiting):
+                return count, finding.doubt
         return None
 
     def __call__(self, pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
         """Say why a node's kubelet would reject a new pod, if it would."""
         topology = self.strict.get(node.name)
-        if topology is None:
-            return None
-        if isinstance(topology, str):
-            cause = f"NodeResourceTopology {node.name} is malformed: {topology}"
-            return Finding(Common.VERBATIM(cause=cause, way_out=""), doubt=True)
+        if not isinstance(topology, Topology):
+            return topology
         if topology.scope:
             return self._in_scope(topology, topology.scope, pod, node, usage)
         # The oldest exporters name the policy `Restricted` whatever the scope.
-        misses = [self._in_scope(topology, each, pod, node, usage) for each in ("pod", "container")]
-        if any(misses) and not all(miss and not miss.doubt for miss in misses):
-            cause = f"it depends on the scope of {node.name}'s NUMA policy, which is not reported"
-            return Finding(Common.VERBATIM(cause=cause, way_out=""), doubt=True)
-        return misses[1]
+        findings = [
+            self._in_scope(topology, each, pod, node, usage) for each in ("pod", "container")
+        ]
+        if any(findings) and not all(finding and not finding.doubt for finding in findings):
+            return Finding(Numa.UNKNOWN_SCOPE(node=node.name), doubt=True)
+        return findings[1]
 
     def _in_scope(
         self, topology: Topology, scope: str, pod: Pod, node: Node, usage: NodeUsage
@@ -72,33 +73,27 @@ class Judge:
             return None
         # A replica's old pod goes just before its new one comes; waiting pods come in between.
         ours = [(each, host) for each, host in usage.placed if each.key.is_new]
-        rivals = [(each, host) for each, host in usage.placed if not each.key.is_new]
-        order = [*ours, *rivals, (pod, node)]
+        waiting = [(each, host) for each, host in usage.placed if not each.key.is_new]
+        order = [*ours, *waiting, (pod, node)]
         gone = {each.name for each in usage.freed}
-        arrivals: list[Arrival] = []
+        arwaiting: list[Arrival] = []
         for index, (each, host) in enumerate(order):
             if host.name == node.name:
                 later = {p.name for p, _ in order[index + 1 :] if each.key.is_new}
                 units = units_of(each.manifest, scope, topology.resources)
-                arrivals.append(Arrival(units, frozenset(gone - later), each.key.is_new))
-        return self._answer(topology, scope, node, arrivals)
+                arwaiting.append(Arrival(units, frozenset(gone - later), each.key.is_new))
+        return self._answer(topology, scope, node, arwaiting)
 
     def _answer(
-        self, topology: Topology, scope: str, node: Node, arrivals: list[Arrival]
+        self, topology: Topology, scope: str, node: Node, arwaiting: list[Arrival]
     ) -> Finding | None:
-        key = node.name, scope, *arrivals
+        key = node.name, scope, *arwaiting
         if key not in self._answers:
-            self._answers[key] = self._replay(topology, scope, node, arrivals)
+            old = [each.manifest for each in self._old if each.node == node.name]
+            try:
+                rejected = rejections(topology, scope, old, arwaiting, Effort(self._check_time))
+                finding = explain(topology, rejected, node.name) if rejected else None
+            except Uncertain as error:
+                finding = Finding(Numa.UNCERTAIN(node=node.name, problem=error.args[0]), doubt=True)
+            self._answers[key] = finding
         return self._answers[key]
-
-    def _replay(
-        self, topology: Topology, scope: str, node: Node, arrivals: list[Arrival]
-    ) -> Finding | None:
-        old = [each.manifest for each in self._old if each.node == node.name]
-        try:
-            rejected = rejections(topology, scope, old, arrivals, Effort(self._check_time))
-            return miss_of(topology, rejected, node.name) if rejected else None
-        except Uncertain as error:
-            return Finding(
-                Common.VERBATIM(cause=f"on {node.name}, {error}", way_out=""), doubt=True
-            )

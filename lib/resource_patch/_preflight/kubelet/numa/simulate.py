@@ -1,15 +1,19 @@
-"""Replay our pods' comings and goings on one node, for every zone that the old ones could hold."""
+"""Follow our pods as they leave and reach one node, for every zone that the old ones could hold."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ...._kube.objects import Obj, dig, is_finished, name_of
+from ...._kube.objects import is_finished, name_of
 from ...._kube.units import is_bytes
+from ...._reasons.kubelet import KubeletPhrase
 from .admission import Effort, Rejection, Uncertain, admit, holds, plus, preferred_masks, shares
 from .demand import Unit, units_of
 from .topology import Table, Topology
+
+if TYPE_CHECKING:
+    from ...._kube import types as k8s
 
 
 class Arrival(NamedTuple):
@@ -21,7 +25,11 @@ class Arrival(NamedTuple):
 
 
 def rejections(
-    topology: Topology, scope: str, old: Sequence[Obj], arrivals: Sequence[Arrival], effort: Effort
+    topology: Topology,
+    scope: str,
+    old: Sequence[k8s.Pod],
+    arrivals: Sequence[Arrival],
+    effort: Effort,
 ) -> list[Rejection]:
     """Return how the last arrival is rejected, or nothing if it is always admitted.
 
@@ -33,14 +41,14 @@ def rejections(
         attributions = _attributions(topology, scope, holders, arrivals, effort)
         outcomes = _outcomes(topology, attributions, arrivals, effort)
     except Uncertain:
-        if rejected := _beyond_hope(topology, holders, arrivals[-1]):
+        if rejected := _never_fits(topology, holders, arrivals[-1]):
             return rejected
         if not _fits_anyway(topology, arrivals):
             raise
         return []
     rejected = [outcome for outcome in outcomes if isinstance(outcome, Rejection)]
     if not outcomes or 0 < len(rejected) < len(outcomes):
-        raise Uncertain("it depends on which NUMA zones our pods hold")
+        raise Uncertain(KubeletPhrase.ZONES_UNKNOWN())
     return rejected
 
 
@@ -71,7 +79,11 @@ def _outcomes(
 
 
 def _attributions(
-    topology: Topology, scope: str, old: Sequence[Obj], arrivals: Sequence[Arrival], effort: Effort
+    topology: Topology,
+    scope: str,
+    old: Sequence[k8s.Pod],
+    arrivals: Sequence[Arrival],
+    effort: Effort,
 ) -> set[tuple[Table, ...]]:
     """Return what could be released before each arrival.
 
@@ -86,7 +98,7 @@ def _attributions(
             masks = preferred_masks(topology, aligned)
             spans = masks and len(masks[0]) > 1 and any(is_bytes(name) for name, _ in held.amounts)
             if spans and when is None:
-                raise Uncertain("another of our pods has memory that spans NUMA zones")
+                raise Uncertain(KubeletPhrase.MEMORY_SPANS())
             cases = {
                 (
                     plus(in_use, share, -1),
@@ -96,14 +108,14 @@ def _attributions(
                 for mask in masks
                 for share in shares(topology, in_use, mask, held, effort)
             }
-        if dig(pod, "status", "phase") != "Running":
+        if pod["status"].get("phase") != "Running":
             cases = cases | before  # The exporter may not have seen it yet.
     if not cases:
-        raise Uncertain("its NUMA zones do not account for our running pods")
+        raise Uncertain(KubeletPhrase.UNACCOUNTED())
     return {releases for _, releases in cases}
 
 
-def _holdings(topology: Topology, scope: str, pod: Obj) -> list[tuple[Unit, Unit]]:
+def _holdings(topology: Topology, scope: str, pod: k8s.Pod) -> list[tuple[Unit, Unit]]:
     """Return what was aligned, and what of that an exporter counts: no ended init container."""
     running = [unit for unit in units_of(pod, "container", topology.resources) if not unit.ends]
     if scope == "container" or not running:
@@ -117,7 +129,7 @@ def _total(units: Sequence[Unit], resource: str) -> int:
     return sum(dict(unit.amounts).get(resource, 0) for unit in units)
 
 
-def _beyond_hope(topology: Topology, old: Sequence[Obj], arrival: Arrival) -> list[Rejection]:
+def _never_fits(topology: Topology, old: Sequence[k8s.Pod], arrival: Arrival) -> list[Rejection]:
     """Find a unit that would not fit even if every zone got back all that the old pods hold."""
     gone = [
         unit

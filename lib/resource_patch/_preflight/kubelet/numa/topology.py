@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ...._kube.objects import Obj, dig
+from ...._kube.objects import Json
 from ...._kube.units import count, is_bytes
 from ...._quantity import Quantity
-from ...._text import quote
+from ...._reasons.kubelet import KubeletPhrase
 
 Amounts = tuple[int, ...]
 """One resource, zone by zone."""
@@ -25,7 +25,7 @@ _LEGACY = re.compile(rf"({'|'.join(_POLICIES)})(?:(Container|Pod)Level)?")
 
 
 class Malformed(ValueError):
-    """The object does not say what the kubelet would do."""
+    """The object does not say what the kubelet would do; it holds a Reason."""
 
 
 class Topology(NamedTuple):
@@ -43,7 +43,7 @@ class Topology(NamedTuple):
     available: Table
 
 
-def read_topology(obj: Obj) -> Topology | None:
+def read_topology(obj: Json) -> Topology | None:
     """Return a node's zones, or None if its policy admits every pod.
 
     Raises:
@@ -55,7 +55,7 @@ def read_topology(obj: Obj) -> Topology | None:
             return None
         zones = _zones(_field(obj, "zones"))
     except (AttributeError, KeyError, TypeError) as error:
-        raise Malformed("a field is missing or of the wrong type") from error
+        raise Malformed(KubeletPhrase.BAD_FIELD()) from error
     # An exporter reports cpu and memory as allocatable only where their managers pin them.
     resources = tuple(sorted({name for zone in zones for name, row in zone.items() if row[1]}))
     size, allocatable, available = (
@@ -65,11 +65,12 @@ def read_topology(obj: Obj) -> Topology | None:
     return Topology(policy == "single-numa-node", scope, resources, size, allocatable, available)
 
 
-def _field(obj: Obj, name: str) -> list[Obj]:
-    return dig(obj, "status", name) or obj.get(name) or dig(obj, "spec", name) or []
+def _field(obj: Json, name: str) -> list[Json]:
+    holders: tuple[Json | None, ...] = (obj.get("status"), obj, obj.get("spec"))
+    return next((holder[name] for holder in holders if holder and holder.get(name)), None) or []
 
 
-def _settings(obj: Obj) -> tuple[str, str | None]:
+def _settings(obj: Json) -> tuple[str, str | None]:
     attributes = {entry["name"]: entry["value"] for entry in _field(obj, "attributes")}
     policy, scope = attributes.get("topologyManagerPolicy"), attributes.get("topologyManagerScope")
     legacy = [str(name) for name in _field(obj, "topologyPolicies")]
@@ -83,13 +84,13 @@ def _settings(obj: Obj) -> tuple[str, str | None]:
     else:
         policy = "none"
     if policy not in _POLICIES.values():
-        raise Malformed(f"unknown policy {quote(policy)}")
+        raise Malformed(KubeletPhrase.BAD_VALUE(field="policy", value=policy))
     if scope not in ("container", "pod", None) and policy in ("restricted", "single-numa-node"):
-        raise Malformed(f"unknown scope {quote(scope)}")
+        raise Malformed(KubeletPhrase.BAD_VALUE(field="scope", value=scope))
     return policy, scope
 
 
-def _zones(listed: list[Obj]) -> list[dict[str, tuple[int, int, int]]]:
+def _zones(listed: list[Json]) -> list[dict[str, tuple[int, int, int]]]:
     """Return the NUMA zones in the kubelet's order; sockets and the like are left out."""
     by_number: dict[int, dict[str, tuple[int, int, int]]] = {}
     for zone in listed:
@@ -97,15 +98,15 @@ def _zones(listed: list[Obj]) -> list[dict[str, tuple[int, int, int]]]:
             continue
         match = re.fullmatch(r"node-([0-9]{1,4})", zone["name"])
         if match is None or int(match[1]) in by_number:
-            raise Malformed(f"zone name {quote(zone['name'])}")
-        entries = dig(zone, "resources", default=())
+            raise Malformed(KubeletPhrase.BAD_ZONE(name=zone["name"]))
+        entries: list[Json] = zone.get("resources") or []
         by_number[int(match[1])] = {entry["name"]: _row(entry) for entry in entries}
     if not by_number:
-        raise Malformed("no zone of type Node")
+        raise Malformed(KubeletPhrase.NO_ZONES())
     return [by_number[number] for number in sorted(by_number)]
 
 
-def _row(entry: Obj) -> tuple[int, int, int]:
+def _row(entry: Json) -> tuple[int, int, int]:
     name = entry["name"]
     try:
         capacity, allocatable, available = (
@@ -113,8 +114,8 @@ def _row(entry: Obj) -> tuple[int, int, int]:
             for field in ("capacity", "allocatable", "available")
         )
     except ValueError as error:
-        raise Malformed(str(error)) from error
+        raise Malformed(KubeletPhrase.BAD_AMOUNT(error=error)) from error
     if not 0 <= available <= allocatable <= capacity:
-        raise Malformed(f"the amounts of {quote(name)} contradict each other")
+        raise Malformed(KubeletPhrase.CONTRADICTION(resource=name))
     # The memory manager goes by what is allocatable, and the other managers by what exists.
     return allocatable if is_bytes(name) else capacity, allocatable, available

@@ -1,8 +1,7 @@
-"""The rule for device claims (dynamic resource allocation, resource.k8s.io/v1)."""
+"""The DynamicResources plugin: device claims (resource.k8s.io/v1)."""
 
 from __future__ import annotations
 
-from ....._reasons import Common
 from ....finding import Finding
 from ... import discovery
 from ...plugin import Filter, Inputs
@@ -21,7 +20,7 @@ def load(inputs: Inputs) -> Filter | None:
     try:
         objects = discovery.once(inputs, __name__, lambda: read_cluster.fetch(inputs))
     except Unsupported as error:
-        doubt = Finding(Common.VERBATIM(cause=str(error), way_out=""), doubt=True)
+        doubt = Finding(error.reason, doubt=True)
         return Filter(lambda _pod, _node, _usage: doubt, binds_others=False)
     judge = Judge(objects, inputs.new, inputs.old, inputs.waiting, inputs.api.check_time)
     return Filter(

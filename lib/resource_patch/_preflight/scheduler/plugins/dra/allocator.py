@@ -11,6 +11,8 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from typing import NamedTuple
 
+from ....._reasons import Reason
+from ....._reasons.dra import DeviceAdvice, DeviceClaim, DeviceDoubt, DevicePhrase
 from .claims import Need, Request
 from .errors import Aborted, Unsupported
 from .inventory import Device, DeviceId, Pool
@@ -36,21 +38,25 @@ class Shortage(NamedTuple):
         """How many more devices would have to be free, other requests aside."""
         return max((self.need.count or self.matching or 1) - self.free, 0)
 
-    def __str__(self) -> str:
-        count = self.need.count
-        wanted = "all its devices" if count is None else f"{count} device{'s' * (count > 1)}"
-        rest = "" if self.missing else " but not together"
-        if self.by_fault:
-            rest = ", but the 1.34 scheduler misses them"
-        return f"{self.need} needs {wanted}: {self.matching} match, {self.free} free{rest}"
-
     @property
-    def way_out(self) -> str:
-        """The one thing to do; a status has no room for more beside the names."""
+    def reason(self) -> Reason:
+        """The numbers, and the one thing to do: a status has no room for more."""
+        count = self.need.count
+        wanted = {None: DevicePhrase.ALL(), 1: DevicePhrase.ONE()}.get(count)
+        reason = DeviceClaim.TOO_FEW(
+            request=self.need.label,
+            wanted=wanted or DevicePhrase.SEVERAL(count=count),
+            matching=self.matching,
+            free=self.free,
+        )
+        if self.by_fault:
+            reason = DeviceClaim.OVERLOOKED(shortage=reason)
+        elif not self.missing:
+            reason = DeviceClaim.NOT_TOGETHER(shortage=reason)
         if self.taint:
-            return f"tolerate taint {self.taint}"
-        can_be_freed = self.free < self.matching >= (self.need.count or 0)
-        return "free or add a device" if can_be_freed and not self.by_fault else "change the claim"
+            return reason.advising(DeviceAdvice.TOLERATE(key=self.taint))
+        can_be_freed = self.free < self.matching >= (count or 0) and not self.by_fault
+        return reason.advising(DeviceAdvice.FREE() if can_be_freed else None)
 
 
 Outcome = Allocation | Shortage | Aborted
@@ -89,7 +95,9 @@ class Allocator:
             yield from self._over([pool for pool in self.pools if pool.is_valid], every_allocation)
         for pool in self.pools:
             if not pool.is_valid:
-                yield Aborted(f"{self.requests[0][0]}: device pool {pool.name} is invalid")
+                yield Aborted(
+                    DeviceClaim.INVALID_POOL(request=self.requests[0][0].label, pool=pool.name)
+                )
 
     def _check_sizes(self) -> None:
         """Do what the scheduler does before it searches: find out how many `All` is."""
@@ -99,16 +107,18 @@ class Allocator:
             size = min(need.count or self._count_all(need) for need in request)
             least[claim] = least.get(claim, 0) + size
             if least[claim] > MAX_DEVICES:
-                raise Aborted(f"{request[0]}: a claim holds at most {MAX_DEVICES} devices")
+                raise Aborted(DeviceClaim.TOO_MANY(request=request[0].label, most=MAX_DEVICES))
 
     def _count_all(self, need: Need) -> int:
         count = 0
         for pool in self.pools:
             if not (pool.is_complete and pool.is_valid):
                 state = "incomplete" if pool.is_valid else "invalid"
-                raise Aborted(f"{need} asks for all devices, but pool {pool.name} is {state}")
+                raise Aborted(
+                    DeviceClaim.ALL_OF_POOL(request=need.label, pool=pool.name, state=state)
+                )
             if pool.spans_nodes:
-                raise Unsupported(f"{need} asks for all devices of a pool that spans nodes")
+                raise Unsupported(DeviceDoubt.ALL_ACROSS_NODES(request=need.label))
             for device in itertools.chain(*pool.slices):
                 if isinstance(verdict := need.verdict(device), Exception):
                     raise verdict

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import itertools
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cel_expr_python import cel  # pyright: ignore[reportMissingTypeStubs, reportMissingModuleSource]
 
-from ....._kube.objects import Obj
+from ....._kube.objects import Json
+from ....._reasons.dra import DeviceDoubt, DevicePhrase
 from . import cel_library
 from .errors import Aborted, Unsupported
+
+if TYPE_CHECKING:
+    from . import types
 
 _EXTENSIONS = ("bindings", "lists", "optional", "sets", "strings", "two-var-comprehensions")
 _TYPES = {
@@ -48,7 +52,7 @@ class Engine:
         )
         self._programs: dict[str, tuple[cel.Expression, cel.Expression]] = {}
 
-    def matches(self, expression: str, driver: str, device: Obj) -> bool:
+    def matches(self, expression: str, driver: str, device: types.Device) -> bool:
         """Report whether a selector picks a device of a ResourceSlice.
 
         Raises:
@@ -69,43 +73,44 @@ class Engine:
             if missing and _add_domain(variable, missing[1]):
                 added = True
             elif result.startswith(cel_library.UNSUPPORTED):
-                raise Unsupported(f"a selector uses {result.removeprefix(cel_library.UNSUPPORTED)}")
+                raise Unsupported(
+                    DeviceDoubt.CEL_FEATURE(feature=result.removeprefix(cel_library.UNSUPPORTED))
+                )
             else:
-                raise Aborted(f"no such key: {missing[1]}" if missing else _reworded(result))
+                raise Aborted(DevicePhrase.CEL_ERROR(error=_reworded(result)))
         if added and _WHOLE_MAP.search(_NOT_CODE.sub("''", expression)):
-            raise Unsupported("a selector both lists the domains and reads one that is absent")
+            raise Unsupported(DeviceDoubt.LISTS_DOMAINS())
         if "==" in expression and _run(strict_program, variable) == cel_library.MIXED_EQUALITY:
-            raise Aborted(cel_library.MIXED_EQUALITY)
+            raise Aborted(DevicePhrase.CEL_ERROR(error=cel_library.MIXED_EQUALITY))
         return result
 
     def _compile(self, expression: str) -> tuple[cel.Expression, cel.Expression]:
         # The API server has compiled this expression, so whatever fails here is a lack of ours.
         for field in _FIELD.findall(_NOT_CODE.sub("''", expression)):
             if field not in _FIELDS:
-                raise Unsupported(f"a selector uses the unsupported field device.{field}")
+                raise Unsupported(DeviceDoubt.CEL_FIELD(field=field))
         try:
             program = self._env.compile(expression)
         except RuntimeError as error:
             name = re.search(r"(?:undeclared reference to|overload for) '([^']*)'", str(error))
-            what = f"function {name[1]}" if name else "syntax"
-            raise Unsupported(f"a selector uses the unsupported CEL {what}") from error
+            reason = DeviceDoubt.CEL_FUNCTION(name=name[1]) if name else DeviceDoubt.CEL_SYNTAX()
+            raise Unsupported(reason) from error
         return program, self._env.deserialize(program.serialize().replace(_EQUALS, _STRICT_EQUALS))
 
-    def _variable(self, driver: str, device: Obj) -> Obj:
-        variable: Obj = {
+    def _variable(self, driver: str, device: types.Device) -> Json:
+        variable: Json = {
             "driver": driver,
             "attributes": {},
             "capacity": {},
             "allowMultipleAllocations": bool(device.get("allowMultipleAllocations")),
         }
         for field in ("attributes", "capacity"):
-            entries: Obj = device.get(field) or {}
-            for name, entry in entries.items():
+            for name, entry in device.get(field, {}).items():
                 domain, _, key = name.rpartition("/")
                 variable[field].setdefault(domain or driver, {})[key] = self._value(name, entry)
         return variable
 
-    def _value(self, name: str, entry: Obj) -> Any:
+    def _value(self, name: str, entry: Json) -> Any:
         if "value" in entry:
             return self._library.quantity(entry["value"])
         if "version" in entry:
@@ -113,7 +118,7 @@ class Engine:
         for kind in ("string", "int", "bool"):
             if kind in entry:
                 return entry[kind]
-        raise Unsupported(f"device attribute {name} has an unsupported type")
+        raise Unsupported(DeviceDoubt.ATTRIBUTE_TYPE(name=name))
 
 
 def _declare(overloads: list[cel_library.Overload]) -> list[cel.FunctionDecl]:
@@ -131,7 +136,7 @@ def _declare(overloads: list[cel_library.Overload]) -> list[cel.FunctionDecl]:
     return [cel.FunctionDecl(name, declared) for name, declared in by_name.items()]
 
 
-def _add_domain(variable: Obj, domain: str) -> bool:
+def _add_domain(variable: Json, domain: str) -> bool:
     lacking = [
         maps for maps in (variable["attributes"], variable["capacity"]) if domain not in maps
     ]
@@ -142,16 +147,18 @@ def _add_domain(variable: Obj, domain: str) -> bool:
 
 def _reworded(error: str) -> str:
     """Use Kubernetes' words, and do not call a version or a quantity by our stand-in for it."""
+    if missing := _MISSING_KEY.fullmatch(error):
+        return f"no such key: {missing[1]}"
     error, found = re.subn("^No matching overloads found : ", "no such overload: ", error)
     return re.sub(r"(?<=[( ])map(?=[,)])", "version or quantity", error) if found else error
 
 
-def _run(program: cel.Expression, variable: Obj) -> bool | str:
+def _run(program: cel.Expression, variable: Json) -> bool | str:
     """Return the answer, or the text of the error."""
     try:
         result = program.eval(data={"device": variable})
     except RuntimeError as error:
-        raise Unsupported(f"the CEL engine gave up on a selector: {error}") from error
+        raise Unsupported(DeviceDoubt.CEL_GAVE_UP(error=error)) from error
     kind = result.type().name()
     if kind == "ERROR":
         return re.sub(r"^[A-Z_]+: ", "", str(result.value()))

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
-from ....._kube.objects import Obj, dig
+from ....._reasons import Reason
+from ....._reasons.dra import DeviceClaim, DeviceDoubt, DevicePhrase
 from ..taint_toleration import tolerates
 from .errors import Aborted, Unsupported
 from .inventory import Device
 
-Evaluate = Callable[[str, str, Obj], bool]
+if TYPE_CHECKING:
+    from ....._kube import types as k8s
+    from . import types
+
+Evaluate = Callable[[str, str, "types.Device"], bool]
 """Takes a CEL expression, a driver's name and a device."""
 
 _REQUEST_FIELDS = {
@@ -32,9 +38,9 @@ class Need:
     count: int | None
     """None for all the devices that match."""
     is_admin: bool
-    selectors: list[tuple[str, str]]
+    selectors: list[tuple[Reason, str]]
     """Whose each is, and its expression; the class's come first."""
-    tolerations: list[Obj]
+    tolerations: list[k8s.Toleration]
     constraints: list[tuple[int, str]]
     """The index and the attribute of each `matchAttribute` that applies."""
     evaluate: Evaluate
@@ -42,8 +48,10 @@ class Need:
         default_factory=dict[Device, bool | Exception]
     )
 
-    def __str__(self) -> str:
-        return f"claim {self.claim} request {self.name}"
+    @property
+    def label(self) -> Reason:
+        """Names the claim and the request."""
+        return DevicePhrase.REQUEST(claim=self.claim, request=self.name)
 
     def verdict(self, device: Device) -> bool | Exception:
         """Return whether the selectors pick a device, or what to raise if the search meets it."""
@@ -54,7 +62,7 @@ class Need:
                 self._verdicts[device] = error
         return self._verdicts[device]
 
-    def untolerated(self, device: Device) -> list[Obj]:
+    def untolerated(self, device: Device) -> list[k8s.Taint]:
         """Return the taints that keep this request from a device."""
         return [taint for taint in device.taints if not tolerates(self.tolerations, taint)]
 
@@ -64,12 +72,18 @@ class Need:
                 if not self.evaluate(expression, device.id[0], device.spec):
                     return False
             except Aborted as error:
-                raise Aborted(f"{self}: {owner}selector fails: {error}") from error
+                raise Aborted(
+                    DeviceClaim.SELECTOR_FAILS(
+                        request=self.label, selector=owner, error=error.reason
+                    )
+                ) from error
             except Unsupported as error:
-                raise Unsupported(f"{self}: {error}") from error
-        _reject_unknown(device.spec, _DEVICE_FIELDS, f"device {device.id[2]}")
-        if any(taint.get("mayNotApply") for taint in self.untolerated(device)):
-            raise Unsupported("a DeviceTaintRule that selects by class or by CEL is not supported")
+                raise Unsupported(
+                    DeviceDoubt.IN_REQUEST(request=self.label, problem=error.reason)
+                ) from error
+        _reject_unknown(device.spec, _DEVICE_FIELDS, DevicePhrase.DEVICE(name=device.id[2]))
+        if any(taint in device.doubtful_taints for taint in self.untolerated(device)):
+            raise Unsupported(DeviceDoubt.TAINT_RULE())
         return True
 
 
@@ -78,7 +92,7 @@ Request = list[Need]
 
 
 def read_requests(
-    claim: str, spec: Obj, classes: Mapping[str, Obj], evaluate: Evaluate
+    claim: str, spec: types.ClaimSpec, classes: Mapping[str, types.DeviceClass], evaluate: Evaluate
 ) -> list[Request]:
     """Read the spec of a ResourceClaim.
 
@@ -86,23 +100,27 @@ def read_requests(
         Aborted: if it names a DeviceClass that does not exist.
         Unsupported: if it has a field that we do not know.
     """
-    constraints: list[Obj] = dig(spec, "devices", "constraints", default=[])
+    devices, whole = spec.get("devices", {}), DevicePhrase.CLAIM(claim=claim)
+    constraints = devices.get("constraints", [])
     for constraint in constraints:
-        _reject_unknown(constraint, {"requests", "matchAttribute"}, f"claim {claim}")
+        _reject_unknown(constraint, {"requests", "matchAttribute"}, whole)
 
-    def read(parent: str, name: str, body: Obj) -> Need:
-        label = f"claim {claim} request {name}"
+    def read(parent: str, name: str, body: types.Request) -> Need:
+        label = DevicePhrase.REQUEST(claim=claim, request=name)
         _reject_unknown(body, _REQUEST_FIELDS, label)
         mode = body.get("allocationMode", "ExactCount")
         if mode not in ("ExactCount", "All"):
-            raise Unsupported(f"{label} uses the unsupported allocationMode {mode}")
+            raise Unsupported(DeviceDoubt.MODE(request=label, mode=mode))
         class_name = body["deviceClassName"]
         if class_name not in classes:
-            raise Aborted(f"{label}: DeviceClass {class_name} does not exist")
-        owners = ((f"DeviceClass {class_name}'s ", classes[class_name].get("spec", {})), ("", body))
-        selectors: list[tuple[str, str]] = []
+            raise Aborted(DeviceClaim.MISSING(user=label, kind="DeviceClass", name=class_name))
+        owners = (
+            (DevicePhrase.CLASS_SELECTOR(name=class_name), classes[class_name]["spec"]),
+            (DevicePhrase.SELECTOR(), body),
+        )
+        selectors: list[tuple[Reason, str]] = []
         for owner, holder in owners:
-            for selector in dig(holder, "selectors", default=()):
+            for selector in holder.get("selectors", ()):
                 _reject_unknown(selector, {"cel"}, label)
                 selectors.append((owner, selector["cel"]["expression"]))
         return Need(
@@ -111,7 +129,7 @@ def read_requests(
             count=None if mode == "All" else body.get("count", 1),
             is_admin=bool(body.get("adminAccess")),
             selectors=selectors,
-            tolerations=dig(body, "tolerations", default=[]),
+            tolerations=body.get("tolerations", []),
             constraints=[
                 (index, constraint["matchAttribute"])
                 for index, constraint in enumerate(constraints)
@@ -121,18 +139,16 @@ def read_requests(
         )
 
     requests: list[Request] = []
-    for request in dig(spec, "devices", "requests", default=()):
+    for request in devices.get("requests", ()):
         name = request["name"]
-        _reject_unknown(request, {"name", "exactly", "firstAvailable"}, f"claim {claim}")
-        alternatives = {
-            f"{name}/{x['name']}": x for x in dig(request, "firstAvailable", default=())
-        }
-        bodies: dict[str, Obj] = alternatives or {name: request["exactly"]}
+        _reject_unknown(request, {"name", "exactly", "firstAvailable"}, whole)
+        alternatives = {f"{name}/{x['name']}": x for x in request.get("firstAvailable", ())}
+        bodies = alternatives or {name: request.get("exactly", request)}
         requests.append([read(name, full_name, body) for full_name, body in bodies.items()])
     return requests
 
 
-def _reject_unknown(obj: Obj, known: set[str], label: str) -> None:
+def _reject_unknown(obj: Mapping[str, object], known: set[str], label: Reason) -> None:
     for field, value in obj.items():
         if field not in known and value:
-            raise Unsupported(f"{label} uses the unsupported field {field}")
+            raise Unsupported(DeviceDoubt.FIELD(user=label, field=field))

@@ -5,13 +5,18 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterable
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
-from ....._kube.objects import Obj, dig
+from ....._kube.objects import Json
 from ....._quantity import Quantity
+
+if TYPE_CHECKING:
+    from ....._kube import types as k8s
+    from . import types
 
 DeviceId = tuple[str, str, str]
 """Driver, pool and device."""
-NodeMatcher = Callable[[Obj, str], bool]
+NodeMatcher = Callable[["k8s.NodeSelector", str], bool]
 """Reports whether a NodeSelector picks the node of that name."""
 
 
@@ -28,15 +33,17 @@ class Device:
     """One entry of a ResourceSlice."""
 
     id: DeviceId
-    spec: Obj
-    reach: Obj
+    spec: types.Device
+    reach: types.Reach
     """Holds the `nodeName`, `nodeSelector` or `allNodes` that applies to it."""
-    taints: list[Obj]
     consumes: dict[Counter, Decimal]
+    taints: list[k8s.Taint]
+    doubtful_taints: list[k8s.Taint]
+    """Those of its taints that come from a rule which may not select it."""
 
     def attribute(self, name: str) -> str | None:
         """Return the type and value of a fully qualified attribute, for comparing."""
-        attributes = dig(self.spec, "attributes", default={})
+        attributes = self.spec.get("attributes", {})
         entry = attributes.get(name) or attributes.get(name.removeprefix(f"{self.id[0]}/"))
         return repr(entry) if entry else None
 
@@ -60,11 +67,14 @@ class Inventory:
     """Every pool of a cluster."""
 
     def __init__(
-        self, slices: Iterable[Obj], taint_rules: Iterable[Obj], node_matches: NodeMatcher
+        self,
+        slices: Iterable[types.ResourceSlice],
+        taint_rules: Iterable[k8s.AnyObject],
+        node_matches: NodeMatcher,
     ) -> None:
         self._node_matches = node_matches
-        self._taint_rules = [rule["spec"] for rule in taint_rules]
-        self._specs: dict[tuple[str, str], list[Obj]] = {}
+        self._taint_rules: list[Json] = [rule["spec"] for rule in taint_rules]
+        self._specs: dict[tuple[str, str], list[types.SliceSpec]] = {}
         for spec in (each["spec"] for each in slices):
             known = self._specs.setdefault((spec["driver"], spec["pool"]["name"]), [])
             if known and _generation(spec) > _generation(known[0]):
@@ -102,12 +112,12 @@ class Inventory:
         """Report whether no device can be reached from two nodes."""
         return None not in self._by_node
 
-    def reaches(self, reach: Obj, node: str) -> bool:
+    def reaches(self, reach: types.Reach, node: str) -> bool:
         """Report whether a slice's or a device's choice of nodes includes this one."""
-        if reach.get("nodeName"):
-            return reach["nodeName"] == node
-        if reach.get("nodeSelector"):
-            return self._node_matches(reach["nodeSelector"], node)
+        if name := reach.get("nodeName"):
+            return name == node
+        if selector := reach.get("nodeSelector"):
+            return self._node_matches(selector, node)
         return bool(reach.get("allNodes"))
 
     def _pool(self, key: tuple[str, str]) -> Pool:
@@ -115,7 +125,7 @@ class Inventory:
             self._pools[key] = self._build(self._specs[key])
         return self._pools[key]
 
-    def _build(self, specs: list[Obj]) -> Pool:
+    def _build(self, specs: list[types.SliceSpec]) -> Pool:
         own_sets = [_counter_sets(spec) for spec in specs]
         all_sets = {key: counter for sets in own_sets for key, counter in sets.items()}
         slices: list[list[Device]] = []
@@ -124,7 +134,7 @@ class Inventory:
             # 1.34 keeps counters in the slice of their devices; later versions, in another.
             counters = all_sets | sets
             slices.append([])
-            for entry in dig(spec, "devices", default=()):
+            for entry in spec.get("devices", ()):
                 id_ = (spec["driver"], spec["pool"]["name"], entry["name"])
                 amounts = _amounts(entry.get("consumesCounters"), "counterSet")
                 is_valid &= amounts.keys() <= counters.keys()
@@ -132,7 +142,7 @@ class Inventory:
                 for counter, amount in consumes.items():
                     counter.consumers[id_] = amount
                 reach = entry if spec.get("perDeviceNodeSelection") else spec
-                slices[-1].append(Device(id_, entry, reach, self._taints(id_, entry), consumes))
+                slices[-1].append(Device(id_, entry, reach, consumes, *self._taints(id_, entry)))
         ids = [device.id for devices in slices for device in devices]
         nodes = {spec.get("nodeName") for spec in specs}
         return Pool(
@@ -143,31 +153,31 @@ class Inventory:
             is_local=len(nodes) == 1 and None not in nodes,
         )
 
-    def _taints(self, id_: DeviceId, entry: Obj) -> list[Obj]:
-        taints = list(dig(entry, "taints", default=()))
+    def _taints(
+        self, id_: DeviceId, entry: types.Device
+    ) -> tuple[list[k8s.Taint], list[k8s.Taint]]:
+        taints = list(entry.get("taints", ()))
+        doubtful: list[k8s.Taint] = []
+        own = dict(zip(("driver", "pool", "device"), id_, strict=True))
         for rule in self._taint_rules:
             selector = rule.get("deviceSelector")
-            if selector is None or any(
-                selector.get(field, value) != value
-                for field, value in zip(("driver", "pool", "device"), id_, strict=True)
-            ):
-                continue
-            narrowed = bool(selector.keys() - {"driver", "pool", "device"})
-            taints.append({**rule["taint"], "mayNotApply": narrowed})
-        return [taint for taint in taints if taint["effect"] in ("NoSchedule", "NoExecute")]
+            if selector is not None and all(selector.get(key, own[key]) == own[key] for key in own):
+                taints.append(rule["taint"])
+                doubtful += [rule["taint"]] if selector.keys() - own.keys() else []
+        return [each for each in taints if each["effect"] in ("NoSchedule", "NoExecute")], doubtful
 
 
-def _generation(spec: Obj) -> int:
+def _generation(spec: types.SliceSpec) -> int:
     return spec["pool"].get("generation", 0)
 
 
-def _counter_sets(spec: Obj) -> dict[tuple[str, str], Counter]:
+def _counter_sets(spec: types.SliceSpec) -> dict[tuple[str, str], Counter]:
     return {key: Counter(n) for key, n in _amounts(spec.get("sharedCounters"), "name").items()}
 
 
-def _amounts(sets: list[Obj] | None, name_field: str) -> dict[tuple[str, str], Decimal]:
+def _amounts(sets: list[Json] | None, name_field: str) -> dict[tuple[str, str], Decimal]:
     return {
         (each[name_field], name): Quantity(counter["value"]).as_decimal()
         for each in sets or ()
-        for name, counter in dig(each, "counters", default={}).items()
+        for name, counter in each.get("counters", {}).items()
     }

@@ -1,28 +1,31 @@
-"""Turn what could happen to a pod's claims on a node into the rule's answer."""
+"""Turn what could happen to a pod's claims on a node into the plugin's answer."""
 
 from __future__ import annotations
 
 import contextlib
 import time
 from collections.abc import Callable, Generator, Hashable, Sequence
+from typing import TYPE_CHECKING
 
-from ....._kube.objects import Obj
 from ....._kube.selectors import node_matches
-from ....._reasons import Common
+from ....._reasons.dra import DeviceClaim, DeviceDoubt
 from ....finding import Finding
 from ...model import Node, Pod
 from ...node_usage import NodeUsage
 from . import quota, read_cluster
 from .allocator import Shortage
-from .errors import Aborted, Unsupported
+from .errors import Aborted, AllocationError, Unsupported
 from .ledger import Elsewhere, Ledger, Result, Step, owning_pod
+
+if TYPE_CHECKING:
+    from ....._kube import types as k8s
 
 SEARCH_SECONDS = 10.0
 """What the searches of one check may take, in all."""
 
 
 class Judge:
-    """The rule's pure function, for one rollout."""
+    """Answers for every node, during one rollout."""
 
     def __init__(
         self,
@@ -58,13 +61,8 @@ class Judge:
                 self._node_matches,
                 self._tick,
             )
-        except Aborted as error:
-            self._ledger = Finding(
-                Common.VERBATIM(cause=str(error), way_out="create it or change the claim"),
-                fatal=True,
-            )
-        except Unsupported as error:
-            self._ledger = Finding(Common.VERBATIM(cause=str(error), way_out=""), doubt=True)
+        except AllocationError as error:
+            self._ledger = _finding(error)
 
     @property
     def is_local(self) -> bool:
@@ -76,13 +74,13 @@ class Judge:
 
     @property
     def can_abort(self) -> bool:
-        """Whether a node that the pod does not need, or a later turn, could still stop it."""
+        """Whether a node that the pod does not need, or a later step, could still stop it."""
         return isinstance(self._ledger, Ledger) and (
             bool(self._quotas) or self._ledger.can_abort(self._check_time)
         )
 
     def twin(self, node: Node, new: Sequence[Pod]) -> Hashable:
-        """Return a value that is equal for nodes that this rule cannot tell apart."""
+        """Return a value that is equal for nodes that this plugin cannot tell apart."""
         ledger = self._ledger
         if isinstance(ledger, Finding):
             return None
@@ -100,8 +98,8 @@ class Judge:
         """Return how many of our pods the node's devices serve, and how the next one fares."""
         step = Step("", node.name, frozenset())
         for count in range(pods):
-            if miss := self._search(ledger, [step] * count, step):
-                return count, miss.doubt, miss.fatal
+            if finding := self._search(ledger, [step] * count, step):
+                return count, finding.doubt, finding.fatal
         return pods
 
     def __call__(self, pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
@@ -117,21 +115,18 @@ class Judge:
 
     def _judge(self, ledger: Ledger, earlier: list[Step], step: Step) -> Finding | None:
         refunds = (charge for owner, charge in self._old_claims if owner in step.gone)
-        if cause := quota.exceeded(self._quotas, self._charge, len(earlier) + 1, refunds):
-            return Finding(
-                Common.VERBATIM(cause=cause, way_out="raise the quota or change the claim"),
-                fatal=True,
-            )
+        if reason := quota.exceeded(self._quotas, self._charge, len(earlier) + 1, refunds):
+            return Finding(reason, fatal=True)
         return self._search(ledger, earlier, step)
 
     def _search(self, ledger: Ledger, earlier: list[Step], step: Step) -> Finding | None:
         try:
             with self._on_the_clock():
-                return _miss(ledger.results(earlier, step), step.node)
+                return _conclude(ledger.results(earlier, step), step.node)
         except Unsupported as error:
-            return Finding(Common.VERBATIM(cause=str(error), way_out=""), doubt=True)
+            return _finding(error)
 
-    def _node_matches(self, selector: Obj, node: str) -> bool:
+    def _node_matches(self, selector: k8s.NodeSelector, node: str) -> bool:
         return node_matches(selector, self._nodes[node])
 
     @contextlib.contextmanager
@@ -145,7 +140,7 @@ class Judge:
     def _tick(self) -> None:
         self._check_time()
         if time.monotonic() >= self._deadline:
-            raise Unsupported(f"the search for devices took over {SEARCH_SECONDS:g} s")
+            raise Unsupported(DeviceDoubt.TIMEOUT(seconds=f"{SEARCH_SECONDS:g}"))
 
 
 def _steps(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Step, ...]:
@@ -163,33 +158,22 @@ def _steps(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Step, ...]:
     )
 
 
-def _miss(results: list[Result], node: str) -> Finding | None:
+def _finding(error: AllocationError) -> Finding:
+    return Finding(error.reason, isinstance(error, Unsupported), fatal=isinstance(error, Aborted))
+
+
+def _conclude(results: list[Result], node: str) -> Finding | None:
     failures = [result for result in results if not isinstance(result, frozenset)]
-    if not results:
-        return Finding(
-            Common.VERBATIM(cause="the devices of an earlier unit are in doubt", way_out=""),
-            doubt=True,
-        )
     if not failures:
-        return None
+        return None if results else Finding(DeviceDoubt.EARLIER_UNIT(), doubt=True)
     failure = min(failures, key=lambda each: not isinstance(each, Aborted))
     if isinstance(failure, Shortage):
         # A node on which nothing matches is further off than any on which something does.
-        distance = failure.missing + 100 * (not failure.matching)
-        miss = Finding(
-            Common.VERBATIM(cause=str(failure), way_out=failure.way_out), distance=distance
-        )
+        finding = Finding(failure.reason, distance=failure.missing + 100 * (not failure.matching))
     elif isinstance(failure, Elsewhere):
-        cause = f"claim {failure.claim} is allocated out of reach of {node}"
-        miss = Finding(
-            Common.VERBATIM(cause=cause, way_out="use a ResourceClaimTemplate"), distance=1000
-        )
+        finding = Finding(DeviceClaim.ELSEWHERE(claim=failure.claim, node=node), distance=1000)
     else:
-        miss = Finding(Common.VERBATIM(cause=str(failure), way_out="correct it"), fatal=True)
+        finding = _finding(failure)
     if len(failures) < len(results):
-        return Finding(
-            Common.VERBATIM(cause=f"it depends on the scheduler: {miss.cause}", way_out=""),
-            doubt=True,
-            fatal=miss.fatal,
-        )
-    return miss
+        return Finding(DeviceDoubt.DEPENDS(failure=finding.reason), doubt=True, fatal=finding.fatal)
+    return finding

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Hashable, Iterator, Sequence, Set
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ....._kube.objects import Obj, dig
+from ....._reasons import Reason
 from .allocator import Allocation, Allocator, Outcome, Shortage
 from .claims import Request
 from .errors import Aborted, Unsupported
 from .inventory import Device, DeviceId, Inventory, Pool
+
+if TYPE_CHECKING:
+    from ....._kube import types as k8s
+    from . import types
 
 _FINALIZER = "resource.kubernetes.io/delete-protection"
 
@@ -33,7 +37,7 @@ class Claim:
     """Whether it is one ResourceClaim for all the replicas, and not a template."""
     holding: Holding | None = None
     """The present allocation of a shared claim."""
-    node_selector: Obj | None = None
+    node_selector: k8s.NodeSelector | None = None
     """Where that allocation can be used."""
 
 
@@ -54,12 +58,12 @@ class Step(NamedTuple):
 
 
 @dataclasses.dataclass
-class Rival:
+class WaitingPod:
     """Another pod that is waiting, by namespace and name, and its claims that are not allocated."""
 
     pod: tuple[str, str]
     requests: list[Request]
-    unknown: str = ""
+    unknown: Reason | None = None
     """Why we cannot tell what it would take, if we cannot."""
 
 
@@ -70,7 +74,7 @@ class _State(NamedTuple):
     """The new allocations of shared claims."""
     kept: frozenset[Claim] = frozenset()
     """The shared claims that a new pod took over with their present allocation."""
-    unknown: str = ""
+    unknown: Reason | None = None
     """Why a waiting pod may have taken more than `taken` shows."""
 
 
@@ -85,13 +89,13 @@ class Ledger:
         inventory: Inventory,
         claims: Sequence[Claim],
         holdings: Sequence[Holding],
-        rivals: Sequence[Rival],
+        waiting: Sequence[WaitingPod],
         allocator: Callable[[Sequence[Request], Sequence[Pool], Set[DeviceId]], Allocator],
     ) -> None:
         self.inventory = inventory
         self.claims = claims
         self._needs = [need for claim in claims for request in claim.requests for need in request]
-        self._rivals = rivals
+        self._waiting = waiting
         self._allocator = allocator
         self._theirs = frozenset(d for h in holdings if h.holders is None for d in h.devices)
         self._ours = [holding for holding in holdings if holding.holders is not None]
@@ -103,9 +107,9 @@ class Ledger:
             earlier = [each for each in earlier if each.node == step.node]
         kinds: dict[type, Result] = {}
         for before in self._states(tuple(earlier)):
-            for state in self._after_rivals(before, step):
+            for state in self._after_waiting_pods(before, step):
                 for result in self._try(state, step.node, step.gone, every_allocation=False):
-                    # What a rival takes can undo a success, but mends no failure.
+                    # What a waiting pod takes can undo a success, but mends no failure.
                     if state.unknown and isinstance(result, frozenset):
                         raise Unsupported(state.unknown)
                     kinds.setdefault(type(result), result)
@@ -166,7 +170,7 @@ class Ledger:
             self._states_after[steps] = {
                 self._record(state, result, gone)
                 for before in self._states(steps[:-1])
-                for state in self._after_rivals(before, step)
+                for state in self._after_waiting_pods(before, step)
                 # The new pod may be scheduled before the old one's claims are released.
                 for gone in (step.gone, step.gone - {step.pod})
                 for result in self._try(state, step.node, gone, every_allocation=True)
@@ -174,32 +178,32 @@ class Ledger:
             }
         return self._states_after[steps]
 
-    def _after_rivals(self, state: _State, step: Step) -> set[_State]:
+    def _after_waiting_pods(self, state: _State, step: Step) -> set[_State]:
         """Add the states in which a waiting pod has taken what our old pods let go of."""
         states = {state}
-        for rival in self._rivals:
+        for other in self._waiting:
             try:
-                states |= self._after_rival(rival, states, step)
+                states |= self._after_waiting_pod(other, states, step)
             except Unsupported as error:
-                states = {each._replace(unknown=str(error)) for each in states}
+                states = {each._replace(unknown=error.reason) for each in states}
         return states
 
-    def _after_rival(self, rival: Rival, states: set[_State], step: Step) -> set[_State]:
+    def _after_waiting_pod(self, other: WaitingPod, states: set[_State], step: Step) -> set[_State]:
         pools = self.inventory.pools_on(step.node)
         taken_today = self._taken(_State(), frozenset())
-        has_landed = rival.pod in step.overtaken_by
+        has_landed = other.pod in step.overtaken_by
         if not has_landed and taken_today == self._taken(_State(), step.gone):
             return set()  # We free nothing that it could be waiting for.
-        if rival.unknown:
-            raise Unsupported(rival.unknown)
-        today = self._allocator(rival.requests, pools, taken_today).outcomes()
+        if other.unknown:
+            raise Unsupported(other.unknown)
+        today = self._allocator(other.requests, pools, taken_today).outcomes()
         if not has_landed and not all(isinstance(outcome, Shortage) for outcome in today):
             return set()  # It is waiting for something other than a device.
         return {
             each._replace(taken=each.taken | {pick.device.id for pick in outcome})
             for each in states
             for outcome in self._allocator(
-                rival.requests, pools, self._taken(each, step.gone)
+                other.requests, pools, self._taken(each, step.gone)
             ).outcomes()
             if not isinstance(outcome, Shortage | Aborted)
         }
@@ -209,7 +213,9 @@ class Ledger:
     ) -> Iterator[Result]:
         requests: list[Request] = []
         for claim in self.claims:
-            reaches = [device.reach for owner, device in state.shared if owner is claim]
+            reaches: list[types.Reach] = [
+                device.reach for owner, device in state.shared if owner is claim
+            ]
             if self._is_kept(claim, state, gone):
                 reaches = [{"nodeSelector": claim.node_selector}] if claim.node_selector else []
             elif not reaches:
@@ -242,27 +248,27 @@ class Ledger:
         )
 
 
-def holding_of(claim: Obj, namespace: str, our_pods: set[str]) -> Holding | None:
+def holding_of(claim: types.ResourceClaim, namespace: str, our_pods: set[str]) -> Holding | None:
     """Read what a ResourceClaim holds, and whether it goes with our old pods."""
-    results: list[Obj] | None = dig(claim, "status", "allocation", "devices", "results")
-    if dig(claim, "status", "allocation") is None:
+    status = claim.get("status", {})
+    if "allocation" not in status:
         return None
     devices = frozenset(
         (result["driver"], result["pool"], result["device"])
-        for result in results or ()
+        for result in status["allocation"].get("devices", {}).get("results", ())
         if not (result.get("adminAccess") or result.get("shareID"))
     )
-    users: list[Obj] = dig(claim, "status", "reservedFor", default=[])
+    users = status.get("reservedFor", ())
     names = {user["name"] if user["resource"] == "pods" else "" for user in users}
     owner = owning_pod(claim)
     holders = frozenset(names | {owner} if owner else names)
     # Only a claim that the scheduler allocated is released when its last pod has gone.
-    released = owner or _FINALIZER in dig(claim, "metadata", "finalizers", default=())
+    released = owner or _FINALIZER in claim["metadata"].get("finalizers", ())
     ours = claim["metadata"]["namespace"] == namespace and holders and holders <= our_pods
     return Holding(devices, holders if ours and released else None)
 
 
-def owning_pod(claim: Obj) -> str | None:
+def owning_pod(claim: types.ResourceClaim) -> str | None:
     """Return the name of the pod for which a claim was made from a template."""
-    owners: list[Obj] = dig(claim, "metadata", "ownerReferences", default=[])
+    owners = claim["metadata"].get("ownerReferences", ())
     return next((owner["name"] for owner in owners if owner["kind"] == "Pod"), None)

@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ....._errors import Forbidden, NotFound
 from ....._kube.client import path
-from ....._kube.objects import Obj, dig, is_terminating, name_of
+from ....._kube.objects import name_of
+from ....._reasons.dra import DeviceClaim, DeviceDoubt, DevicePhrase
 from ... import discovery
 from ...plugin import Inputs
 from .allocator import Allocator
 from .claims import Evaluate, read_requests
 from .errors import Aborted, Unsupported
 from .inventory import Inventory, NodeMatcher
-from .ledger import Claim, Ledger, Rival, holding_of, owning_pod
+from .ledger import Claim, Ledger, WaitingPod, holding_of, owning_pod
 from .search import is_faulty
+
+if TYPE_CHECKING:
+    from ....._kube import types as k8s
+    from ....admission.types import ResourceQuota
+    from . import types
 
 _GROUP = discovery.DEVICE_GROUP
 _V1 = f"{_GROUP}/v1"
@@ -25,12 +31,12 @@ _V1 = f"{_GROUP}/v1"
 class Objects(NamedTuple):
     """What the API server holds. Templates and quotas are those of our namespace."""
 
-    classes: Sequence[Obj] = ()
-    slices: Sequence[Obj] = ()
-    claims: Sequence[Obj] = ()
-    templates: Sequence[Obj] = ()
-    taint_rules: Sequence[Obj] = ()
-    quotas: Sequence[Obj] = ()
+    classes: Sequence[types.DeviceClass] = ()
+    slices: Sequence[types.ResourceSlice] = ()
+    claims: Sequence[types.ResourceClaim] = ()
+    templates: Sequence[types.ResourceClaimTemplate] = ()
+    taint_rules: Sequence[k8s.AnyObject] = ()
+    quotas: Sequence[ResourceQuota] = ()
     version: Callable[[], str] = str
     """Asks for the server's version, which few checks need."""
 
@@ -40,13 +46,15 @@ def fetch(inputs: Inputs) -> Objects:
     api, pod = inputs.api, inputs.new[0].manifest
     namespace = pod["metadata"]["namespace"]
     if "v1" not in discovery.versions_of(inputs, _GROUP):
-        raise Unsupported(f"the cluster does not serve {_V1}")
-    templated = any(entry.get("resourceClaimTemplateName") for entry in _entries(pod))
+        raise Unsupported(DeviceDoubt.NOT_SERVED(api=_V1))
+    templated = any(
+        entry.get("resourceClaimTemplateName") for entry in pod["spec"].get("resourceClaims", ())
+    )
     templates = path(_V1, "resourceclaimtemplates", namespace=namespace)
     quotas = path("v1", "resourcequotas", namespace=namespace)
     return Objects(
         classes=discovery.device_classes(inputs),
-        slices=[{"spec": each["spec"]} for each in api.items(path(_V1, "resourceslices"))],
+        slices=[_slim(each) for each in api.items(path(_V1, "resourceslices"))],
         claims=[_slim(claim) for claim in api.items(path(_V1, "resourceclaims"))],
         templates=list(api.items(templates)) if templated else (),
         taint_rules=_taint_rules(inputs),
@@ -55,12 +63,12 @@ def fetch(inputs: Inputs) -> Objects:
     )
 
 
-def _slim(claim: Obj) -> Obj:
-    claim["metadata"].pop("managedFields", None)
-    return claim
+def _slim(obj: k8s.AnyObject) -> k8s.AnyObject:
+    obj["metadata"].pop("managedFields", None)
+    return obj
 
 
-def _taint_rules(inputs: Inputs) -> list[Obj]:
+def _taint_rules(inputs: Inputs) -> list[k8s.AnyObject]:
     """Try the versions that have held DeviceTaintRule, with the fewest requests."""
     plural = "devicetaintrules"
     rules = discovery.read_first_served(inputs, _GROUP, ["v1alpha3"], plural, list)
@@ -78,23 +86,26 @@ def _version(inputs: Inputs) -> str:
         return ""  # Then every version's behaviour counts.
 
 
-def template_specs(objects: Objects, pod: Obj) -> dict[str, Obj]:
+def template_specs(objects: Objects, pod: k8s.Pod) -> dict[str, types.ClaimSpec]:
     """Return the spec of each claim that would be made for a pod, by its name in the pod."""
     templates = {name_of(template): template for template in objects.templates}
-    specs: dict[str, Obj] = {}
-    for entry in _entries(pod):
+    specs: dict[str, types.ClaimSpec] = {}
+    for entry in pod["spec"].get("resourceClaims", ()):
         if name := entry.get("resourceClaimTemplateName"):
             if name not in templates:
-                raise Aborted(f"claim {entry['name']}: ResourceClaimTemplate {name} does not exist")
+                user = DevicePhrase.CLAIM(claim=entry["name"])
+                raise Aborted(
+                    DeviceClaim.MISSING(user=user, kind="ResourceClaimTemplate", name=name)
+                )
             specs[entry["name"]] = templates[name]["spec"]["spec"]
     return specs
 
 
 def ledger_of(
     objects: Objects,
-    pod: Obj,
+    pod: k8s.Pod,
     our_pods: set[str],
-    waiting: Iterable[Obj],
+    waiting: Iterable[k8s.Pod],
     node_matches: NodeMatcher,
     tick: Callable[[], None],
 ) -> Ledger:
@@ -107,79 +118,78 @@ def ledger_of(
     namespace = pod["metadata"]["namespace"]
     classes = {name_of(each): each for each in objects.classes}
     by_name = {(each["metadata"]["namespace"], name_of(each)): each for each in objects.claims}
-    evaluate = _lazy_engine()
+    evaluate = _lazy_evaluator()
     templated = template_specs(objects, pod)
     claims: dict[str | tuple[str, str], Claim] = {}
-    for entry in _entries(pod):
+    for entry in pod["spec"].get("resourceClaims", ()):
         name = entry["name"]
         if name in templated:
             claims[name] = Claim(name, read_requests(name, templated[name], classes, evaluate))
             continue
         key = namespace, entry["resourceClaimName"]
-        if key not in by_name or is_terminating(by_name[key]):
-            state = "is being deleted" if key in by_name else "does not exist"
-            raise Aborted(f"claim {name}: ResourceClaim {key[1]} {state}")
+        user = DevicePhrase.CLAIM(claim=name)
+        if key not in by_name:
+            raise Aborted(DeviceClaim.MISSING(user=user, kind="ResourceClaim", name=key[1]))
+        if "deletionTimestamp" in by_name[key]["metadata"]:
+            raise Aborted(DeviceClaim.DELETED(user=user, name=key[1]))
         holding = holding_of(by_name[key], namespace, our_pods)
         stays = holding is not None and holding.holders is None
         requests = [] if stays else read_requests(name, by_name[key]["spec"], classes, evaluate)
-        selector = dig(by_name[key], "status", "allocation", "nodeSelector")
+        selector = by_name[key].get("status", {}).get("allocation", {}).get("nodeSelector")
         claims.setdefault(key, Claim(name, requests, True, holding, selector))
 
     holdings = [each for c in objects.claims if (each := holding_of(c, namespace, our_pods))]
-    rivals: dict[tuple[str, str], Rival] = {}
+    others: dict[tuple[str, str], WaitingPod] = {}
     for key, user in _users(by_name, waiting).items():
         is_ours = key in claims or (key[0] == namespace and user in our_pods)
-        if is_ours or dig(by_name[key], "status", "allocation"):
+        if is_ours or "allocation" in by_name[key].get("status", {}):
             continue
-        rival = rivals.setdefault((key[0], user), Rival((key[0], user), []))
+        other = others.setdefault((key[0], user), WaitingPod((key[0], user), []))
         try:
-            rival.requests.extend(
+            other.requests.extend(
                 read_requests("/".join(key), by_name[key]["spec"], classes, evaluate)
             )
         except Aborted:
             continue  # It can never be allocated.
         except Unsupported as error:
-            rival.unknown = str(error)
+            other.unknown = error.reason
 
     inventory = Inventory(objects.slices, objects.taint_rules, node_matches)
     allocator = functools.partial(
         Allocator, tick=tick, is_faulty=lambda: is_faulty(objects.version())
     )
-    return Ledger(inventory, list(claims.values()), holdings, list(rivals.values()), allocator)
+    return Ledger(inventory, list(claims.values()), holdings, list(others.values()), allocator)
 
 
 def _users(
-    claims: dict[tuple[str, str], Obj], waiting: Iterable[Obj]
+    claims: dict[tuple[str, str], types.ResourceClaim], waiting: Iterable[k8s.Pod]
 ) -> dict[tuple[str, str], str]:
     """Name, for each claim, the pod that it was made for or a waiting pod that refers to it."""
     users = {key: owner for key, claim in claims.items() if (owner := owning_pod(claim))}
     for pod in waiting:
-        for entry in _entries(pod):
+        for entry in pod["spec"].get("resourceClaims", ()):
             key = pod["metadata"]["namespace"], entry.get("resourceClaimName", "")
             if key in claims:
                 users[key] = name_of(pod)
     return users
 
 
-def _entries(pod: Obj) -> list[Obj]:
-    return dig(pod, "spec", "resourceClaims", default=[])
-
-
-def _lazy_engine() -> Evaluate:
+def _lazy_evaluator() -> Evaluate:
     """Load CEL at the first selector: a claim that has none needs no extra."""
-    engines: list[Evaluate] = []
     answers: dict[tuple[str, int], bool] = {}
 
-    def evaluate(expression: str, driver: str, device: Obj) -> bool:
-        if not engines:
-            try:
-                from .cel import Engine
-            except ImportError as error:
-                raise Unsupported("selectors need the extra charm-resource-patch[dra]") from error
-            engines.append(Engine().matches)
+    @functools.cache
+    def load() -> Evaluate:
+        try:
+            from .cel import Engine
+        except ImportError as error:
+            raise Unsupported(DeviceDoubt.NO_EXTRA()) from error
+        return Engine().matches
+
+    def evaluate(expression: str, driver: str, device: types.Device) -> bool:
         key = expression, id(device)  # The inventory keeps every device alive.
         if key not in answers:
-            answers[key] = engines[0](expression, driver, device)
+            answers[key] = load()(expression, driver, device)
         return answers[key]
 
     return evaluate

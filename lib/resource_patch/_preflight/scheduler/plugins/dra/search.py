@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from decimal import Decimal
 from typing import NamedTuple
 
+from ....._reasons.dra import DeviceClaim, DeviceDoubt
 from .claims import Need, Request
 from .errors import Aborted, Unsupported
 from .inventory import Counter, Device, DeviceId
@@ -88,9 +89,9 @@ class Search:
         try:
             found = self._serve_request(0, {})
         except RecursionError:
-            raise Unsupported("the claims ask for too many devices to search") from None
+            raise Unsupported(DeviceDoubt.TOO_DEEP()) from None
         if found and self._steps > SCHEDULER_STEPS:
-            raise Unsupported("the scheduler may time out before it finds the devices")
+            raise Unsupported(DeviceDoubt.SCHEDULER_TIMEOUT())
         return found
 
     def _serve_request(self, index: int, bound: _Bound) -> bool:
@@ -127,7 +128,7 @@ class Search:
             narrowed = None if tainted else _bind(need, device, bound)
             if narrowed is None:
                 if everything and not tainted:
-                    raise Aborted(f"{need} asks for all devices, but they break a matchAttribute")
+                    raise Aborted(DeviceClaim.ALL_UNMATCHED(request=need.label))
                 if self._faulty and device.consumes:
                     self.met_fault = True
                     self._draw(device, 1)

@@ -1,0 +1,82 @@
+"""Why the API server would not create a pod, and which smaller amounts would fit."""
+
+from . import Code
+
+
+class Admission(Code):
+    """What came of the dry run of a new pod."""
+
+    REFUSED = "pod refused: {message}", "see juju debug-log"
+    NO_DRY_RUN = "admission webhook {webhook:name} does not support dry run"
+    NO_CLASS = "{kind} {name:name} does not exist", "create it or name another"
+    GATED = "scheduling gate {gate:name} would keep the pod Pending", "remove it"
+    ADDS_GATE = "admission adds scheduling gate {gate:name}"
+    OTHER_SCHEDULER = "the pod uses scheduler {scheduler:name}, whose rules we do not know"
+    STAYS_PENDING = "{pod:name} is Pending, and may stay so"
+    """The change fits, because it brings up another unit and takes down none."""
+
+
+class Quota(Code):
+    """A ResourceQuota has no room for the pod."""
+
+    NO_MORE_PODS = "ResourceQuota {quota:name} allows no more pods ({key})", "raise the quota"
+    TOO_LITTLE_LEFT = (
+        "{pod:name} needs {needed} of {key}, and ResourceQuota {quota:name} has {left} left",
+        "raise the quota",
+    )
+    EXCEEDED = "ResourceQuota {quota:name} is exceeded: {totals}", "raise the quota"
+    NEEDS_AMOUNT = (
+        "ResourceQuota {quota:name} needs {key} on {containers:name}",
+        "add a LimitRange with defaults",
+    )
+
+
+class LimitRange(Code):
+    """A container or the pod breaks a bound of a LimitRange."""
+
+    REFUSED = "a LimitRange refuses the pod: {message}", "change the amount"
+    NEEDS_AMOUNT = (
+        "LimitRange {name:name} needs a {resource} {kind} on {holder}",
+        "give it a default",
+    )
+    BROKEN = "{resource} {kind} {amount} {predicate}"
+    BROKEN_BY = "{resource} {kind} {amount} of {holder} {predicate}", "change the LimitRange"
+
+
+class TooLarge(Code):
+    """A refusal that smaller amounts would cure."""
+
+    WOULD_FIT = "{cause} ({amount} would fit)"
+    AT_MOST = "{cause} (at most {amount})"
+    """Other pods were not counted: no more can fit, but this much may not."""
+    POD = "the pod {predicate}"
+
+
+class AmountAdvice(Code):
+    """What to do with an amount."""
+
+    SET = "set {option}"
+    RAISE = "raise {option}"
+    LOWER = "lower {option}"
+    LOWER_SEVERAL = "lower {count} amounts, as juju debug-log shows"
+
+
+class AmountPhrase(Code):
+    """Parts of the reasons above."""
+
+    IT = "it"
+    THE = "the {noun}"
+    AND = "{first} and {second}"
+    WITH = "{first} with {second}"
+    CLAUSE = "{subject} {predicate}"
+    DETAILED = "{predicate}, {detail}"
+    REQUEST = "{resource} {amount}"
+    LIMIT = "{resource} limit {amount}"
+    TO = "{option} to {amount}"
+    TO_AT_MOST = "{option} to at most {amount}"
+    EXCEEDS_QUOTA = "exceeds ResourceQuota {quota:name}"
+    BELOW_MIN = "is below the minimum {value} of LimitRange {name:name}"
+    ABOVE_MAX = "is above the maximum {value} of LimitRange {name:name}"
+    ABOVE_DEFAULT = "is above the default limit {value} of LimitRange {name:name}"
+    ABOVE_RATIO = "is over {value} times its request, against LimitRange {name:name}"
+    POD_OVER = "puts the pod over the {bound} of LimitRange {name:name}"

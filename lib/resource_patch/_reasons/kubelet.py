@@ -1,0 +1,47 @@
+"""Why a node's kubelet would not start or resize a pod, or why we cannot tell."""
+
+from . import Code
+
+
+class Kubelet(Code):
+    """The kubelet could not start the pod."""
+
+    NO_OBJECT = "{kind} {name:name} does not exist", "create it first"
+    NO_KEY = "{kind} {name:name} has no key {key:name}", "add it first"
+    NO_ROOM_TO_RESIZE = "{resource} {amount} for {pods:name} {predicate}", "free some"
+
+
+class Numa(Code):
+    """The topology manager would reject the pod, or we cannot tell whether it would."""
+
+    NO_ZONE = (
+        "{resource} {amount} fits {zones}: at most {room} in one zone of {node:name}",
+        "lower {resource}",
+    )
+    MALFORMED = "NodeResourceTopology {node:name} is malformed: {problem}"
+    UNKNOWN_SCOPE = "it depends on the scope of {node:name}'s NUMA policy, which is not reported"
+    UNCERTAIN = "on {node:name}, {problem}"
+
+
+class KubeletPhrase(Code):
+    """Parts of the reasons above."""
+
+    BEYOND_NODE = "is more than node {node:name} can hold"
+    NOT_NOW = "does not fit node {node:name} now"
+    SHORT = "{amount} short"
+    ONE_ZONE = "no NUMA zone"
+    ZONES = "no {count} NUMA zones"
+    BESIDE = "{zones} with its {resources}"
+    TOO_MANY_PLACEMENTS = "there are too many ways to place our pods in its NUMA zones"
+    TOO_MANY_MASKS = "there are too many ways to combine its NUMA zones"
+    SPREAD_UNKNOWN = "a pod is spread over its NUMA zones in a way that it does not report"
+    MEMORY_WOULD_SPAN = "memory would span NUMA zones that hold other pinned memory"
+    MEMORY_SPANS = "another of our pods has memory that spans NUMA zones"
+    ZONES_UNKNOWN = "it depends on which NUMA zones our pods hold"
+    UNACCOUNTED = "its NUMA zones do not account for our running pods"
+    BAD_FIELD = "a field is missing or of the wrong type"
+    BAD_VALUE = "unknown {field} {value:q}"
+    BAD_ZONE = "zone name {name:q}"
+    NO_ZONES = "no zone of type Node"
+    BAD_AMOUNT = "{error}"
+    CONTRADICTION = "the amounts of {resource:q} contradict each other"
