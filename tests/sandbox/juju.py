@@ -259,7 +259,7 @@ class Application(Deployment):
         return False
 
     def _can_run_hooks(self, pod):
-        if not self.charm or pod["status"]["phase"] != "Running":
+        if not self.charm or not _charm_runs(pod):
             return False
         agent = self._agents.get(pod["metadata"]["uid"])
         return self._has_yet_to_stop(pod) if agent else not rollout.is_terminating(pod)
@@ -272,7 +272,7 @@ class Application(Deployment):
 
     def _has_yet_to_stop(self, pod):
         agent = self._agents.get(pod["metadata"]["uid"])
-        return bool(agent and (agent.due or not agent.is_stopping))
+        return bool(agent and _charm_runs(pod) and (agent.due or not agent.is_stopping))
 
     def _agent(self, unit, pod):
         uid = pod["metadata"]["uid"]
@@ -297,7 +297,7 @@ class Application(Deployment):
         return self._agent(unit, self.pod(unit)).disk
 
     def _run(self, name, unit, pod, params=None, check=True):
-        assert pod["status"]["phase"] == "Running", f"{self.name}/{unit} has no running pod"
+        assert _charm_runs(pod), f"container charm of {self.name}/{unit} is not running"
         agent = self._agent(unit, pod)
         hook = Hook(name, unit, self.status(unit), self._app_status)
         job = {
@@ -358,3 +358,9 @@ class Application(Deployment):
     def _describe(self):
         pods = {unit: pod["status"].get("conditions") for unit, pod in self.pods().items()}
         return f"{self.name} to settle: {self.statefulset()['status']} {pods}"
+
+
+def _charm_runs(pod):
+    """Whether Juju's agent is there to run hooks, whatever the other containers do."""
+    entries = pod["status"].get("containerStatuses", ())
+    return any(each["name"] == "charm" and "running" in each["state"] for each in entries)

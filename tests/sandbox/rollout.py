@@ -7,7 +7,7 @@ class Rollout(enum.Enum):
     MOVING = enum.auto()
     DONE = enum.auto()
     HELD = enum.auto()
-    """A test keeps the kubelet from its next step."""
+    """A test keeps the kubelet from its next step, or has it fail a pod again and again."""
     STUCK = enum.auto()
     """A pod was refused, by the scheduler or by admission. A retry may yet succeed."""
 
@@ -54,17 +54,32 @@ def _is_updated(pod, status):
 def _pod_state(kubelet, pod, is_wanted):
     conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}
     if is_terminating(pod):
-        steps = ["deletion"]
+        steps = (
+            ["deletion", "removal"]
+            if pod["status"]["phase"] in ("Succeeded", "Failed")
+            else ["deletion"]
+        )
     elif not is_wanted:
         steps = []
     elif not pod["spec"].get("nodeName"):
         ignored = pod["spec"]["schedulerName"] != "default-scheduler"
         return Rollout.STUCK if ignored or "PodScheduled" in conditions else Rollout.MOVING
+    elif rules := kubelet.rules_to_come(pod):
+        is_endless = any(rule.count and rule.is_endless() for rule in rules)
+        return Rollout.HELD if is_endless and _has_failed(pod, rules) else Rollout.MOVING
     elif conditions.get("Ready") == "True":
         return Rollout.DONE
     else:
         steps = ["readiness" if pod["status"]["phase"] == "Running" else "start"]
     return Rollout.HELD if any(kubelet.is_held(step, pod) for step in steps) else Rollout.MOVING
+
+
+def _has_failed(pod, rules):
+    """Whether this pod shows a failure. One that is rejected or evicted is gone too soon."""
+    entries = pod["status"].get("containerStatuses", ())
+    return any(rule.kind in ("reject", "evict") for rule in rules) or any(
+        "running" not in entry["state"] or entry["restartCount"] for entry in entries
+    )
 
 
 def _was_refused(cluster, statefulset, ordinal):

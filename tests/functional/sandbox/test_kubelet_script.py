@@ -1,0 +1,116 @@
+"""What a test can ask of the kubelet stand-in, seen through a charm's pods."""
+
+import pytest
+
+from tests.sandbox import wait_for
+
+CHARM = "import ops\nops.main(ops.CharmBase)"
+
+
+@pytest.fixture
+def app(cluster, juju):
+    cluster.add_node("node")
+    return juju.deploy(CHARM)
+
+
+def limit(app, memory):
+    container = {"name": "workload", "resources": {"limits": {"memory": memory}}}
+    body = {"spec": {"template": {"spec": {"containers": [container]}}}}
+    app.cluster.patch("StatefulSet", app.name, body)
+
+
+def workload(app):
+    return app.pod()["status"]["containerStatuses"][1]
+
+
+def reasons(cluster):
+    events = cluster.list("Event", fieldSelector="source=kubelet")
+    return {event["reason"] for event in events}
+
+
+@pytest.mark.parametrize(
+    ("failure", "reason"),
+    [("crash", "Error"), ("oom_kill", "OOMKilled"), ("fail_start", "StartError")],
+)
+def test_a_rule_holds_for_later_pods_and_hooks_still_run(cluster, app, failure, reason):
+    rule = getattr(cluster.kubelet, failure)(below="100Mi")
+    assert app.settle()
+    limit(app, "50Mi")
+    assert not app.settle()
+    assert app.hooks[-1].name == "start"
+    wait_for(lambda: workload(app)["restartCount"] >= 3)
+    assert workload(app)["lastState"]["terminated"]["reason"] == reason
+    assert not app.statefulset()["status"].get("readyReplicas")
+    assert "BackOff" in reasons(cluster)
+    rule.end()
+    assert app.settle()
+
+
+def test_a_container_can_die_a_set_number_of_times(cluster, app):
+    uids = app.uids()
+    cluster.kubelet.oom_kill("demo-0", times=2)
+    assert app.settle()
+    assert (workload(app)["restartCount"], app.uids()) == (2, uids)
+
+
+def test_hooks_run_while_the_workload_s_image_is_pulled(cluster, app):
+    rule = cluster.kubelet.pull_slowly()
+    assert not app.delete_pod()
+    assert (app.pod()["status"]["phase"], app.hooks[-1].name) == ("Pending", "start")
+    rule.end()
+    assert app.settle()
+
+
+@pytest.mark.parametrize(
+    ("failure", "reason"),
+    [
+        ("fail_sandbox", "FailedCreatePodSandBox"),
+        ("reject", "SysctlForbidden"),
+        ("evict", "Evicted"),
+    ],
+)
+def test_a_pod_can_fail_until_the_rule_ends(cluster, app, failure, reason):
+    rule = getattr(cluster.kubelet, failure)(below="100Mi")
+    limit(app, "50Mi")
+    with app.in_background():
+        wait_for(lambda: rule.count >= 2)
+    assert not app.settle()
+    assert reason in reasons(cluster)
+    rule.end()
+    assert app.settle()
+
+
+def test_a_pod_that_does_not_restart_ends_with_its_container(cluster):
+    cluster.add_node("node")
+    cluster.kubelet.crash("good", exit_code=0)
+    cluster.kubelet.crash("bad")
+    for name in ("good", "bad"):
+        cluster.add_tenant(name, node="node", restartPolicy="Never")
+    cluster.add_tenant("late", node="node", activeDeadlineSeconds=1)
+    expected = {"good": "Succeeded", "bad": "Failed", "late": "Failed"}
+    wait_for(
+        lambda: (
+            expected == {p["metadata"]["name"]: p["status"]["phase"] for p in cluster.list("Pod")}
+        )
+    )
+
+
+def test_a_slow_resize_is_shown_before_it_is_applied(cluster_of):
+    cluster = cluster_of("1.34")
+    cluster.add_node("node")
+    pod = cluster.add_tenant("pod", node="node", requests={"memory": "10Mi"})
+    wait_for(lambda: cluster.get("Pod", "pod")["status"]["phase"] == "Running")
+    rule = cluster.kubelet.resize_slowly()
+    resources = {"limits": {"memory": "52428800"}, "requests": {"cpu": "1"}}
+    body = {"spec": {"containers": [{"name": "main", "resources": resources}]}}
+    cluster.patch("Pod", "pod", body, subresource="resize")
+
+    def shown():
+        return cluster.get("Pod", "pod")["status"]["containerStatuses"][0]["resources"]
+
+    wait_for(lambda: "limits" in shown())
+    assert shown()["requests"]["cpu"] == "2m"
+    assert "limits" not in cluster.kubelet.cgroup(pod, "main")
+    rule.end()
+    wait_for(lambda: shown()["requests"]["cpu"] == "1")
+    assert shown()["limits"] == {"memory": "50Mi"}
