@@ -19,6 +19,7 @@ from .._overrides.leaves import NODE_SELECTOR, Leaves, assemble, flatten
 from .._overrides.paths import Path, container_path, is_within, show, within_container
 from .._statefulset.annotation import Record
 from .._statefulset.client import StatefulSetClient
+from .._statefulset.plan import Plan
 from .._statefulset.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -94,6 +95,35 @@ def shown(value: Any) -> str:
     if value is None:
         return "unset"
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def edits_to(template: k8s.PodTemplate, values: Mapping[Path, Any]) -> list[Edit]:
+    """Return the changes that these values would make, in the order of their names."""
+    leaves = flatten(template)
+    edits = (Edit(path, leaves.get(path), value) for path, value in values.items())
+    return sorted((e for e in edits if e.before != e.after), key=lambda edit: label(edit.path))
+
+
+def planned_edits(live: Snapshot, plan: Plan) -> list[Edit]:
+    """Return the changes that a hook's plan would make."""
+    gone = dict.fromkeys([*our_overrides(live), *map(path_of, plan.before)])
+    amounts = {path_of(slot): str(amount) for slot, amount in plan.after.items()}
+    return edits_to(live.template, {**gone, **flatten(plan.owned), **amounts})
+
+
+def as_patches(leaves: Leaves) -> dict[str | None, Json]:
+    """Return values as the overrides that set them: each container's, and under None the pod's."""
+    parts: dict[str | None, Leaves] = {}
+    for path, value in leaves.items():
+        parts.setdefault(container_of(path), {})[within_container(path) or path] = value
+    return {container: assemble(part) for container, part in parts.items()}
+
+
+def bare_container(live: Snapshot) -> str | None:
+    """Return the container that options without a prefix are about, if that is clear."""
+    names = live.workloads
+    sized = {slot.container for slot in live.our_amounts}.intersection(names)
+    return names[0] if len(names) == 1 else sized.pop() if len(sized) == 1 else None
 
 
 def readable_record(live: Snapshot) -> Record | None:

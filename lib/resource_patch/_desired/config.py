@@ -10,7 +10,7 @@ from .._kube.objects import Slot
 from .._kube.resources import GPU, STANDARD, read_name
 from .._quantity import Quantity
 from .._reasons.desired import Config
-from .model import Desired, Instance, Options, Override, did_you_mean
+from .model import Instance, Options, Override, did_you_mean
 from .parse_amount import read_amount
 
 PREFLIGHT_OPTION = "resource-preflight"
@@ -148,22 +148,3 @@ def _patches_in(container: str | None, option: str, typed: object) -> list[Overr
     from .._overrides.parse import read_patches
 
     return [Override(option, container, p, from_config=True) for p in read_patches(typed, option)]
-
-
-# Transitional: the command still calls these.
-Recipe = Instance
-
-
-def read_config(instance: Instance, options: Options) -> Desired:
-    """Return what one instance and the options ask for."""
-    from .builder import build
-
-    return build([instance], options)
-
-
-def with_chosen_mode(desired: Desired, options: Options) -> Desired:
-    """Return what was given, since `build` has read the options."""
-    return desired
-
-
-with_chosen_policy = with_chosen_mode

@@ -2,17 +2,17 @@
 
 import pytest
 
+from resource_patch._cli.check.proposal import propose, read_options
 from resource_patch._cli.failure import Failure
-from resource_patch._cli.proposal import propose, read_options
 from resource_patch._cli.rescue.config_step import config_step
 from resource_patch._cli.target import Target
-from resource_patch._cli.template import Edit, label, path_of
-from resource_patch._errors import Refusal
+from resource_patch._cli.template import Edit, edited, label, path_of, planned_edits
 from resource_patch._kube.objects import Slot
 from resource_patch._kube.units import as_typed
 from resource_patch._quantity import Quantity
 from resource_patch._statefulset.annotation import ANNOTATION
 from resource_patch._statefulset.client import StatefulSetClient
+from resource_patch._statefulset.plan import make_plan
 from resource_patch._statefulset.snapshot import Snapshot
 from tests.sandbox.juju_layout import Layout
 
@@ -40,8 +40,9 @@ def live_with(containers=("db",), *, ours=True):
     return Snapshot(statefulset, [])
 
 
-def changes(proposal):
-    return {label(edit.path): edit.after for edit in proposal.edits}
+def changes(live, proposal):
+    edits = planned_edits(live, make_plan(live, proposal.desired))
+    return {label(edit.path): edit.after for edit in edits}
 
 
 @pytest.mark.parametrize(
@@ -81,13 +82,14 @@ def changes(proposal):
 )
 def test_options_change_only_what_they_name(words, expected, assumed):
     proposal = propose(live_with(), read_options(words))
-    assert changes(proposal) == expected
+    assert changes(live_with(), proposal) == expected
     assert [assumed in line for line in proposal.assumptions] == [True] * bool(assumed)
 
 
 def test_a_bare_option_is_for_the_one_container_that_the_charm_sizes():
-    proposal = propose(live_with(["db", "exporter"]), {"cpu": "1", "exporter-cpu": "2"})
-    assert changes(proposal) == {"db cpu limit": "1", "exporter cpu limit": "2"}
+    live = live_with(["db", "exporter"])
+    proposal = propose(live, {"cpu": "1", "exporter-cpu": "2"})
+    assert changes(live, proposal) == {"db cpu limit": "1", "exporter cpu limit": "2"}
     assert "for db" in proposal.assumptions[0]
     with pytest.raises(Failure, match="write db-cpu or exporter-cpu"):
         propose(live_with(["db", "exporter"], ours=False), {"cpu": "1"})
@@ -111,7 +113,7 @@ def test_a_bare_option_is_for_the_one_container_that_the_charm_sizes():
     ],
 )
 def test_bad_options_are_refused(words, message):
-    with pytest.raises((Failure, Refusal), match=message):
+    with pytest.raises(Failure, match=message):
         propose(live_with(), read_options(words))
 
 
@@ -139,8 +141,9 @@ def test_the_config_step_spells_a_change_as_options(options, step):
 
 def step_to(live, options):
     target = Target(StatefulSetClient(None, "demo", "prod"), "k8s:prod", "context", None)
-    proposal = propose(live, options)
-    return config_step(target, live, proposal.edits, proposal.template)
+    ours = live_with()
+    edits = planned_edits(ours, make_plan(ours, propose(ours, options).desired))
+    return config_step(target, live, edits, edited(live.template, {e.path: e.after for e in edits}))
 
 
 def test_the_old_library_has_no_option_for_a_placement_that_somebody_took_off():

@@ -12,12 +12,20 @@ from ..._kube.client import FIELD_MANAGER
 from ..._kube.objects import Slot, amounts_of
 from ..._kube.resources import GPU, is_extended, needs_equal_limit
 from ..._kube.units import as_typed
-from ..._overrides.leaves import Leaves, assemble
 from ..._quantity import Quantity
 from ..._statefulset.snapshot import Snapshot
-from ..proposal import bare_container
 from ..target import Target
-from ..template import Edit, container_of, our_overrides, owner_of, path_of, shown, slot_of
+from ..template import (
+    Edit,
+    as_patches,
+    bare_container,
+    container_of,
+    our_overrides,
+    owner_of,
+    path_of,
+    shown,
+    slot_of,
+)
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
@@ -109,16 +117,12 @@ def _extended(template: k8s.PodTemplate, container: str) -> str | None:
 def _overrides(live: Snapshot, edits: Sequence[Edit]) -> Iterator[tuple[str, str | None]]:
     changes = {edit.path: edit.after for edit in edits if not slot_of(edit.path)}
     values = {**our_overrides(live), **changes}
+    left = as_patches({path: value for path, value in values.items() if value is not None})
     for container in {container_of(path) for path in changes} & {None, *live.workloads}:
-        left: Leaves = {
-            path[3:] if container else path: value
-            for path, value in values.items()
-            if container_of(path) == container and value is not None
-        }
         option = config.POD_OVERRIDES
         if container:
             option = _prefix(live, container) + config.CONTAINER_OVERRIDES
-        yield option, shown(assemble(left)) if left else None
+        yield option, shown(left[container]) if container in left else None
 
 
 def _prefix(live: Snapshot, container: str) -> str:

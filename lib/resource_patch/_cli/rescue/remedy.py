@@ -31,6 +31,7 @@ from ..template import (
     as_stored,
     container_of,
     edited,
+    edits_to,
     label,
     owner_of,
     path_of,
@@ -150,8 +151,7 @@ class Search:
 
     def _try(self, basis: Basis, values: Mapping[Path, Any]) -> Remedy:
         live = self._live
-        edits = [Edit(path, self._values.get(path), value) for path, value in values.items()]
-        edits = sorted((e for e in edits if e.before != e.after), key=lambda e: label(e.path))
+        edits = edits_to(live.template, values)
         template = edited(live.template, {edit.path: edit.after for edit in edits})
         try:
             template = as_stored(self._app, template) if edits else template

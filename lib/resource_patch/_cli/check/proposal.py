@@ -1,44 +1,46 @@
-"""Lay `option=value` words over a live template, since the charm's own config is out of sight."""
+"""Work out what a charm would ask for after `juju config` with some options."""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .._desired import config
-from .._desired.model import Desired
-from .._desired.parse_amount import read_amount
-from .._errors import Refusal
-from .._kube.objects import SIDES, Obj, Slot, amounts_of
-from .._kube.resources import GPU, is_extended, needs_equal_limit, read_name
-from .._kube.units import same_amount
-from .._overrides.leaves import assemble, flatten
-from .._overrides.overlay import apply_all
-from .._overrides.paths import Path
-from .._overrides.reserved import check_patch
-from .._overrides.validate import conform
-from .._quantity import Quantity
-from .._statefulset.snapshot import Snapshot
-from .._text import quote
-from .arguments import expanded
-from .failure import bad_input
-from .template import Edit, container_of, edited, label, our_overrides, path_of
+from ..._desired import config
+from ..._desired.builder import build
+from ..._desired.model import Desired, Instance, Override, did_you_mean
+from ..._desired.parse_amount import read_amount
+from ..._errors import Refusal
+from ..._kube.objects import SIDES, Slot
+from ..._kube.resources import GPU, is_extended, needs_equal_limit, read_name
+from ..._kube.units import same_amount
+from ..._overrides.policy import OverridePolicy
+from ..._overrides.reserved import check_patch
+from ..._overrides.validate import conform
+from ..._quantity import Quantity
+from ..._statefulset.annotation import nest
+from ..._statefulset.snapshot import Snapshot
+from ..._text import quote
+from ..arguments import expanded
+from ..failure import bad_input, explain
+from ..template import as_patches, bare_container, our_overrides
 
-_AMOUNT_OPTIONS = (
+_CONTAINER_OPTIONS = (
     *("cpu", "cpu-request", "cpu-limit", "memory", "memory-request", "memory-limit"),
     *("ephemeral-storage", "ephemeral-storage-request", "gpu", "hugepages-2mi"),
+    *(config.EXTENDED_RESOURCES, config.CONTAINER_OVERRIDES),
 )
-_CONTAINER_LISTS = (config.EXTENDED_RESOURCES, config.CONTAINER_OVERRIDES)
 _POD_OPTIONS = (config.POD_OVERRIDES, config.PREFLIGHT_OPTION, config.MODE_OPTION)
 _MAX_FILE_SIZE = 2**20
+_OPT_INS = {name: True for name, default in vars(OverridePolicy()).items() if default is False}
+_ANY_PRIVILEGE = OverridePolicy(capabilities=["ALL"], **_OPT_INS)  # pyright: ignore[reportArgumentType]
+"""The overrides in a template have passed the charm's policy. This one allows config no more."""
 
 
 class Proposal(NamedTuple):
-    """What the options would make of the template."""
+    """What a charm would ask for, and what we had to assume of it."""
 
     desired: Desired
-    template: Obj
-    edits: list[Edit]
     assumptions: list[str]
 
 
@@ -55,49 +57,45 @@ def read_options(words: Sequence[str]) -> dict[str, str]:
     return options
 
 
-def bare_container(live: Snapshot) -> str | None:
-    """Return the container that options without a prefix are about, if that is clear."""
-    names = live.workloads
-    sized = {slot.container for slot in live.our_amounts}.intersection(names)
-    return names[0] if len(names) == 1 else sized.pop() if len(sized) == 1 else None
-
-
 def propose(live: Snapshot, typed: Mapping[str, str]) -> Proposal:
-    """Return the template with these options, whoever owns the values that they replace."""
-    names = tuple(live.workloads)
+    """Build what is desired as a hook would, taking the template's values for the charm's own.
+
+    Raises:
+        Failure: for options that no charm would accept.
+    """
     options = {_in_full(live, option): value for option, value in typed.items()}
     if len(options) < len(typed):
         raise bad_input("one option is given both with and without its container's name")
     assumptions: list[str] = []
     if options.keys() != typed.keys():
         assumptions.append(f"the options are for {bare_container(live)}, which the charm sizes")
+    names = tuple(live.workloads)
+    _check_alone([Instance(names)], options)
 
-    before = {slot: a for slot, a in amounts_of(live.template).items() if slot.container in names}
-    replaced = _slots_set_by(names, options, before)
-    before = {s: a for s, a in before.items() if s in replaced or _could_be_typed(s, a)}
-    kept = {slot: amount for slot, amount in before.items() if slot not in replaced}
-    requests, limits = (
-        {name: {s.resource: a for s, a in kept.items() if s[:2] == (name, side)} for name in names}
-        for side in SIDES
+    before = {slot: a for slot, a in live.our_amounts.items() if slot.container in names}
+    given = _slots_set_by(names, options, before)
+    kept = {slot: amount for slot, amount in before.items() if slot not in given}
+    defaults = {slot: amount for slot, amount in kept.items() if _could_be_typed(slot, amount)}
+    requests, limits = ({n: own.get(s, {}) for n, own in nest(defaults).items()} for s in SIDES)
+
+    patches = as_patches(our_overrides(live))
+    replaced = _containers_with(config.CONTAINER_OVERRIDES, names, options)
+    if gone := patches.keys() & {*replaced, *[None] * (config.POD_OVERRIDES in options)}:
+        assumptions.append("these overrides replace all that the charm has there now")
+    overrides = [Override("overrides", *each) for each in patches.items() if each[0] not in gone]
+
+    instance = Instance(
+        names,
+        default_requests=requests,
+        default_limits=limits,
+        resize_policy=_resize_policies(live),
+        overrides=tuple(overrides),
+        override_policy=_ANY_PRIVILEGE if overrides else None,
     )
-    desired = config.read_config(config.Recipe(names, requests, limits), options)
-    desired = config.with_chosen_mode(config.with_chosen_policy(desired, options), options)
-    assumptions += _assumptions(before, desired, replaced)
-
-    values: dict[Path, Any] = {
-        path_of(slot): str(desired.amounts[slot]) if slot in desired.amounts else None
-        for slot in sorted(before.keys() | desired.amounts.keys())
-        if not same_amount(slot.resource, before.get(slot), desired.amounts.get(slot))
-    }
-    leaves = flatten(live.template)
-    if scopes := _override_scopes(names, options):
-        gone = {path for path in our_overrides(live) if container_of(path) in scopes}
-        if gone:
-            assumptions.append("these overrides replace all that the charm has there now")
-        values |= _overridden(leaves, gone, desired)
-    edits = [Edit(path, leaves.get(path), value) for path, value in values.items()]
-    edits.sort(key=lambda edit: label(edit.path))
-    return Proposal(desired, edited(live.template, values), edits, assumptions)
+    desired = build([instance], options)
+    as_they_are = {slot: amount for slot, amount in kept.items() if slot not in defaults}
+    desired = desired._replace(amounts={**as_they_are, **desired.amounts})
+    return Proposal(desired, [*assumptions, *_assumptions(before, desired, given)])
 
 
 def _read_file(name: str) -> str:
@@ -113,6 +111,15 @@ def _read_file(name: str) -> str:
         raise bad_input(f"file {quote(name, 60)} is not UTF-8 text") from error
 
 
+def _check_alone(instances: Sequence[Instance], options: Mapping[str, str]) -> None:
+    """What is wrong in the options by themselves is bad input, and no verdict on the charm."""
+    try:
+        for override in build(instances, options, is_whole_charm=False).overrides:
+            check_patch(conform(override))
+    except Refusal as refusal:
+        raise explain(refusal) from None
+
+
 def _in_full(live: Snapshot, option: str) -> str:
     """Return an option with the prefix that it needs, or refuse one that no charm would have."""
     names = live.workloads
@@ -123,9 +130,9 @@ def _in_full(live: Snapshot, option: str) -> str:
     ):
         return option
     if not config.has_role(option):
-        own = (*_AMOUNT_OPTIONS, *_CONTAINER_LISTS)
-        known = [*_POD_OPTIONS, *(prefix + name for prefix in ("", *prefixes) for name in own)]
-        config.with_changes(dict.fromkeys(known), {option: None})  # It names the nearest.
+        known = [prefix + name for prefix in ("", *prefixes) for name in _CONTAINER_OPTIONS]
+        advice = did_you_mean(option, [*_POD_OPTIONS, *known])
+        raise bad_input(f"unknown option {quote(option, 40)}", str(advice or ""))
     if not names:
         raise bad_input(f"there is no workload container for {option} to size")
     container = bare_container(live)
@@ -139,17 +146,11 @@ def _containers_with(role: str, names: Sequence[str], options: Mapping[str, str]
     return {name for name in names if {role, f"{config.dashed(name)}-{role}"} & options.keys()}
 
 
-def _override_scopes(names: Sequence[str], options: Mapping[str, str]) -> set[str | None]:
-    """Return the containers whose overrides are given, with None for the pod's."""
-    pod = [None] if config.POD_OVERRIDES in options else []
-    return {*pod, *_containers_with(config.CONTAINER_OVERRIDES, names, options)}
-
-
 def _slots_set_by(
     names: tuple[str, ...], options: Mapping[str, str], present: Mapping[Slot, Quantity]
 ) -> set[Slot]:
     """Return the amounts whose present values the options do away with."""
-    slots = set(config.read_config(config.Recipe(names), dict.fromkeys(options)).options)
+    slots = {slot for slot, *_ in config.amounts(Instance(names), dict.fromkeys(options))}
     listed = _containers_with(config.EXTENDED_RESOURCES, names, options)
     slots |= {
         slot
@@ -162,10 +163,17 @@ def _slots_set_by(
 
 def _could_be_typed(slot: Slot, amount: Quantity) -> bool:
     """Kubernetes takes amounts, such as `1Mi`, that config may not have. Those stay as they are."""
-    try:
+    with contextlib.suppress(Refusal):
         return bool(read_amount(read_name(slot.resource), amount, str(slot)))
-    except Refusal:
-        return False
+    return False
+
+
+def _resize_policies(live: Snapshot) -> dict[str, dict[str, str]]:
+    return {
+        each["name"]: {p["resourceName"]: p["restartPolicy"] for p in each.get("resizePolicy", ())}
+        for each in live.template["spec"]["containers"]
+        if each["name"] in live.workloads
+    }
 
 
 def _assumptions(
@@ -182,22 +190,8 @@ def _assumptions(
                 f"the {slot} of {amount} is a default of the charm's, and gives way; "
                 "if config sets it, change it too"
             )
-        elif (
-            slot != limit
-            and limit in given
-            and amount == before.get(limit) != desired.amounts.get(limit)
-        ):
+        elif limit in given and amount == before.get(limit) != desired.amounts.get(limit):
             yield (
                 f"the {slot} stays {amount}; "
                 f"if the charm copies it from the limit, give {slot.resource}-request too"
             )
-
-
-def _overridden(leaves: Mapping[Path, Any], gone: set[Path], desired: Desired) -> dict[Path, Any]:
-    """Return the values that change when the wish's overrides take the place of those `gone`."""
-    overrides = [conform(override) for override in desired.overrides]
-    for override in overrides:
-        check_patch(override)
-    base = assemble({path: value for path, value in leaves.items() if path not in gone})
-    after = flatten(apply_all(base, overrides))
-    return {p: after.get(p) for p in {**leaves, **after} if leaves.get(p) != after.get(p)}
