@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import re
 import time
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
@@ -33,8 +34,10 @@ State = Literal["running", "not ready", "starting", "stopping", "missing"] | Str
 WATCH_TIME = 3.0
 """Seconds for which we watch a unit that is between states, before we judge it."""
 LOOP_WATCH_TIME = 12.0
-"""The same, once we have seen a pod of it fail or go."""
+"""The same, once we have seen a pod of it replaced."""
 
+_LOOP = 3
+"""So many pods for one unit in that time are a loop; one failure may be an eviction."""
 _CLEAR: tuple[State, ...] = ("running", "not ready", "pending")
 
 
@@ -55,6 +58,11 @@ class Unit(NamedTuple):
     def node(self) -> str | None:
         """The node that its pod is on."""
         return self.pod["spec"].get("nodeName") if self.pod else None
+
+    @property
+    def uid(self) -> str:
+        """Its pod's UID."""
+        return self.pod["metadata"]["uid"] if self.pod else ""
 
     def describe(self, application: str) -> str:
         """Return one line about the unit."""
@@ -82,52 +90,20 @@ class Unit(NamedTuple):
 def examine(app: StatefulSetClient) -> list[Unit]:
     """Return every unit, having watched for a moment those that one look cannot judge."""
     started = time.monotonic()
-    histories: dict[int, _History] = collections.defaultdict(_History)
+    # The controller replaces a pod that its kubelet rejects at once, so that shows only over time.
+    pods_seen: dict[int, set[str]] = collections.defaultdict(set)
     while True:
         live = app.live()
-        units = [histories[unit.ordinal].add(unit, live) for unit in units_of(live)]
-        unclear = [histories[u.ordinal] for u in units if u.state not in _CLEAR]
-        unclear = [history for history in unclear if not history.is_loop]
-        patience = LOOP_WATCH_TIME if any(h.is_suspect for h in unclear) else WATCH_TIME
-        if (live.newest_revision and not unclear) or time.monotonic() - started > patience:
-            return [_judged(app, unit) for unit in units]
+        units = units_of(live)
+        for unit in units:
+            if unit.state == "rejected" or (unit.pod and not live.is_behind(unit.pod)):
+                pods_seen[unit.ordinal].add(unit.uid)
+        counts = [len(pods_seen[unit.ordinal]) for unit in units if unit.state not in _CLEAR]
+        patience = LOOP_WATCH_TIME if _LOOP - 1 in counts else WATCH_TIME
+        is_clear = live.newest_revision and all(count >= _LOOP for count in counts)
+        if is_clear or time.monotonic() - started > patience:
+            return [_judged(app, unit, len(pods_seen[unit.ordinal]) >= _LOOP) for unit in units]
         app.pause()
-
-
-class _History:
-    """The pods of one unit that have not run.
-
-    The controller replaces a pod that its kubelet rejects at once, so that shows only over time.
-    One failure is no loop: it may be an eviction.
-    """
-
-    def __init__(self) -> None:
-        self._seen: dict[str, Unit] = {}
-
-    def add(self, unit: Unit, live: Snapshot) -> Unit:
-        """Note one look at the unit, and return the unit as all looks together show it."""
-        if unit.state in _CLEAR:
-            self._seen.clear()
-        elif unit.pod and (unit.state == "rejected" or not live.is_behind(unit.pod)):
-            uid = unit.pod["metadata"]["uid"]
-            if self._seen.get(uid, unit).state != "rejected" or unit.state == "rejected":
-                self._seen[uid] = unit
-        if not self.is_loop:
-            return unit
-        last = (self._failures or list(self._seen.values()))[-1]
-        return last if self._failures else last._replace(state="rejected", reason="")
-
-    @property
-    def is_loop(self) -> bool:
-        return len(self._failures) > 1 or len(self._seen) > 2
-
-    @property
-    def is_suspect(self) -> bool:
-        return bool(self._failures) or len(self._seen) > 1
-
-    @property
-    def _failures(self) -> list[Unit]:
-        return [unit for unit in self._seen.values() if unit.state == "rejected"]
 
 
 def units_of(live: Snapshot) -> list[Unit]:
@@ -158,20 +134,19 @@ def _of_pod(ordinal: int, pod: k8s.Pod | None) -> Unit:
     return Unit(ordinal, "running" if is_ready(pod) else "not ready", pod)
 
 
-def _judged(app: StatefulSetClient, unit: Unit) -> Unit:
+def _judged(app: StatefulSetClient, unit: Unit, is_loop: bool) -> Unit:
     """Give a unit that has stayed between states its reason, which only events hold."""
     name = f"{app.name}-{unit.ordinal}"
     if unit.state == "missing":
         uid = app.live().statefulset["metadata"]["uid"]
-        prefix = f"create Pod {name} in StatefulSet {app.name} failed error: "
+        prefix = f'create Pod {name} in .*? failed error: (pods "{name}" is forbidden: )?'
         for message in _warnings(app, f"involvedObject.uid={uid},reason=FailedCreate"):
-            if prefix.lower() in message.lower():
-                reason = message[message.lower().index(prefix.lower()) + len(prefix) :]
-                reason = reason.removeprefix(f'pods "{name}" is forbidden: ')
-                return unit._replace(state="refused", reason=reason)
-    if unit.state == "rejected" and not unit.reason:
+            if match := re.match(prefix, message, re.IGNORECASE):
+                return unit._replace(state="refused", reason=message[match.end() :])
+    if is_loop and unit.state not in (*_CLEAR, "rejected"):
         messages = _warnings(app, f"involvedObject.name={name},source=kubelet")
-        return unit._replace(reason=next(iter(messages), "its pod is replaced again and again"))
+        reason = next(iter(messages), "its pod is replaced again and again")
+        return unit._replace(state="rejected", reason=reason)
     if unit.state == "starting" and unit.pod and is_unscheduled(unit.pod):
         scheduler = unit.pod["spec"].get("schedulerName")
         if scheduler != "default-scheduler":
@@ -185,7 +160,7 @@ def _judged(app: StatefulSetClient, unit: Unit) -> Unit:
     # No sizing or placement mends an image that cannot be pulled.
     failing = [pod for pod, reason in app.live().failing_pods if "Image" not in reason]
     if unit.pod and unit.pod in failing and not runs_hooks(unit.pod):
-        events = _warnings(app, f"involvedObject.uid={unit.pod['metadata']['uid']},source=kubelet")
+        events = _warnings(app, f"involvedObject.uid={unit.uid},source=kubelet")
         return unit._replace(state="failing", reason=": ".join([unit.reason, *events[:1]]))
     return unit
 

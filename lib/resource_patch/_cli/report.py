@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Sequence
 
 from .._kube.client import FIELD_MANAGER
 from .._kube.objects import Json
-from .._kube.units import as_typed, count, for_people
+from .._kube.units import legible
 from .._overrides.paths import Path
 from .._preflight.verdict import Answer, Verdict
 from .._quantity import Quantity
+from .._reasons.admission import Admission
+from .._reasons.scheduler import Access
 from .._statefulset.snapshot import Snapshot
 from .console import Console, Tone
 from .health import Unit
@@ -23,12 +24,6 @@ _TONES: dict[Answer, Tone] = {
     Answer.COULD_NOT_TELL: "doubt",
 }
 _WIDEST_CELL = 24
-
-
-def legible(resource: str, amount: Quantity) -> str:
-    """Return an amount as it was typed, or else rounded if that is too long to read."""
-    text = as_typed(resource, amount)
-    return text if len(text) <= 8 else for_people(resource, count(resource, amount))
 
 
 def owner_name(live: Snapshot, path: Path) -> str:
@@ -76,8 +71,12 @@ def edits_as_dicts(live: Snapshot, edits: Sequence[Edit]) -> list[Json]:
 
 def for_operator(verdict: Verdict) -> Verdict:
     """Return a verdict without the ways out that are only a charm's."""
-    message = re.sub(r"; run juju trust .*", "; use credentials that may", verdict.message)
-    return dataclasses.replace(verdict, message=message.removesuffix("; see juju debug-log"))
+    reason = verdict.reason
+    if reason and isinstance(reason.code, Access):
+        return dataclasses.replace(verdict, message=f"{reason}; use credentials that may")
+    if reason and reason.code is Admission.REFUSED:
+        return dataclasses.replace(verdict, message=str(reason))
+    return verdict
 
 
 def show_verdict(console: Console, verdict: Verdict) -> None:

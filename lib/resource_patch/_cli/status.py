@@ -16,7 +16,7 @@ from .._kube.objects import (
     with_default_requests,
 )
 from .._kube.resources import needs_equal_limit
-from .._kube.units import count, for_people
+from .._kube.units import count, for_people, legible
 from .._preflight.check_rollout import largest_fits
 from .._quantity import Quantity
 from .._reconcile.checks import change_of
@@ -26,7 +26,7 @@ from .._statefulset.snapshot import Snapshot
 from .console import Console
 from .failure import Exit, explain
 from .health import Unit, examine
-from .report import legible, owner_name, show_units
+from .report import owner_name, show_units
 from .target import Target
 from .template import owner_of, path_of
 

@@ -81,5 +81,7 @@ class Forecast:
 def _without_other_owners(live: Snapshot) -> Snapshot:
     statefulset = copy.deepcopy(live.statefulset)
     metadata = statefulset["metadata"]
-    metadata["managedFields"] = list(filter(is_ours, metadata.get("managedFields", ())))
+    metadata["managedFields"] = [
+        each for each in metadata.get("managedFields", []) if is_ours(each)
+    ]
     return Snapshot(statefulset, live.pods)

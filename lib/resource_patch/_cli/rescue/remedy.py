@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from ..._desired.builder import yield_defaults
 from ..._errors import Rejected
 from ..._kube.managed_fields import CONSTRAINTS, JUJU
-from ..._kube.objects import CHARM, SIDES, Slot, amounts_of, revision_of
+from ..._kube.objects import CHARM, SIDES, Side, Slot, amounts_of, revision_of
 from ..._kube.units import count, from_count, is_bytes, same_amount
 from ..._overrides.leaves import flatten
 from ..._overrides.paths import Path
@@ -71,6 +71,11 @@ class Remedy(NamedTuple):
         return _HEADINGS[self.basis]
 
     @property
+    def cause(self) -> str:
+        """Why it would not do, without the way out."""
+        return str(self.verdict.reason or self.verdict.message)
+
+    @property
     def values(self) -> Values:
         """What it sets and unsets."""
         return {edit.path: edit.after for edit in self.edits}
@@ -101,7 +106,7 @@ class Search:
             return stranded
         going = [unit for unit in self._units if unit.state in ("stopping", "missing")]
         if going and self.would_strand():
-            cause = self._present.verdict.message.partition("; ")[0]
+            cause = self._present.cause
             return [f"{going[-1].describe(name)}, and no new pod would run: {cause}"]
         return []
 
@@ -198,10 +203,8 @@ class Search:
     def _lowered(self, start: Remedy) -> Iterator[Remedy]:
         """Yield a template with the largest amounts that fit, in round figures if those do too."""
         largest = {
-            Slot(each.container, side, each.resource): each.amount
+            Slot(each.container, cast("Side", each.side), each.resource): each.amount
             for each in start.verdict.largest
-            for side in SIDES
-            if side == each.side
         }
         choices = [largest] if largest else []
         if any(path_of(slot) in self._jujus for slot in largest):
@@ -248,7 +251,7 @@ class Search:
             groups[" and ".join(groups)] = [path for paths in groups.values() for path in paths]
         for name, paths in groups.items():
             if self._try("removal", start.values | dict.fromkeys(paths)).fits:
-                cause = start.verdict.message.partition("; ")[0]
+                cause = start.cause
                 raise Failure(
                     Exit.NO,
                     f"Juju's {name} constraint strands it, and Juju would write it back: {cause}",
