@@ -1,19 +1,16 @@
 """Which pods the controller will replace or create, and in what order."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from .._errors import Forbidden
 from .._kube.client import Api, path
 from .._kube.objects import (
-    Obj,
-    dig,
     is_finished,
-    is_terminating,
+    is_placed,
     is_unscheduled,
     name_of,
+    newest_revision,
     revision_of,
 )
 from .._kube.selectors import selector_of
@@ -22,7 +19,7 @@ from .scheduler.model import Pod
 
 
 class Step(NamedTuple):
-    """One replica's turn."""
+    """The replacement or creation of one replica's pod."""
 
     new: Pod
     old: Pod | None
@@ -61,22 +58,11 @@ def rollout_order(api: Api, change: Change, *, replace_all: bool = False) -> Rol
         pod = live.get(f"{name_of(change.statefulset)}-{ordinal}")
         if pod is None:
             order.replaced[ordinal] = None
-        elif revision_of(pod) == order.revision and _is_settled(pod):
+        elif revision_of(pod) == order.revision and is_placed(pod):
             order.staying.append(Pod.of(pod))
         else:
             order.replaced[ordinal] = Pod.of(pod)
     return order
-
-
-def _is_settled(pod: Obj) -> bool:
-    return not (is_unscheduled(pod) or is_terminating(pod) or is_finished(pod))
-
-
-def newest_revision(statefulset: Obj) -> str | None:
-    """Return the live template's revision, unless the controller has yet to see that template."""
-    seen = dig(statefulset, "status", "observedGeneration")
-    is_current = seen == statefulset["metadata"].get("generation")
-    return dig(statefulset, "status", "updateRevision") if is_current else None
 
 
 def _known_revision(api: Api, change: Change) -> str | None:
@@ -91,7 +77,7 @@ def _known_revision(api: Api, change: Change) -> str | None:
     in_use = {revision_of(pod) for pod in change.pods}
     try:
         for revision in api.items(revisions, {"labelSelector": selector}):
-            template = dig(revision, "data", "spec", "template", default={})
+            template = revision.get("data", {}).get("spec", {}).get("template")
             if name_of(revision) in in_use and template == {**change.template, "$patch": "replace"}:
                 return name_of(revision)
     except Forbidden:

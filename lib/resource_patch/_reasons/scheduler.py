@@ -14,3 +14,86 @@ class AccessAdvice(Code):
     """The way out of a lack of permission."""
 
     TRUST = "run juju trust {app:name} --scope=cluster"
+
+
+class NoNode(Code):
+    """A pod would find no node. Under `..._AT_VOLUME`, its volumes rule out some nodes."""
+
+    NO_ROOM = "{pod} fits no node{which}: {lack}", "free some or add a node"
+    NO_ROOM_AT_VOLUME = "{pod} fits no node{which}: {lack}", "free some or add a node there"
+    REJECTED = "{pod} fits no node{race}: {cause}", "{way_out}"
+    REJECTED_AT_VOLUME = "{pod:name} fits no node{race}: {cause}", "{way_out}"
+    NOT_OFFERED = "no node offers {resource}", "add such a node or do without it"
+    NOT_OFFERED_FOR_OPTION = "no node offers {resource}", "add such a node or change {option}"
+    NOT_LABELLED = "nodeSelector {key}={value} matches no node", "correct it or label a node"
+    EMPTY_CLUSTER = "{pod} fits no node: the cluster has none", "add a node"
+
+
+class NoNodeClause(Code):
+    """The parts of a `NoNode` that vary."""
+
+    TOO_LARGE = "fits no node{which}{unit}{race}{short}"
+    UNIT = " for {pod}"
+    RACE = " if waiting pod {pod:name} lands first"
+    SHORT = ", {amount} short"
+    REST_IN_USE = ", the rest are in use"
+    NONE_OFFERED = "{node:name} offers no {resource}"
+    ALL_IN_USE = "all {resource} are in use"
+    NEEDS = "it needs {resource} {needed}, {node:name} has {free} free"
+    UNCORDONED = " that is not cordoned"
+    NAMED = " of that nodeName"
+    TOLERATED = " whose taints it tolerates"
+    SELECTED = " that its nodeSelector allows"
+    NODE_AFFINITY = " that its node affinity allows"
+    REACHES_VOLUME = " that can reach its volume"
+    IN_ZONE = " in its volume's zone"
+    PORT_FREE = " with its host port free"
+    SPREAD = " that topology spread allows"
+    POD_AFFINITY = " that pod affinity allows"
+    ANTI_AFFINITY = " that anti-affinity allows"
+    HAS_DEVICES = " that has its devices"
+
+
+class NodeFilter(Code):
+    """Why one of the scheduler's filter plugins rejects a node."""
+
+    CORDONED = "{node:name} is cordoned", "uncordon it"
+    NAME = "nodeName {wanted} is not {node:name}", "correct the nodeName"
+    NOT_READY = "{node:name} is NotReady", "repair that node"
+    CONDITION = "{node:name} has {condition}", "repair that node"
+    TAINT = "taint {taint} on {node:name}", "tolerate or remove it"
+    SELECTOR = "nodeSelector {labels} does not match {node:name}", "correct it or label a node"
+    AFFINITY = "node affinity {terms} does not match {node:name}", "correct it or label a node"
+    PORT = "host port {port}/{protocol} is taken on {node:name}", "free it or add a node"
+    POD_CAP = "{node:name} is at its cap of {cap} pods", "remove a pod or add a node"
+    RESOURCES = "too little {resources} on {node:name}"
+    SPREAD_LABEL = "topology spread needs label {key} on {node:name}", "correct it or label a node"
+    SKEW = "topology spread over {key} rules out {node:name}", "raise maxSkew or add a node"
+    NO_PEER = "pod affinity finds no pod {pods} by {node:name}", "correct it or start that pod"
+    ANTI_AFFINITY = "anti-affinity to {pods} rules out {node:name}", "relax it or add a node"
+    OTHERS = "a pod's anti-affinity to {pods} rules out {node:name}", "move that pod or add a node"
+
+
+class VolumeFilter(Code):
+    """Why a pod's volumes keep it from a node."""
+
+    NO_CLAIM = "volume claim {claim:name} does not exist", "create it"
+    DELETED = "volume claim {claim:name} is being deleted", "create it again"
+    LOST = "claim {claim:name} has lost its volume {volume:name}", "restore it"
+    OUT_OF_REACH = "volume {volume:name} is out of reach of {node:name}", "restore its node"
+    ZONE = "volume {volume:name} is in {zones}, {node:name} is not", "add a node there"
+    NO_CLASS = "StorageClass {name} does not exist", "create it or name another"
+    NONE_FREE = "no volume is free for claim {claim:name}", "add one or name a StorageClass"
+    UNBOUND = "volume claim {claim:name} is not bound yet"
+    ELSEWHERE = "volume claim {claim:name} is being provisioned on {node:name}", "try again later"
+    TOPOLOGY = "StorageClass {name} does not provision on {node:name}", "add a node where it does"
+    IN_USE = "ReadWriteOncePod claim {claim:name} is another pod's", "use another claim"
+
+
+class SchedulingDoubt(Code):
+    """Why we cannot tell whether the scheduler would find a node."""
+
+    PODS_NOT_READ = "its pods were not read"
+    DEVICE_CLASS = "{resource} is left to DeviceClass {name}"
+    PREEMPTION = "{pod} would fit only by preempting other pods"
+    TOO_MANY_WAYS = "the pods could be placed in too many ways to try them all"

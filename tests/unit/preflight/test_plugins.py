@@ -53,7 +53,10 @@ def test_a_resource_that_a_device_class_serves_is_a_doubt_unless_more_is_short()
             wanted, Node.of(node("a", cpu=4)), NodeUsage(), {"a.io/gpu": "gpus"}.get
         )
 
-    assert (miss("1").doubt, miss("1").cause) == (True, "a.io/gpu is left to DeviceClass gpus")
+    assert (miss("1").doubt, str(miss("1").reason)) == (
+        True,
+        "a.io/gpu is left to DeviceClass gpus",
+    )
     assert not miss("5").doubt
 
 

@@ -1,4 +1,4 @@
-"""The replay's shortcuts, against a search that takes none."""
+"""The simulation's shortcuts, against a search that takes none."""
 
 import collections
 import random
@@ -7,10 +7,10 @@ import pytest
 
 from resource_patch._errors import OutOfTime
 from resource_patch._preflight.rollout_order import Step
-from resource_patch._preflight.scheduler import simulate as replay_module
-from resource_patch._preflight.scheduler.filters import objections
+from resource_patch._preflight.scheduler import simulate as simulate_module
+from resource_patch._preflight.scheduler.filters import rejections
 from resource_patch._preflight.scheduler.model import Pod
-from resource_patch._preflight.scheduler.simulate import replay
+from resource_patch._preflight.scheduler.simulate import simulate
 
 from .plain import affinity, new_pod, node, pod, view_of
 
@@ -73,12 +73,12 @@ def _can_strand_now(view, steps, waiting):
         with usage.placing(ours, each):
             if can_strand(view, steps[1:], waiting):
                 return True
-    for rival in waiting:
-        usage.marks_of(rival)
+    for other in waiting:
+        usage.marks_of(other)
         for each in usage.nodes.values():
-            if not any(objections(view.shared, rival, each, usage)):
-                with usage.placing(rival, each):
-                    if _can_strand_now(view, steps, [p for p in waiting if p is not rival]):
+            if not any(rejections(view.shared, other, each, usage)):
+                with usage.placing(other, each):
+                    if _can_strand_now(view, steps, [p for p in waiting if p is not other]):
                         return True
     return not feasible
 
@@ -89,7 +89,7 @@ def test_finds_a_stranding_exactly_when_an_exhaustive_search_does(first):
     for seed in range(first, first + 250):
         nodes, others, steps = draw(seed)
         view = view_of(nodes, others, steps)
-        failure = replay(view, steps, lambda: None).failure
+        failure = simulate(view, steps, lambda: None).failure
         assert (failure is not None) == can_strand(view, steps, view.waiting), seed
         assert not (failure and failure.is_doubt), seed
         answers[failure is None] += 1
@@ -109,9 +109,9 @@ def test_the_room_that_a_terminating_pod_leaves_can_draw_a_replica_to_anothers_o
     ]
     nodes = [node("a", 3), node("b", 2)]
     assert (
-        replay(view_of(nodes, [pod("stays", 1, "a")], steps), steps, lambda: None).failure is None
+        simulate(view_of(nodes, [pod("stays", 1, "a")], steps), steps, lambda: None).failure is None
     )
-    failure = replay(
+    failure = simulate(
         view_of(nodes, [terminating("goes", 1, "a")], steps), steps, lambda: None
     ).failure
     assert (failure.step, failure.after_departures) == (1, True)
@@ -121,13 +121,13 @@ def test_affinity_to_a_terminating_pod_is_not_relied_on():
     near = affinity("podAffinity", {"app": "db"}, "host")
     steps = [Step(new_pod("app-0", 1, affinity=near), Pod.of(pod("app-0", 1, "a")))]
     view = view_of([node("a")], [terminating("db", 1, "a", {"app": "db"})], steps)
-    assert replay(view, steps, lambda: None).failure.after_departures
+    assert simulate(view, steps, lambda: None).failure.after_departures
 
 
 def test_a_waiting_pod_is_not_counted_on_top_of_the_terminating_one_that_it_waits_for():
     steps = [Step(new_pod("app-0", 2), Pod.of(pod("app-0", 1, "a")))]
     view = view_of([node("a", 8)], [terminating("last", 4, "a"), pod("next", 6)], steps)
-    assert replay(view, steps, lambda: None).failure is None
+    assert simulate(view, steps, lambda: None).failure is None
 
 
 def large_rollout(replicas, nodes=300, **spec):
@@ -150,23 +150,23 @@ def large_rollout(replicas, nodes=300, **spec):
     ],
 )
 def test_decides_the_usual_rollouts_on_a_large_cluster(replicas, spec):
-    assert replay(*large_rollout(replicas, **spec), lambda: None).failure is None
+    assert simulate(*large_rollout(replicas, **spec), lambda: None).failure is None
 
 
 def test_a_what_if_can_have_more_steps_than_python_has_stack():
     steps = [Step(new_pod(f"app-{n}", 1), None) for n in range(1200)]
     view = view_of([node("only", 1199, pods=2000)], [], steps)
-    assert replay(view, steps, lambda: None).failure.step == 1199
+    assert simulate(view, steps, lambda: None).failure.step == 1199
 
 
 def test_gives_up_with_a_doubt_rather_than_a_fit(monkeypatch):
-    monkeypatch.setattr(replay_module, "MAX_WORK", 10)
-    failure = replay(*large_rollout(9, 12, **spread("host")), lambda: None).failure
+    monkeypatch.setattr(simulate_module, "MAX_WORK", 10)
+    failure = simulate(*large_rollout(9, 12, **spread("host")), lambda: None).failure
     assert failure.is_doubt
-    assert "too many ways" in failure.finding.cause
+    assert "too many ways" in failure.finding.reason.line()
 
 
-def test_leaves_the_scene_as_it_was_when_time_runs_out():
+def test_leaves_the_usage_as_it_was_when_time_runs_out():
     view, steps = large_rollout(9, **spread("zone"))
     before, ticks = dict(view.usage.by_node("cpu")), iter(range(20, -1, -1))
 
@@ -175,6 +175,6 @@ def test_leaves_the_scene_as_it_was_when_time_runs_out():
             raise OutOfTime("out of time")
 
     with pytest.raises(OutOfTime):
-        replay(view, steps, check_time)
+        simulate(view, steps, check_time)
     assert {name: cpu for name, cpu in view.usage.by_node("cpu").items() if cpu} == before
     assert view.usage.placed == view.usage.freed == []

@@ -1,15 +1,15 @@
-"""Put a failure of the replay into words."""
+"""Say why a pod would find no node."""
 
-from __future__ import annotations
-
-from ..._kube.objects import amounts_of, dig
+from ..._kube.objects import amounts_of
 from ..._kube.units import count, for_people
-from ..._reasons import Common
+from ..._reasons import Reason
+from ..._reasons.scheduler import NoNode
+from ..._reasons.scheduler import NoNodeClause as Clause
 from ..change import Change
 from ..finding import Finding
 from ..verdict import Move, NearestMiss
 from .diagnosis import Diagnosis
-from .plugins import node_resources
+from .plugins import VOLUME_PLUGINS, node_resources
 from .scheduling import Simulation
 from .simulate import Unschedulable
 
@@ -22,82 +22,68 @@ def describe(
     *,
     empty: bool,
 ) -> Finding:
-    """Name the rule in the way. If `empty`, the nodes were taken to hold no other pod."""
-    if miss := failure.finding:
-        return miss
-    pod = simulation.steps[failure.step].new
-    nodes = simulation.view.usage.nodes.values()
-    for resource in pod.requests if nodes else ():
-        if not any(resource in node.allocatable for node in nodes):
-            return Finding(
-                Common.VERBATIM(
-                    cause=f"no node offers {resource}", way_out=_unset(change, resource)
-                )
-            )
-    for key, value in dig(pod.spec, "nodeSelector", default={}).items() if nodes else ():
-        if not any(node.labels.get(key) == value for node in nodes):
-            cause = f"nodeSelector {key}={value} matches no node"
-            return Finding(Common.VERBATIM(cause=cause, way_out="correct it or label a node"))
-    near = diagnosis.replicas[-1].nearest_miss
+    """Name what is in the way. If `empty`, the nodes were taken to hold no other pod."""
+    if failure.finding:
+        return failure.finding
+    pod, replica = simulation.steps[failure.step].new, diagnosis.replicas[-1]
+    nodes, near = simulation.view.usage.nodes.values(), replica.nearest_miss
     if near is None:
+        return Finding(NoNode.EMPTY_CLUSTER(pod=pod.name))
+    for resource in pod.requests:
+        if not any(resource in node.allocatable for node in nodes):
+            return Finding(_not_offered(change, resource))
+    for key, value in pod.spec.get("nodeSelector", {}).items():
+        if not any(node.labels.get(key) == value for node in nodes):
+            return Finding(NoNode.NOT_LABELLED(key=key, value=value))
+
+    ahead = failure.bindings[failure.step :]
+    race = Clause.RACE(pod=ahead[0][0].name) if ahead else ""
+    is_pinned = any(name in replica.rejected for name in VOLUME_PLUGINS)
+    plugin, lead = min(diagnosis.rejections, key=lambda item: bool(item.finding.resources))
+    if plugin.name != node_resources.NAME or not lead.resources:
+        code = NoNode.REJECTED_AT_VOLUME if is_pinned else NoNode.REJECTED
         return Finding(
-            Common.VERBATIM(
-                cause=f"{pod.name} fits no node: the cluster has none", way_out="add a node"
-            )
+            code(pod=pod.name, race=race, cause=lead.reason, way_out=lead.reason.way_out),
+            resources=lead.resources,
         )
 
-    rivals = [rival for rival, _ in failure.landings[failure.step :]]
-    race = f" if waiting pod {rivals[0].name} lands first" if rivals else ""
-    lead = min(diagnosis.objections, key=lambda objection: bool(objection.miss.resources))
-    if lead.rule.name != node_resources.NAME or not lead.miss.resources:
-        cause = f"{pod.name} fits no node{race}: {lead.miss.cause}"
-        return Finding(
-            Common.VERBATIM(cause=cause, way_out=lead.miss.way_out), False, lead.miss.resources
-        )
-
-    which = f" {diagnosis.narrowed_to}" if diagnosis.narrowed_to and not race else ""
-    whose = f" for {pod.name}" if len(change.ordinals) > 1 and not empty else ""
-    predicate = f"fits no node{which}{whose}{race}"
-    short = near.shortfalls[0]
-    lack = count(short.resource, short.needed - short.free)
-    if not empty and not (which or race) and len(near.shortfalls) == 1:
-        predicate += (
-            ", the rest are in use"
-            if "/" in short.resource
-            else f", {for_people(short.resource, lack)} short"
-        )
-    cause = f"{pod.name} fits no node{which}{race}: {_lack(near)}"
+    which = diagnosis.narrowed_to() if diagnosis.narrowed_to and not race else ""
+    unit = Clause.UNIT(pod=pod.name) if len(change.ordinals) > 1 and not empty else ""
+    resource = near.shortfalls[0].resource
+    lack = count(resource, near.shortfalls[0].needed - near.shortfalls[0].free)
+    short = ""
+    if not (empty or which or race) and len(near.shortfalls) == 1:
+        amount = for_people(resource, lack)
+        short = Clause.REST_IN_USE() if "/" in resource else Clause.SHORT(amount=amount)
+    code = NoNode.NO_ROOM_AT_VOLUME if is_pinned else NoNode.NO_ROOM
     return Finding(
-        Common.VERBATIM(cause=cause, way_out="free some or add a node"),
-        False,
-        lead.miss.resources,
-        predicate=predicate,
+        code(pod=pod.name, which=race or which, lack=_lack(near)),
+        resources=lead.resources,
+        predicate=Clause.TOO_LARGE(which=which, unit=unit, race=race, short=short),
         lack=lack,
     )
 
 
 def moves(failure: Unschedulable) -> tuple[Move, ...]:
-    """Return the landings that lead to a failure."""
+    """Return the bindings that lead to a failure."""
     return tuple(
         Move(pod.key.namespace, pod.name, node.name, waiting=index >= failure.step)
-        for index, (pod, node) in enumerate(failure.landings)
+        for index, (pod, node) in enumerate(failure.bindings)
     )
 
 
-def _lack(near: NearestMiss) -> str:
-    short = near.shortfalls[0]
+def _lack(near: NearestMiss) -> Reason:
+    short, resource = near.shortfalls[0], near.shortfalls[0].resource
     if not short.allocatable:
-        return f"{near.node} offers no {short.resource}"
-    if not short.free and ("/" in short.resource or short.resource.startswith("hugepages-")):
-        return f"all {short.resource} are in use"
-    needed, free = (
-        for_people(short.resource, count(short.resource, amount))
-        for amount in (short.needed, short.free)
-    )
-    return f"it needs {short.resource} {needed}, {near.node} has {free} free"
+        return Clause.NONE_OFFERED(node=near.node, resource=resource)
+    if not short.free and ("/" in resource or resource.startswith("hugepages-")):
+        return Clause.ALL_IN_USE(resource=resource)
+    needed, free = (for_people(resource, count(resource, n)) for n in (short.needed, short.free))
+    return Clause.NEEDS(resource=resource, needed=needed, node=near.node, free=free)
 
 
-def _unset(change: Change, resource: str) -> str:
-    slots = [slot for slot in amounts_of(change.template) if slot.resource == resource]
-    option = next((change.options[slot] for slot in slots if slot in change.options), None)
-    return f"add such a node or {f'change {option}' if option else 'do without it'}"
+def _not_offered(change: Change, resource: str) -> Reason:
+    for slot in amounts_of(change.template):
+        if slot.resource == resource and slot in change.options:
+            return NoNode.NOT_OFFERED_FOR_OPTION(resource=resource, option=change.options[slot])
+    return NoNode.NOT_OFFERED(resource=resource)

@@ -1,104 +1,98 @@
-"""The loaded rules, applied to one pod and one node."""
-
-from __future__ import annotations
+"""The loaded plugins, applied to one pod and one node."""
 
 import contextlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..._errors import Forbidden
+from ..._reasons.scheduler import SchedulingDoubt
 from ..finding import Finding
 from . import plugins
 from .model import Node, Pod, PodKey
 from .node_usage import NodeUsage
-from .plugin import Filter, Inputs, Plugin
+from .plugin import Filter, Inputs, Plugin, stateless
 
-
-def _nothing(_: Inputs) -> None:
-    return None
-
-
-_UNREAD = Plugin("pods not read", "shared", _nothing)
+_UNREAD = Plugin("pods not read", "shared", stateless(lambda pod, node: None))
 
 
 class Loaded(NamedTuple):
-    """A rule that has something to say about these pods."""
+    """A plugin that has something to say about these pods."""
 
-    rule: Plugin
+    plugin: Plugin
     filter: Filter
 
 
-class Objection(NamedTuple):
-    """A miss, with the rule that it came from."""
+class Rejection(NamedTuple):
+    """A finding, with the plugin that it came from."""
 
-    rule: Plugin
-    miss: Finding
+    plugin: Plugin
+    finding: Finding
 
 
 def load(stage: str, inputs: Inputs, *, only: str | None = None) -> list[Loaded]:
-    """Load the rules of one stage in order, or just the one of that name."""
+    """Load the plugins of one stage in order, or just the one of that name."""
     loaded: list[Loaded] = []
-    for rule in plugins.PLUGINS:
-        if rule.stage == stage and only in (None, rule.name):
+    for plugin in plugins.PLUGINS:
+        if plugin.stage == stage and only in (None, plugin.name):
             try:
-                found = rule.load(inputs)
+                found = plugin.load(inputs)
             except Forbidden as error:
                 found = _always(Finding.denied(error))
             if found is not None:
-                loaded.append(Loaded(rule, found))
+                loaded.append(Loaded(plugin, found))
     return loaded
 
 
-def _always(miss: Finding) -> Filter:
-    return Filter(lambda pod, node, usage: miss)
+def _always(finding: Finding) -> Filter:
+    return Filter(lambda pod, node, usage: finding)
 
 
-def objections(
+def rejections(
     loaded: Iterable[Loaded], pod: Pod, node: Node, usage: NodeUsage
-) -> Iterator[Objection]:
-    """Yield what each rule has against a node."""
-    for rule, active in loaded:
+) -> Iterator[Rejection]:
+    """Yield what each plugin has against a node."""
+    for plugin, active in loaded:
         try:
-            miss = active.judge(pod, node, usage)
+            finding = active.judge(pod, node, usage)
         except Forbidden as error:
-            miss = Finding.denied(error)
-        if miss is not None:
-            yield Objection(rule, miss)
+            finding = Finding.denied(error)
+        if finding is not None:
+            yield Rejection(plugin, finding)
 
 
-def gravest(found: Iterable[Objection | None]) -> Objection | None:
-    """Return the first objection that is certain, or else the first doubt."""
+def first_certain(found: Iterable[Rejection | None]) -> Rejection | None:
+    """Return the first rejection that is certain, or else the first doubt."""
     doubt = None
-    for objection in filter(None, found):
-        if not objection.miss.doubt:
-            return objection
-        doubt = doubt or objection
+    for rejection in filter(None, found):
+        if not rejection.finding.doubt:
+            return rejection
+        doubt = doubt or rejection
     return doubt
 
 
-def is_open(objection: Objection | None) -> bool:
+def is_open(rejection: Rejection | None) -> bool:
     """Report whether the scheduler might pick the node."""
-    return objection is None or objection.miss.doubt
+    return rejection is None or rejection.finding.doubt
 
 
 class Fixed:
-    """The fixed rules, whose answers hold for the whole check."""
+    """The fixed plugins, whose answers hold for the whole check."""
 
     def __init__(self, inputs: Inputs) -> None:
         self.loaded = load("fixed", inputs)
-        self._answers: dict[tuple[PodKey, str], Objection | None] = {}
-        self._no_scene = NodeUsage()
+        self._answers: dict[tuple[PodKey, str], Rejection | None] = {}
+        self._no_pods = NodeUsage()
 
-    def assess(self, pod: Pod, node: Node) -> Objection | None:
+    def assess(self, pod: Pod, node: Node) -> Rejection | None:
         """Return what stands between a pod and a node, whoever is on it."""
         key = (pod.key, node.name)
         if key not in self._answers:
-            self._answers[key] = gravest(objections(self.loaded, pod, node, self._no_scene))
+            self._answers[key] = first_certain(rejections(self.loaded, pod, node, self._no_pods))
         return self._answers[key]
 
 
 class View(NamedTuple):
-    """The cluster as far as it has been read, with the rules that apply to it."""
+    """The cluster as far as it has been read, with the plugins that apply to it."""
 
     usage: NodeUsage
     fixed: Fixed
@@ -107,28 +101,28 @@ class View(NamedTuple):
     waiting: Sequence[Pod]
     nominees: Mapping[str, Sequence[Pod]]
     """By node, the waiting pods for which the scheduler keeps room there, out of our reach."""
-    unread: Finding
-    """The doubt about a node whose pods we do not know."""
     memo: dict[Hashable, Any]
-    """What holds for every replay on this view."""
+    """What holds for every simulation on this view."""
+    unread: Finding = Finding(SchedulingDoubt.PODS_NOT_READ(), doubt=True)
+    """The doubt about a node whose pods we do not know."""
 
     @property
     def any_node_can_strand(self) -> bool:
         """Whether a node can strand the pod just by being among those that the scheduler tries."""
         return bool(self.kubelet) or any(item.filter.aborts for item in self.shared)
 
-    def assess(self, pod: Pod, node: Node) -> Objection | None:
+    def assess(self, pod: Pod, node: Node) -> Rejection | None:
         """Return what keeps the scheduler from putting one of our pods on a node now."""
         fixed = self.fixed.assess(pod, node)
         if not is_open(fixed):
             return fixed
-        shared = gravest(objections(self.shared, pod, node, self.usage))
+        shared = first_certain(rejections(self.shared, pod, node, self.usage))
         if node.name in self.nominees and is_open(shared):
             with self.with_nominees(node):
-                shared = gravest((shared, *objections(self.shared, pod, node, self.usage)))
-        found = gravest((fixed, shared)) if fixed else shared
-        if found is None and not self.usage.is_surveyed(node):
-            return Objection(_UNREAD, self.unread)
+                shared = first_certain((shared, *rejections(self.shared, pod, node, self.usage)))
+        found = first_certain((fixed, shared)) if fixed else shared
+        if found is None and not self.usage.is_read(node):
+            return Rejection(_UNREAD, self.unread)
         return found
 
     def assess_with_preemption(self, pod: Pod, node: Node) -> bool:
@@ -143,8 +137,5 @@ class View(NamedTuple):
     def with_nominees(self, node: Node) -> contextlib.ExitStack:
         """Within the block, those nominated to a node are on it, unless they landed already."""
         landed = {pod.key for pod, _ in self.usage.placed}
-        stack = contextlib.ExitStack()
-        for pod in self.nominees.get(node.name, ()):
-            if pod.key not in landed:
-                stack.enter_context(self.usage.placing(pod, node))
-        return stack
+        nominees = self.nominees.get(node.name, ())
+        return self.usage.binding((pod, node) for pod in nominees if pod.key not in landed)

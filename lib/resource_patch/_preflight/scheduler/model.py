@@ -1,13 +1,16 @@
-"""Pods and nodes, reduced to what the rules ask about."""
+"""Pods and nodes, reduced to what the plugins ask about."""
 
 from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..._kube.objects import Obj, dig, name_of
+from ..._kube.objects import labels_of, name_of
 from ..._kube.pod_totals import counted, milli, pod_total
+
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
 
 HOSTNAME = "kubernetes.io/hostname"
 
@@ -22,15 +25,15 @@ class PodKey(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Pod:
-    """A pod that the replay moves: one of ours, old or new, or one that is waiting for a node."""
+    """A pod that the simulation moves: ours, old or new, or one that is waiting for a node."""
 
     key: PodKey
-    manifest: Obj
+    manifest: k8s.Pod
     requests: Mapping[str, int]
     """The whole pod's, without zeros: cpu in millicores, the rest in whole units."""
 
     @classmethod
-    def of(cls, manifest: Obj, *, is_new: bool = False) -> Pod:
+    def of(cls, manifest: k8s.Pod, *, is_new: bool = False) -> Pod:
         """Read a pod as the server holds it, or as it would after admission."""
         key = PodKey(manifest["metadata"]["namespace"], name_of(manifest), is_new)
         return cls(key, manifest, counted(pod_total(manifest)))
@@ -41,14 +44,14 @@ class Pod:
         return self.key.name
 
     @property
-    def spec(self) -> Obj:
+    def spec(self) -> k8s.PodSpec:
         """The pod's spec."""
         return self.manifest["spec"]
 
     @property
     def labels(self) -> Mapping[str, str]:
         """The pod's labels."""
-        return self.manifest["metadata"].get("labels") or {}
+        return labels_of(self.manifest)
 
     @property
     def node(self) -> str:
@@ -68,7 +71,7 @@ class Pod:
     @property
     def nominated_node(self) -> str | None:
         """The node on which the scheduler is making room for it."""
-        return dig(self.manifest, "status", "nominatedNodeName")
+        return self.manifest.get("status", {}).get("nominatedNodeName")
 
 
 class Node(NamedTuple):
@@ -78,17 +81,13 @@ class Node(NamedTuple):
     labels: Mapping[str, str]
     allocatable: Mapping[str, int]
     """Without zeros: cpu in millicores, the rest in whole units."""
-    taints: Sequence[Obj] = ()
+    taints: Sequence[k8s.Taint] = ()
     cordoned: bool = False
 
     @classmethod
-    def of(cls, manifest: Obj) -> Node:
+    def of(cls, manifest: k8s.Node) -> Node:
         """Read a Node object."""
-        allocatable = dig(manifest, "status", "allocatable", default={})
-        return cls(
-            name_of(manifest),
-            dig(manifest, "metadata", "labels", default={}),
-            counted({resource: milli(text) for resource, text in allocatable.items()}),
-            dig(manifest, "spec", "taints", default=()),
-            dig(manifest, "spec", "unschedulable", default=False),
-        )
+        allocatable, spec = manifest["status"].get("allocatable", {}), manifest["spec"]
+        amounts = counted({resource: milli(text) for resource, text in allocatable.items()})
+        taints, cordoned = spec.get("taints", ()), spec.get("unschedulable", False)
+        return cls(name_of(manifest), labels_of(manifest), amounts, taints, cordoned)

@@ -1,11 +1,9 @@
 """Sort nodes into groups within which the scheduler's choice makes no difference.
 
-Our new pods are all one size, so under rules that only count places, taking any node of a group
+Our new pods are all one size, so under plugins that only count places, taking any node of a group
 leaves the group with one place fewer: the group is a pool, and one choice stands for all. Where a
-rule looks closer, a group is of twins: nodes alike in every respect, until a pod lands on one.
+plugin looks closer, a group is of twins: nodes alike in every respect, until a pod lands on one.
 """
-
-from __future__ import annotations
 
 import collections
 from collections.abc import Collection, Hashable, Sequence
@@ -23,7 +21,7 @@ class Groups(NamedTuple):
     members: Sequence[Sequence[Node]]
     pooled: bool
     steady: Sequence[Node]
-    """Nodes that, once open, can be closed only by a landing on them."""
+    """Nodes that, once open, can be closed only by a pod that lands on them."""
 
 
 def group_nodes(view: View, steps: Sequence[Step], contested: Collection[str]) -> Groups:
@@ -51,7 +49,7 @@ def group_nodes(view: View, steps: Sequence[Step], contested: Collection[str]) -
         return (
             usage.has_evictable(node, steps[0].new.priority) and places_by_preemption(node),
             min(node_resources.places(steps[0].new, node, usage), len(steps)),
-            usage.is_surveyed(node),
+            usage.is_read(node),
             *(key in node.labels for key in keys),
             *(usage.count(mark, node) for mark in marks),
             *(twin(node, new) for twin in twins),
@@ -62,7 +60,7 @@ def group_nodes(view: View, steps: Sequence[Step], contested: Collection[str]) -
         fixed = [view.fixed.assess(step.new, node) for step in steps]
         if any(map(is_open, fixed)):
             key = (
-                tuple(found and found.miss.doubt for found in fixed),
+                tuple(found and found.finding.doubt for found in fixed),
                 tuple(node.labels.get(key) for key in wide),
                 node.name if node.name in contested else None if pooled else likeness(node),
             )

@@ -1,33 +1,35 @@
-"""Who is on which node, as totals, at one moment of the replay."""
+"""Who is on which node, as totals, at one moment of the simulation."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
-from ..._kube.objects import Obj
 from ..._kube.pod_totals import counted, pod_total
 from .model import Node, Pod, PodKey
 
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
+
 Footprint = Mapping[Hashable, int]
-"""What a pod adds to its node: resources by name, one of "pods", and the rules' marks."""
-Marker = Callable[[Obj], Iterable[Hashable]]
+"""What a pod adds to its node: resources by name, one of "pods", and the plugins' marks."""
+Marker = Callable[["k8s.Pod"], Iterable[Hashable]]
 
 _NOWHERE: Mapping[str, int] = {}
 
 
 class NodeUsage:
-    """The occupants of the nodes. Rules read it; only the survey and the replay change it."""
+    """The occupants of the nodes. Plugins read it; the reader and the simulation change it."""
 
     def __init__(self, markers: Sequence[Marker] = (), top_priority: int = 0) -> None:
         """`top_priority` is the highest among the pods that are to land."""
         self.nodes: Mapping[str, Node] = {}
         self.has_all_nodes = False
-        self.sight: Literal["blind", "near", "whole"] = "blind"
-        """Whose pods were read: nobody's, those of `surveyed` and those related, or everybody's."""
-        self.surveyed: Collection[str] = ()
+        self.scope: Literal["none", "near", "all"] = "none"
+        """Whose pods were read: none, those on `nodes_read` and those related to ours, or all."""
+        self.nodes_read: Collection[str] = ()
         self.freed: list[Pod] = []
         """Our old pods that the rollout has deleted so far."""
         self.placed: list[tuple[Pod, Node]] = []
@@ -36,7 +38,7 @@ class NodeUsage:
         """The node, footprint and priority of each occupant, not ours, that may go at any time."""
         self.have_departed = False
         self.memo: dict[Hashable, Any] = {}
-        """For a rule's own use; emptied whenever a pod comes or goes."""
+        """For a plugin's own use; emptied whenever a pod comes or goes."""
         self._markers = markers
         self._top_priority = top_priority
         self._counts: dict[Hashable, dict[str, int]] = collections.defaultdict(dict)
@@ -76,95 +78,79 @@ class NodeUsage:
     @property
     def is_complete(self) -> bool:
         """Whether every node and every pod is known."""
-        return self.sight == "whole" and self.has_all_nodes
+        return self.scope == "all" and self.has_all_nodes
 
-    def is_surveyed(self, node: Node) -> bool:
+    def is_read(self, node: Node) -> bool:
         """Report whether we know all the pods on a node."""
-        return self.sight == "whole" or node.name in self.surveyed
+        return self.scope == "all" or node.name in self.nodes_read
 
-    def add_occupant(self, manifest: Obj) -> None:
+    def add_occupant(self, manifest: k8s.Pod, *, may_depart: bool = False) -> None:
         """Count a bound pod, and keep nothing else of it."""
-        spec = manifest["spec"]
-        self._shift(spec["nodeName"], self._footprint(manifest), 1, spec.get("priority") or 0)
-
-    def expect_departure(self, manifest: Obj) -> None:
-        """Note that an occupant is terminating."""
-        spec = manifest["spec"]
-        entry = (spec["nodeName"], self._footprint(manifest), spec.get("priority") or 0)
-        self.terminating.append(entry)
-
-    @contextlib.contextmanager
-    def departing(self) -> Generator[None]:
-        """Within the block, the terminating occupants are gone."""
-        with contextlib.ExitStack() as stack:
-            for node, footprint, priority in self.terminating:
-                stack.enter_context(self._shifted(node, footprint, -1, priority))
-            self.have_departed = True
-            try:
-                yield
-            finally:
-                self.have_departed = False
-
-    def _footprint(self, manifest: Obj) -> Footprint:
         footprint: dict[Any, int] = counted(pod_total(manifest))
         footprint["pods"] = 1
         for marker in self._markers:
             for mark in marker(manifest):
                 footprint[mark] = footprint.get(mark, 0) + 1
-        return footprint
+        node, priority = manifest["spec"].get("nodeName", ""), manifest["spec"].get("priority", 0)
+        self._shift(node, footprint, 1, priority)
+        if may_depart:
+            self.terminating.append((node, footprint, priority))
 
-    @contextlib.contextmanager
-    def placing(self, pod: Pod, node: Node) -> Generator[None]:
-        """Within the block, the pod has landed on the node."""
-        self.placed.append((pod, node))
-        try:
-            with self._moving(pod, node.name, 1):
-                yield
-        finally:
-            self.placed.pop()
+    def departing(self) -> contextlib.ExitStack:
+        """Within the block, the terminating occupants are gone."""
+        stack = contextlib.ExitStack()
+        for node, footprint, priority in self.terminating:
+            self._shift_within(stack, node, footprint, -1, priority)
+        self.have_departed = True
+        stack.callback(setattr, self, "have_departed", False)
+        return stack
 
-    @contextlib.contextmanager
-    def freeing(self, pod: Pod | None) -> Generator[None]:
-        """Within the block, one of our bound pods is gone."""
-        if pod is None:
-            yield
-            return
-        self.freed.append(pod)
-        try:
-            with self._moving(pod, pod.node, -1):
-                yield
-        finally:
-            self.freed.pop()
+    def placing(self, pod: Pod, node: Node) -> contextlib.ExitStack:
+        """Within the block, the pod is bound to the node."""
+        return self.binding([(pod, node)])
+
+    def binding(self, bindings: Iterable[tuple[Pod, Node]]) -> contextlib.ExitStack:
+        """Within the block, each of these pods is bound to its node."""
+        stack = contextlib.ExitStack()
+        for pod, node in bindings:
+            self._move(stack, pod, node.name, 1)
+            self.placed.append((pod, node))
+            stack.callback(self.placed.pop)
+        return stack
+
+    def freeing(self, *pods: Pod | None) -> contextlib.ExitStack:
+        """Within the block, these bound pods are gone."""
+        stack = contextlib.ExitStack()
+        for pod in pods:
+            if pod and pod not in self.freed:
+                self._move(stack, pod, pod.node, -1)
+                self.freed.append(pod)
+                stack.callback(self.freed.pop)
+        return stack
 
     def has_evictable(self, node: Node, priority: int) -> bool:
         """Report whether a node holds a pod of lower priority than this."""
         by_priority = self._evictable.get(node.name, {})
         return any(lower < priority and sums["pods"] for lower, sums in by_priority.items())
 
-    @contextlib.contextmanager
-    def evicting(self, node: Node, priority: int) -> Generator[None]:
+    def evicting(self, node: Node, priority: int) -> contextlib.ExitStack:
         """Within the block, a node's pods of lower priority than this are gone."""
-        by_priority = self._evictable.get(node.name, {})
-        with contextlib.ExitStack() as stack:
-            for lower, sums in by_priority.items():
-                if lower < priority:
-                    stack.enter_context(self._shifted(node.name, dict(sums), -1, lower))
-            yield
+        stack = contextlib.ExitStack()
+        for lower, sums in self._evictable.get(node.name, {}).items():
+            if lower < priority:
+                self._shift_within(stack, node.name, dict(sums), -1, lower)
+        return stack
 
-    def _moving(self, pod: Pod, node: str, sign: int) -> contextlib.AbstractContextManager[None]:
+    def _move(self, stack: contextlib.ExitStack, pod: Pod, node: str, sign: int) -> None:
         footprint: dict[Any, int] = {"pods": 1, **pod.requests}
         footprint.update(self.marks_of(pod))
-        return self._shifted(node, footprint, sign, pod.priority)
+        self._shift_within(stack, node, footprint, sign, pod.priority)
 
-    @contextlib.contextmanager
-    def _shifted(
-        self, node: str, footprint: Footprint, sign: int, priority: int
-    ) -> Generator[None]:
+    def _shift_within(
+        self, stack: contextlib.ExitStack, node: str, footprint: Footprint, sign: int, priority: int
+    ) -> None:
         self._shift(node, footprint, sign, priority)
-        try:
-            yield
-        finally:
-            self._shift(node, footprint, -sign, priority)
+        stack.callback(self._shift, node, footprint, -sign, priority)
 
     def _shift(self, node: str, footprint: Footprint, sign: int, priority: int) -> None:
         self.memo.clear()

@@ -1,23 +1,20 @@
 """Pods that are waiting for a node, and can take the room that the rollout frees.
 
-Whatever a rival could take early in the rollout it can still take later, if our pods have left it
-free. So it is enough to let the rivals in just before each replica's turn, and out again after.
+Whatever such a pod could take early in the rollout it can still take later, if our pods have left
+it free. So it is enough to let them in just before each replica is scheduled, and out again after.
 """
 
-from __future__ import annotations
-
-import contextlib
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence
 
 from ..rollout_order import Step
-from .filters import Loaded, View, is_open, objections
+from .filters import Loaded, View, is_open, rejections
 from .model import Node, Pod
 
-Landing = tuple[Pod, Node]
+Binding = tuple[Pod, Node]
 
-_MAX_LANDINGS = 300  # Each is a level of recursion.
+_MAX_BINDINGS = 300  # Each is a level of recursion.
 
 
 class PendingPods:
@@ -34,9 +31,9 @@ class PendingPods:
             for index, step in enumerate(steps)
             if index > first and not step.leaving
         }
-        # Reading a rival's marks is what shows the rules its anti-affinity.
+        # Reading a pod's marks is what shows the plugins its anti-affinity.
         marked = {pod for pod in (*view.waiting, *self._own) if view.usage.marks_of(pod)}
-        # Others' pods are the same in each replay, while ours are tried at other amounts.
+        # Others' pods are the same in each simulation, while ours are tried at other amounts.
         kinds: dict[Pod, int] = view.memo.setdefault("kinds", {})
         if not kinds:
             numbers: dict[str, int] = {}
@@ -46,9 +43,7 @@ class PendingPods:
         self._reach: dict[int, dict[str, Node]] = known
         for index in self._own.values():
             self._reach.pop(-1 - index, None)
-        with contextlib.ExitStack() as stack:
-            for step in steps:
-                stack.enter_context(view.usage.freeing(step.leaving))
+        with view.usage.freeing(*(step.leaving for step in steps)):
             for pod, kind in self._kinds.items():
                 if kind not in self._reach:
                     self._reach[kind] = {node.name: node for node in self._reachable(pod)}
@@ -62,69 +57,66 @@ class PendingPods:
         """Return those that may still be waiting at a step."""
         return [pod for pod in self._pods if self._own.get(pod, index + 1) > index]
 
-    def crowd_out(
+    def find_blocking(
         self, index: int, serves: Callable[[Node], bool], nodes: Sequence[Node]
-    ) -> list[Landing] | None:
-        """Find landings after which none of the nodes serves the step's pod any more."""
-        rivals = self.at(index)
-        if not rivals:
-            return None
-        far_reaching = self.far_reaching.intersection(rivals)
+    ) -> list[Binding] | None:
+        """Find bindings after which none of the nodes serves the step's pod any more."""
+        candidates = self.at(index)
+        far_reaching = self.far_reaching.intersection(candidates)
         tried: set[frozenset[tuple[Pod, str]]] = set()
 
-        def search(landed: list[Landing], left: list[Pod]) -> list[Landing] | None:
-            self._spend(len(nodes) + len(left) if len(landed) < _MAX_LANDINGS else math.inf)
+        def search(landed: list[Binding], left: list[Pod]) -> list[Binding] | None:
+            self._spend(len(nodes) + len(left) if len(landed) < _MAX_BINDINGS else math.inf)
             serving = [node for node in nodes if serves(node)]
             if not serving:
                 return landed
             if far_reaching.isdisjoint(left) and (
-                len(serving) > len(left) or any(self._holds_out(n, serves, left) for n in serving)
+                len(serving) > len(left)
+                or any(self._always_serves(n, serves, left) for n in serving)
             ):
                 return None
-            for rival in {self._kinds[rival]: rival for rival in reversed(left)}.values():
-                reach = self._reach[self._kinds[rival]]
-                for node in reach.values() if rival in far_reaching else serving[:1]:
-                    state = frozenset((p, n.name) for p, n in (*landed, (rival, node)))
-                    if node.name in reach and state not in tried and self._can_land(rival, node):
+            for waiting in {self._kinds[waiting]: waiting for waiting in reversed(left)}.values():
+                reach = self._reach[self._kinds[waiting]]
+                for node in reach.values() if waiting in far_reaching else serving[:1]:
+                    state = frozenset((p, n.name) for p, n in (*landed, (waiting, node)))
+                    if node.name in reach and state not in tried and self._can_land(waiting, node):
                         tried.add(state)
-                        with self._view.usage.placing(rival, node):
-                            rest = [other for other in left if other is not rival]
-                            if found := search([*landed, (rival, node)], rest):
+                        with self._view.usage.placing(waiting, node):
+                            rest = [other for other in left if other is not waiting]
+                            if found := search([*landed, (waiting, node)], rest):
                                 return found
             return None
 
-        return search([], rivals)
+        return search([], candidates)
 
-    def _holds_out(self, node: Node, serves: Callable[[Node], bool], rivals: list[Pod]) -> bool:
-        """Report whether a node would serve us even with every rival on it."""
-        with contextlib.ExitStack() as stack:
-            for rival in rivals:
-                if node.name in self._reach[self._kinds[rival]]:
-                    stack.enter_context(self._view.usage.placing(rival, node))
+    def _always_serves(self, node: Node, serves: Callable[[Node], bool], pods: list[Pod]) -> bool:
+        """Report whether a node would serve us even with all these pods on it."""
+        able = [(pod, node) for pod in pods if node.name in self._reach[self._kinds[pod]]]
+        with self._view.usage.binding(able):
             return serves(node)
 
-    def _reachable(self, rival: Pod) -> Iterator[Node]:
+    def _reachable(self, waiting: Pod) -> Iterator[Node]:
         view = self._view
         cheap = [item for item in (*self._shared, *view.fixed.loaded) if not item.filter.reads]
         self._spend(0)
-        return (node for node in view.usage.nodes.values() if self._passes(cheap, rival, node))
+        return (node for node in view.usage.nodes.values() if self._passes(cheap, waiting, node))
 
-    def _can_land(self, rival: Pod, node: Node) -> bool:
-        is_possible = self._passes(self._shared, rival, node)
-        return is_possible and is_open(self._view.fixed.assess(rival, node))
+    def _can_land(self, waiting: Pod, node: Node) -> bool:
+        is_possible = self._passes(self._shared, waiting, node)
+        return is_possible and is_open(self._view.fixed.assess(waiting, node))
 
-    def _passes(self, rules: Sequence[Loaded], rival: Pod, node: Node) -> bool:
-        """A rival may get in by preemption; its victims then count until they have gone."""
+    def _passes(self, plugins: Sequence[Loaded], waiting: Pod, node: Node) -> bool:
+        """A pod may get in by preemption; its victims then count until they have gone."""
         usage = self._view.usage
-        if all(map(is_open, objections(rules, rival, node, usage))):
+        if all(map(is_open, rejections(plugins, waiting, node, usage))):
             return True
-        may_preempt = rival.may_preempt and rival.nominated_node in (None, node.name)
-        if not may_preempt or not usage.has_evictable(node, rival.priority):
+        may_preempt = waiting.may_preempt and waiting.nominated_node in (None, node.name)
+        if not may_preempt or not usage.has_evictable(node, waiting.priority):
             return False
-        with usage.evicting(node, rival.priority):
-            return all(map(is_open, objections(rules, rival, node, usage)))
+        with usage.evicting(node, waiting.priority):
+            return all(map(is_open, rejections(plugins, waiting, node, usage)))
 
 
 def _likeness(pod: Pod) -> str:
-    """Return the same for pods that no rule can tell apart, such as those of one Deployment."""
+    """Return the same for pods that no plugin can tell apart, such as those of one Deployment."""
     return json.dumps([pod.key.namespace, pod.labels, pod.spec, pod.nominated_node], sort_keys=True)

@@ -1,4 +1,4 @@
-"""What a scheduling rule is. The rules themselves are listed in `rules.PLUGINS`."""
+"""What a filter plugin is. The plugins themselves are listed in `plugins.PLUGINS`."""
 
 from __future__ import annotations
 
@@ -7,18 +7,19 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..._kube.client import Api
-from ..._kube.objects import Obj
+from ..._reasons import Code
 from ..finding import Finding
 from .model import Node, Pod
 
 if TYPE_CHECKING:
+    from ..._kube import types as k8s
     from ..._kube.selectors import Namespaces, Term
     from .node_usage import NodeUsage
     from .storage import Storage
 
 
 class Inputs(NamedTuple):
-    """What a rule is loaded from."""
+    """What a plugin is loaded from."""
 
     api: Api
     new: Sequence[Pod]
@@ -26,24 +27,26 @@ class Inputs(NamedTuple):
     old: Sequence[Pod]
     """Our live pods."""
     waiting: Sequence[Pod]
-    """Other pods that are waiting for a node; not known yet when a fixed rule is loaded."""
+    """Other pods that are waiting for a node; not known yet when a fixed plugin is loaded."""
     storage: Storage
     namespaces: Namespaces
     shared: dict[str, Any]
-    """Lasts for one check, for two rules that share what they have read."""
+    """Lasts for one check, for two plugins that share what they have read."""
 
-
-Judge = Callable[[Pod, Node, "NodeUsage"], "Finding | None"]
+    @property
+    def incoming(self) -> tuple[Pod, ...]:
+        """Every pod that may yet be given a node."""
+        return (*self.new, *self.waiting)
 
 
 @dataclasses.dataclass
 class Filter:
-    """A rule, loaded for one rollout. All but `judge` is there to keep the check cheap."""
+    """A plugin, loaded for one rollout. All but `judge` is there to keep the check cheap."""
 
-    judge: Judge
+    judge: Callable[[Pod, Node, NodeUsage], Finding | None]
     """A pure function. It is also asked about our pods with other amounts, under the same `key`."""
-    marks: Callable[[Obj], Iterable[Hashable]] | None = None
-    """What the usage is to count, node by node, for a pod that is on one. Never a string."""
+    marks: Callable[[k8s.Pod], Iterable[Hashable]] | None = None
+    """What `NodeUsage` is to count, node by node, for a pod that is on one. Never a string."""
     related: Sequence[Term] = ()
     """Selects the pods that matter to ours although they are on other nodes."""
     topology: set[str] = dataclasses.field(default_factory=set[str])
@@ -51,7 +54,7 @@ class Filter:
     spreads: bool = False
     """Whether it matters which domain a pod lands in even where each domain is one node.
 
-    If the rule is `local` too, it must pass a node on which no pod has left a mark.
+    If the plugin is `local` too, it must pass a node on which no pod has left a mark.
     """
     twin: Callable[[Node, Sequence[Pod]], Hashable] | None = None
     """Equal for nodes that these pods cannot tell apart, their room, marks and `topology` aside.
@@ -61,7 +64,7 @@ class Filter:
     local: bool = True
     """Whether a placement can close no node but its own, `topology` aside."""
     aborts: bool = False
-    """Whether `judge` may give a fatal miss, so that every node has to be asked."""
+    """Whether `judge` may give a fatal finding, so that every node has to be asked."""
     binds_others: bool = True
     """Whether `judge` may also be asked if a waiting pod could land on a node."""
     reads: bool = False
@@ -73,16 +76,21 @@ class Plugin(NamedTuple):
 
     name: str
     stage: Literal["fixed", "shared", "kubelet"]
-    """A fixed rule looks at the pod and the node alone, and never at amounts; a shared rule also
-    at the usage. The scheduler does not know of a kubelet rule, so one miss among the nodes that
-    it could pick is a refusal.
+    """A fixed plugin looks at the pod and the node alone, and never at amounts. A shared plugin
+    also looks at the pods on the nodes. The scheduler does not know what a kubelet will reject,
+    so one rejection among the nodes that it could pick refuses the change.
     """
     load: Callable[[Inputs], Filter | None]
-    """Reads what the rule needs, or returns None if it has nothing to say about these pods.
+    """Reads what the plugin needs, or returns None if it has nothing to say about these pods.
 
     A `Forbidden` from it makes every node a doubt; other faults end the check.
     """
-    passing: str = ""
+    passing: Code | None = None
     """Describes the nodes that pass, to follow "fits no node"."""
     selects: bool = False
-    """Whether it says which nodes are meant for the pod, so that the others are far misses."""
+    """Whether it says which nodes are meant for the pod, so that the others are far from it."""
+
+
+def stateless(judge: Callable[[Pod, Node], Finding | None]) -> Callable[[Inputs], Filter]:
+    """Return the `load` of a plugin that needs only the pod and the node."""
+    return lambda _: Filter(lambda pod, node, _: judge(pod, node))

@@ -6,12 +6,12 @@ import collections
 import contextlib
 import gc
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from ..._errors import Forbidden, Unavailable
 from ..._kube.client import PAGE_SIZE, Api, path
-from ..._kube.objects import Obj, dig, is_terminating, is_unscheduled
+from ..._kube.objects import Json, is_terminating, is_unscheduled
 from ..._kube.selectors import Term
-from ..._reasons import Common
 from ..finding import Finding
 from . import filters
 from .filters import Fixed, View
@@ -21,22 +21,14 @@ from .plugin import Inputs
 from .plugins import node_resources
 from .storage import is_claim
 
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
+
 _PODS = path("v1", "pods")
 _CACHED_AND_PAGED = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-_SCHEDULING_FIELDS = frozenset(
-    [
-        "affinity",
-        "nodeSelector",
-        "overhead",
-        "preemptionPolicy",
-        "priority",
-        "resourceClaims",
-        "resources",
-        "tolerations",
-        "topologySpreadConstraints",
-    ]
-)
+_PLACEMENT_FIELDS = {"affinity", "nodeSelector", "tolerations", "topologySpreadConstraints"}
+_AMOUNT_FIELDS = {"overhead", "preemptionPolicy", "priority", "resourceClaims", "resources"}
 _CONTAINER_FIELDS = frozenset(("name", "ports", "resources", "restartPolicy"))
 
 
@@ -73,18 +65,18 @@ class Pods:
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._first_page: Obj | None = None
+        self._first_page: Json | None = None
 
     @property
     def are_few(self) -> bool:
         """Whether they have all been read already."""
         return not self._page()["metadata"].get("continue")
 
-    def everywhere(self) -> Iterator[Obj]:
+    def everywhere(self) -> Iterator[k8s.Pod]:
         """Yield all of them, a page at a time."""
         return self._from(self._page(), _UNFINISHED)
 
-    def on(self, node: str) -> Iterable[Obj]:
+    def on(self, node: str) -> Iterable[k8s.Pod]:
         """Yield those on one node, or with an empty name those on none."""
         if self.are_few:
             return (pod for pod in self.everywhere() if pod["spec"].get("nodeName", "") == node)
@@ -94,7 +86,7 @@ class Pods:
         cached = {"resourceVersion": "0"} if node else _CACHED_AND_PAGED
         return self._from(self._first(selector, cached), selector)
 
-    def selected_by(self, term: Term) -> Iterator[Obj]:
+    def selected_by(self, term: Term) -> Iterator[k8s.Pod]:
         """Yield at least those that a term selects."""
         if term.selector is not None:
             in_one = len(term.namespaces) == 1 and term.namespace_selector is None
@@ -102,17 +94,17 @@ class Pods:
             query = {"fieldSelector": _UNFINISHED, "labelSelector": term.query}
             yield from self._api.items(pods, query)
 
-    def _page(self) -> Obj:
+    def _page(self) -> Json:
         self._first_page = self._first_page or self._first(_UNFINISHED, {})
         return self._first_page
 
-    def _first(self, selector: str, query: Mapping[str, str]) -> Obj:
+    def _first(self, selector: str, query: Mapping[str, str]) -> Json:
         page = self._api.get(_PODS, {"fieldSelector": selector, "limit": str(PAGE_SIZE), **query})
         if "items" not in page:
             raise Unavailable("a listing had no items")
         return page
 
-    def _from(self, page: Obj, selector: str) -> Iterator[Obj]:
+    def _from(self, page: Json, selector: str) -> Iterator[k8s.Pod]:
         yield from page["items"] or ()
         if token := page["metadata"].get("continue"):
             yield from self._api.items(_PODS, {"fieldSelector": selector, "continue": token})
@@ -132,35 +124,23 @@ class ClusterReader:
         self._waiting: list[Pod] | None = None
 
     def empty(self) -> View:
-        """Return the nodes read so far as if they were empty, under the fixed rules and room."""
+        """Return the nodes read so far as if they were empty, under the fixed plugins and room."""
         usage = self._usage([], ())
-        usage.sight = "whole"
+        usage.scope = "all"
         shared = filters.load("shared", self._inputs, only=node_resources.NAME)
-        return View(
-            usage,
-            self.fixed,
-            shared,
-            (),
-            (),
-            {},
-            Finding(Common.VERBATIM(cause="", way_out="")),
-            {},
-        )
+        return View(usage, self.fixed, shared, (), (), {}, {})
 
-    def near(self, homes: Collection[str]) -> View:
+    def near(self, homes: Collection[str] | None) -> View:
         """Return a view with the pods on these nodes, those related to ours, and the waiting."""
         try:
             return self._read(None if self._pods.are_few else homes)
         except Forbidden as error:
-            return self._view([], Finding.denied(error))
+            return self._view([])._replace(unread=Finding.denied(error))
 
     def whole(self) -> View:
         """Return a view with every node and every pod."""
         self.nodes.read_all()
-        try:
-            return self._read(None)
-        except Forbidden as error:
-            return self._view([], Finding.denied(error))
+        return self.near(None)
 
     def _read(self, homes: Collection[str] | None) -> View:
         if self._waiting is None:
@@ -169,22 +149,17 @@ class ClusterReader:
                 for pod in self._others(self._pods.on(""))
                 if is_unscheduled(pod) and not pod["spec"].get("schedulingGates")
             ]
-        view = self._view(
-            self._waiting,
-            Finding(Common.VERBATIM(cause="its pods were not read", way_out=""), doubt=True),
-        )
+        view = self._view(self._waiting)
         pods = self._pods.everywhere() if homes is None else self._around(homes, view)
         with _collector_paused():
             for pod in self._others(pods):
                 if pod["spec"].get("nodeName"):
-                    view.usage.add_occupant(pod)
-                    if is_terminating(pod):
-                        view.usage.expect_departure(pod)
-        view.usage.sight = "whole" if homes is None else "near"
-        view.usage.surveyed = frozenset(homes or ())
+                    view.usage.add_occupant(pod, may_depart=is_terminating(pod))
+        view.usage.scope = "all" if homes is None else "near"
+        view.usage.nodes_read = frozenset(homes or ())
         return view
 
-    def _around(self, homes: Collection[str], view: View) -> Iterator[Obj]:
+    def _around(self, homes: Collection[str], view: View) -> Iterator[k8s.Pod]:
         for home in sorted(homes):
             yield from self._pods.on(home)
         seen: set[str] = set()
@@ -196,12 +171,12 @@ class ClusterReader:
                     seen.add(uid)
                     yield pod
 
-    def _others(self, pods: Iterable[Obj]) -> Iterator[Obj]:
+    def _others(self, pods: Iterable[k8s.Pod]) -> Iterator[k8s.Pod]:
         for pod in pods:
             if (pod["metadata"]["namespace"], pod["metadata"]["name"]) not in self._ours:
                 yield pod
 
-    def _view(self, waiting: Sequence[Pod], unread: Finding) -> View:
+    def _view(self, waiting: Sequence[Pod]) -> View:
         inputs = self._inputs._replace(waiting=(*self._inputs.waiting, *waiting))
         shared, kubelet = filters.load("shared", inputs), filters.load("kubelet", inputs)
         usage = self._usage([*shared, *kubelet], inputs.waiting)
@@ -211,7 +186,7 @@ class ClusterReader:
         for pod in waiting:
             if pod.nominated_node and pod.priority >= inputs.new[0].priority:
                 nominees[pod.nominated_node].append(pod)
-        return View(usage, self.fixed, shared, kubelet, waiting, dict(nominees), unread, {})
+        return View(usage, self.fixed, shared, kubelet, waiting, dict(nominees), {})
 
     def _usage(self, loaded: Iterable[filters.Loaded], waiting: Sequence[Pod]) -> NodeUsage:
         markers = [item.filter.marks for item in loaded if item.filter.marks]
@@ -232,17 +207,16 @@ def _collector_paused() -> Generator[None]:
             gc.enable()
 
 
-def _for_scheduling(pod: Obj) -> Obj:
+def _for_scheduling(pod: Any) -> k8s.Pod:
     """Drop the bulk of a waiting pod, of which there may be thousands."""
-    spec = {key: value for key, value in pod["spec"].items() if key in _SCHEDULING_FIELDS}
-    spec["volumes"] = list(filter(is_claim, pod["spec"].get("volumes") or ()))
+    spec = {k: v for k, v in pod["spec"].items() if k in _PLACEMENT_FIELDS | _AMOUNT_FIELDS}
+    spec["volumes"] = [volume for volume in pod["spec"].get("volumes", ()) if is_claim(volume)]
     for kind in ("containers", "initContainers"):
         spec[kind] = [
             {key: value for key, value in container.items() if key in _CONTAINER_FIELDS}
-            for container in pod["spec"].get(kind) or ()
+            for container in pod["spec"].get(kind, ())
         ]
     metadata = {key: pod["metadata"].get(key) for key in ("name", "namespace", "uid", "labels")}
-    status = {
-        key: value for key, value in dig(pod, "status", default={}).items() if key != "conditions"
-    }
-    return {"metadata": metadata, "spec": spec, "status": status}
+    status = {key: value for key, value in pod["status"].items() if key != "conditions"}
+    trimmed: Any = {"metadata": metadata, "spec": spec, "status": status}
+    return trimmed

@@ -1,29 +1,27 @@
-"""Play the rollout under every choice that the scheduler could make, and look for a stranding."""
-
-from __future__ import annotations
+"""Simulate the rollout under every choice that the scheduler could make."""
 
 import collections
 import contextlib
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..._reasons import Common
+from ..._reasons.scheduler import SchedulingDoubt
 from ..finding import Finding
 from ..rollout_order import Step, is_no_worse_off
-from .filters import Objection, View, gravest, is_open, objections
+from .filters import Rejection, View, first_certain, is_open, rejections
 from .model import Node, Pod
 from .node_groups import group_nodes
-from .pending_pods import Landing, PendingPods
+from .pending_pods import Binding, PendingPods
 
 MAX_WORK = 200_000
-"""How often a replay may try a pod on a node, beyond what one course takes: a few seconds."""
+"""How often a simulation may try a pod on a node, beyond what one course takes: a few seconds."""
 
 
 class Unschedulable(NamedTuple):
     """A way for the rollout to go wrong, or to leave what we can predict."""
 
-    landings: tuple[Landing, ...]
-    """Our pods that come before the one in trouble, and then any rivals."""
+    bindings: tuple[Binding, ...]
+    """Our pods that come before the one in trouble, and then any waiting pods."""
     step: int
     """The index of the step of the pod in trouble."""
     finding: Finding | None = None
@@ -38,11 +36,11 @@ class Unschedulable(NamedTuple):
 
 
 class Result(NamedTuple):
-    """How the replay went."""
+    """How the simulation went."""
 
     failure: Unschedulable | None
     """One that is certain if there is any, otherwise a doubt."""
-    sample: tuple[Landing, ...] = ()
+    sample: tuple[Binding, ...] = ()
     """The start of one way in which the rollout could go."""
     left_pending: str | None = None
     """A pod that was Pending and may stay so, although the change brings up another."""
@@ -52,22 +50,22 @@ class _Stop(Exception):
     pass
 
 
-def replay(
+def simulate(
     view: View, steps: Sequence[Step], check_time: Callable[[], None], *, quick: bool = False
 ) -> Result:
     """Search the rollout's possible courses. If `quick`, give up sooner, and at the first doubt."""
-    result = _Replay(view, steps, check_time, quick).run()
+    result = _Search(view, steps, check_time, quick).run()
     if not view.usage.terminating or (result.failure and (quick or not result.failure.is_doubt)):
         return result
     # The room that they leave can let a waiting pod in, or draw a replica to another's only node.
     with view.usage.departing():
-        later = _Replay(view, steps, check_time, quick).run()
+        later = _Search(view, steps, check_time, quick).run()
     if later.failure is None or (result.failure and later.failure.is_doubt):
         return result
     return later._replace(failure=later.failure._replace(after_departures=True))
 
 
-class _Replay:
+class _Search:
     def __init__(
         self, view: View, steps: Sequence[Step], check_time: Callable[[], None], quick: bool
     ) -> None:
@@ -79,35 +77,35 @@ class _Replay:
         one_course = 2 * len(steps) * len(view.usage.nodes)
         self._work_left = one_course + (MAX_WORK // 5 if quick else MAX_WORK)
         self._result = Result(None)
-        self._rivals = PendingPods(view, steps, self._spend)
-        self._groups = group_nodes(view, steps, self._rivals.contested)
+        self._pending = PendingPods(view, steps, self._spend)
+        self._groups = group_nodes(view, steps, self._pending.contested)
         self._nodes = [node for group in self._groups.members for node in group]
         self._taken: collections.Counter[Hashable] = collections.Counter()
         self._seen: set[Hashable] = set()
 
     def run(self) -> Result:
         # Generators in place of recursion, since a what-if may ask about thousands of units.
-        stack = [self._turn(0)]
+        stack = [self._step(0)]
         try:
-            if not self._has_plenty():
+            if not self._has_spare_nodes():
                 while stack:
                     if next(stack[-1], False):
-                        stack.append(self._turn(len(stack)))
+                        stack.append(self._step(len(stack)))
                     else:
                         stack.pop()
         except _Stop:
             pass
         finally:
-            for turn in reversed(stack):
-                turn.close()
+            for step in reversed(stack):
+                step.close()
         return self._result
 
-    def _has_plenty(self) -> bool:
-        """Report whether each replica has more nodes than the others and the rivals could close."""
+    def _has_spare_nodes(self) -> bool:
+        """Report whether each replica has more nodes than all the other pods could close."""
         if len(self._steps) == 1:
             return False
         for index, step in enumerate(self._steps):
-            needed = index + len(self._rivals.at(index)) + 1
+            needed = index + len(self._pending.at(index)) + 1
             for node in self._groups.steady:
                 needed -= self._view.assess(step.new, node) is None
                 if not needed:
@@ -117,15 +115,14 @@ class _Replay:
             self._check_time()
         return True
 
-    def _turn(self, index: int) -> Generator[bool]:
+    def _step(self, index: int) -> Generator[bool]:
         """Yield once for each node that the step's pod could take, with the pod on it."""
         step = self._steps[index]
         with self._usage.freeing(step.leaving):
-            choices = self._examine(index)
-            for group, node in choices:
-                landings = (*self._usage.placed, (step.new, node))
-                if len(landings) > len(self._result.sample):
-                    self._result = self._result._replace(sample=landings)
+            for group, node in self._examine(index):
+                bindings = (*self._usage.placed, (step.new, node))
+                if len(bindings) > len(self._result.sample):
+                    self._result = self._result._replace(sample=bindings)
                 if index + 1 < len(self._steps):
                     with self._choosing(step.new, group, node) as is_new_state:
                         if is_new_state:
@@ -135,20 +132,15 @@ class _Replay:
     def _choosing(self, pod: Pod, group: int, node: Node) -> Generator[bool]:
         move: Hashable = group
         if not self._groups.pooled:
-            before = tuple(self._marks(p) for p, other in self._usage.placed if other is node)
-            move = (group, before, self._marks(pod))
+            here = (*(p for p, other in self._usage.placed if other is node), pod)
+            move = (group, *(frozenset(self._usage.marks_of(p).items()) for p in here))
         self._taken[move] += 1
         state = frozenset((+self._taken).items())
         is_new_state = state not in self._seen
         self._seen.add(state)
-        try:
-            with self._usage.placing(pod, node):
-                yield is_new_state
-        finally:
-            self._taken[move] -= 1
-
-    def _marks(self, pod: Pod) -> Hashable:
-        return frozenset(self._usage.marks_of(pod).items())
+        with self._usage.placing(pod, node):
+            yield is_new_state
+        self._taken[move] -= 1
 
     def _examine(self, index: int) -> list[tuple[int, Node]]:
         """Note what can go wrong at this step, and return the choices that differ."""
@@ -156,23 +148,23 @@ class _Replay:
         choices: list[tuple[int, Node]] = []
         is_sure = False
         for group, members in enumerate(self._groups.members):
-            for node, found in self._standing_for(pod, members):
+            for node, found in self._representatives(pod, members):
                 choices.append((group, node))
                 is_sure |= found is None
-                if late := gravest(objections(self._view.kubelet, pod, node, self._usage)):
-                    self._note(index, late.miss)
+                if late := first_certain(rejections(self._view.kubelet, pod, node, self._usage)):
+                    self._note(index, late.finding)
 
         if not is_sure:
             self._note_no_sure_node(index)
         if not choices:
             choices = self._by_preemption(pod)
-        if choices and self._rivals.at(index):
-            self._race(index, is_sure)
+        if choices and self._pending.at(index):
+            self._let_pending_pods_in(index, is_sure)
         return choices
 
-    def _standing_for(
+    def _representatives(
         self, pod: Pod, members: Sequence[Node]
-    ) -> Iterator[tuple[Node, Objection | None]]:
+    ) -> Iterator[tuple[Node, Rejection | None]]:
         """Yield the open nodes of a group that stand for all of it."""
         if not is_open(self._view.fixed.assess(pod, members[0])):
             return
@@ -181,8 +173,8 @@ class _Replay:
         for node in members:
             self._spend(1)
             found = self._view.assess(pod, node)
-            if found and found.miss.fatal:
-                self._note(len(self._usage.placed), found.miss)
+            if found and found.finding.fatal:
+                self._note(len(self._usage.placed), found.finding)
             if not self._groups.pooled:
                 if is_open(found):
                     yield node, found
@@ -192,19 +184,20 @@ class _Replay:
                 # Using up a place that we are sure of is the worst that this pool can do to us.
                 yield node, None
                 return
-            elif found.miss.doubt:
+            elif found.finding.doubt:
                 doubtful = doubtful or (node, found)
         if doubtful:
             yield doubtful
 
     def _by_preemption(self, pod: Pod) -> list[tuple[int, Node]]:
-        opened = (
-            (group, next((n for n in members if self._view.assess_with_preemption(pod, n)), None))
+        opens = self._view.assess_with_preemption
+        return [
+            (group, node)
             for group, members in enumerate(self._groups.members)
-        )
-        return [(group, node) for group, node in opened if node]
+            if (node := next((n for n in members if opens(pod, n)), None))
+        ]
 
-    def _race(self, index: int, is_sure: bool) -> None:
+    def _let_pending_pods_in(self, index: int, is_sure: bool) -> None:
         pod, view = self._steps[index].new, self._view
 
         def might_serve(node: Node) -> bool:
@@ -215,10 +208,8 @@ class _Replay:
             tests.append(lambda node: view.assess(pod, node) is None)
         for serves in tests:
             nodes = [node for node in self._nodes if serves(node)]
-            with contextlib.ExitStack() as stack:
-                if landings := self._rivals.crowd_out(index, serves, nodes):
-                    for rival, node in landings:
-                        stack.enter_context(self._usage.placing(rival, node))
+            if bindings := self._pending.find_blocking(index, serves, nodes):
+                with self._usage.binding(bindings):
                     self._note_no_sure_node(index)
 
     def _note_no_sure_node(self, index: int) -> None:
@@ -226,21 +217,16 @@ class _Replay:
         if self._quick:
             return self._note(index, None)
         found = (view.assess(pod, node) for node in self._nodes)
-        doubt = next((item.miss for item in found if item and item.miss.doubt), None)
+        doubt = next((item.finding for item in found if item and item.finding.doubt), None)
         if doubt is None and any(view.assess_with_preemption(pod, node) for node in self._nodes):
-            doubt = Finding(
-                Common.VERBATIM(
-                    cause=f"{pod.name} would fit only by preempting other pods", way_out=""
-                ),
-                doubt=True,
-            )
+            doubt = Finding(SchedulingDoubt.PREEMPTION(pod=pod.name), doubt=True)
         return self._note(index, doubt)
 
-    def _note(self, index: int, miss: Finding | None) -> None:
-        if miss is None and is_no_worse_off(self._steps, index):
+    def _note(self, index: int, finding: Finding | None) -> None:
+        if finding is None and is_no_worse_off(self._steps, index):
             self._result = self._result._replace(left_pending=self._steps[index].new.name)
             return
-        failure = Unschedulable(tuple(self._usage.placed), index, miss)
+        failure = Unschedulable(tuple(self._usage.placed), index, finding)
         if self._result.failure is None or not failure.is_doubt:
             self._result = self._result._replace(failure=failure)
         if self._quick or not failure.is_doubt:
@@ -250,13 +236,7 @@ class _Replay:
         self._check_time()
         self._work_left -= work
         if self._work_left < 0:
-            doubt = Finding(
-                Common.VERBATIM(
-                    cause="the pods could be placed in too many ways to try them all", way_out=""
-                ),
-                doubt=True,
-            )
-            self._result = self._result._replace(
-                failure=self._result.failure or Unschedulable((), 0, doubt)
-            )
+            doubt = Finding(SchedulingDoubt.TOO_MANY_WAYS(), doubt=True)
+            failure = self._result.failure or Unschedulable((), 0, doubt)
+            self._result = self._result._replace(failure=failure)
             raise _Stop

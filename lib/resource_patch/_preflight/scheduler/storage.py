@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._errors import Forbidden
 from ..._kube.client import PAGE_SIZE, Api, path
-from ..._kube.objects import Obj, dig, name_of
+from ..._kube.objects import Json, name_of
 from .model import Pod, PodKey
+
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
+    from .types import PersistentVolume, PersistentVolumeClaim, StorageClass
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _FEW_VOLUMES = 3
@@ -18,21 +22,21 @@ class Claim(NamedTuple):
     """One of a pod's volume claims."""
 
     name: str
-    manifest: Obj | None
+    manifest: PersistentVolumeClaim | None
     """The claim, or the template from which it will be made; None if it is missing."""
     exists: bool = False
-    volume: Obj | None = None
+    volume: PersistentVolume | None = None
     """The PersistentVolume that it is bound to, if that exists."""
 
 
 class Storage:
     """Reads each object at most once, and remembers a denial too."""
 
-    def __init__(self, api: Api, statefulset: Obj) -> None:
+    def __init__(self, api: Api, statefulset: k8s.StatefulSet) -> None:
         self._api = api
         self._statefulset = statefulset
-        self._lists: dict[str, dict[str, Obj]] = {}
-        self._volumes: dict[str, Obj | None] = {}
+        self._lists: dict[str, dict[str, Any]] = {}
+        self._volumes: dict[str, PersistentVolume | None] = {}
         self._has_read_page = False
         self._claims: dict[PodKey, list[Claim] | Forbidden] = {}
 
@@ -49,33 +53,29 @@ class Storage:
             raise claims
         return claims
 
-    def class_of(self, claim: Obj) -> Obj | None:
-        """Return the StorageClass that would provision a claim."""
-        classes = self._list(path("storage.k8s.io/v1", "storageclasses"))
-        name = claim["spec"].get("storageClassName")
-        if name is not None:
-            return classes.get(name)
-        defaults = [
-            item
-            for item in classes.values()
-            if dig(item, "metadata", "annotations", _DEFAULT_CLASS) == "true"
-        ]
-        return max(defaults, key=lambda item: item["metadata"]["creationTimestamp"], default=None)
+    def class_of(self, claim: Claim) -> tuple[str, StorageClass | None]:
+        """Return the name of the class that would provision a claim, and the class if it exists."""
+        classes: dict[str, StorageClass] = self._list(path("storage.k8s.io/v1", "storageclasses"))
+        name = claim.manifest["spec"].get("storageClassName") if claim.manifest else None
+        if name is None:
+            every = (item["metadata"] for item in classes.values())
+            defaults = [m for m in every if m.get("annotations", {}).get(_DEFAULT_CLASS) == "true"]
+            name = max(defaults, key=lambda m: m["creationTimestamp"])["name"] if defaults else ""
+        return name, classes.get(name)
 
     def has_free_volume(self, class_name: str) -> bool:
         """Report whether some PersistentVolume of that class is still to be had."""
+        volumes: dict[str, PersistentVolume] = self._list(path("v1", "persistentvolumes"))
         return any(
-            dig(volume, "spec", "storageClassName", default="") == class_name
-            and dig(volume, "status", "phase") in ("Pending", "Available")
-            for volume in self._list(path("v1", "persistentvolumes")).values()
+            volume["spec"].get("storageClassName", "") == class_name
+            and volume["status"].get("phase") in ("Pending", "Available")
+            for volume in volumes.values()
         )
 
-    def _claim(self, pod: Pod, volume: Obj) -> Claim:
+    def _claim(self, pod: Pod, volume: Json) -> Claim:
         if "ephemeral" in volume:
-            name, template = (
-                f"{pod.name}-{volume['name']}",
-                volume["ephemeral"]["volumeClaimTemplate"],
-            )
+            name = f"{pod.name}-{volume['name']}"
+            template = volume["ephemeral"]["volumeClaimTemplate"]
             if pod.key.is_new:  # The old pod's claim goes with it.
                 return Claim(name, template)
         else:
@@ -86,14 +86,13 @@ class Storage:
             return Claim(name, template)
         return Claim(name, claims[name], True, self._volume(claims[name]["spec"].get("volumeName")))
 
-    def _template(self, pod: Pod, claim: str) -> Obj | None:
-        templates = self._statefulset["spec"].get("volumeClaimTemplates") or ()
-        ours = (
-            item for item in templates if pod.key.is_new and claim_name(item, pod.name) == claim
+    def _template(self, pod: Pod, claim: str) -> Any:
+        templates = self._statefulset["spec"].get("volumeClaimTemplates", ())
+        return next(
+            (t for t in templates if pod.key.is_new and claim_name(t, pod.name) == claim), None
         )
-        return next(ours, None)
 
-    def _volume(self, name: str | None) -> Obj | None:
+    def _volume(self, name: str | None) -> PersistentVolume | None:
         if name and name not in self._volumes and self._is_worth_a_page():
             self._read_page()
         if name and name not in self._volumes:
@@ -113,17 +112,17 @@ class Storage:
             page = self._api.get(path("v1", "persistentvolumes"), query, patient=False)
             self._volumes.update((name_of(volume), volume) for volume in page.get("items") or ())
 
-    def _list(self, collection: str) -> dict[str, Obj]:
+    def _list(self, collection: str) -> dict[str, Any]:
         if collection not in self._lists:
             self._lists[collection] = {name_of(item): item for item in self._api.items(collection)}
         return self._lists[collection]
 
 
-def claim_name(template: Obj, pod_name: str) -> str:
+def claim_name(template: Json, pod_name: str) -> str:
     """Return the name of the claim that the controller makes from a template for a replica."""
-    return f"{name_of(template)}-{pod_name}"
+    return f"{template['metadata']['name']}-{pod_name}"
 
 
-def is_claim(volume: Obj) -> bool:
+def is_claim(volume: Json) -> bool:
     """Report whether a pod's volume is backed by a claim."""
     return "persistentVolumeClaim" in volume or "ephemeral" in volume

@@ -24,7 +24,7 @@ def _without_findings(admit):
 
 
 def _skip_terminating(add):
-    return lambda self, pod: "deletionTimestamp" in pod["metadata"] or add(self, pod)
+    return lambda self, pod, may_depart=False: may_depart or add(self, pod)
 
 
 def _skip_nominated(is_waiting):
@@ -46,7 +46,7 @@ _OTHERS = {
     "resizes under way": (pod_totals, "_amounts", _spec_only),
     "waiting pods": (pending_pods.PendingPods, "at", lambda _: lambda *_: []),
     "nominated pods": (read_cluster, "is_unscheduled", _skip_nominated),
-    "other choices": (simulate._Replay, "_examine", _first_choice),
+    "other choices": (simulate._Search, "_examine", _first_choice),
 }
 NAMES = (*(rule.name for rule in plugins.PLUGINS if rule.name not in _HARDWARE), *_OTHERS)
 
@@ -56,7 +56,10 @@ def installed():
     """Within the block, `switched_off` works, and affects only the thread that calls it."""
 
     def switchable(name, sound, faulty):
-        return lambda *args: (faulty if getattr(_current, "name", None) == name else sound)(*args)
+        def call(*args, **kwargs):
+            return (faulty if getattr(_current, "name", None) == name else sound)(*args, **kwargs)
+
+        return call
 
     with contextlib.ExitStack() as stack:
         listed = tuple(

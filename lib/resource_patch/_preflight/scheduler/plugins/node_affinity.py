@@ -1,26 +1,24 @@
-"""A node must meet one of the pod's required node affinity terms."""
+"""A node must match the pod's nodeSelector, and one of its required node affinity terms."""
 
-from __future__ import annotations
-
-from ...._kube.objects import dig
 from ...._kube.selectors import describe_node_selector, node_matches
-from ...._reasons import Common
+from ...._reasons.scheduler import NodeFilter
 from ...finding import Finding
 from ..model import Node, Pod
-from ..plugin import Filter, Inputs
 
 
-def load(_: Inputs) -> Filter:
-    """Return the rule."""
-    return Filter(lambda pod, node, _: judge(pod, node))
-
-
-def judge(pod: Pod, node: Node) -> Finding | None:
-    """Quote the terms that the node does not meet."""
-    required = dig(
-        pod.spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"
+def selector(pod: Pod, node: Node) -> Finding | None:
+    """Name the labels that the node lacks."""
+    wanted = pod.spec.get("nodeSelector", {})
+    lacking = ", ".join(
+        f"{k}={value}" for k, value in wanted.items() if node.labels.get(k) != value
     )
+    return Finding(NodeFilter.SELECTOR(labels=lacking, node=node.name)) if lacking else None
+
+
+def terms(pod: Pod, node: Node) -> Finding | None:
+    """Quote the terms that the node does not meet."""
+    affinity = pod.spec.get("affinity", {}).get("nodeAffinity", {})
+    required = affinity.get("requiredDuringSchedulingIgnoredDuringExecution")
     if required is None or node_matches(required, node):
         return None
-    cause = f"node affinity {describe_node_selector(required)} does not match {node.name}"
-    return Finding(Common.VERBATIM(cause=cause, way_out="correct it or label a node"))
+    return Finding(NodeFilter.AFFINITY(terms=describe_node_selector(required), node=node.name))

@@ -1,12 +1,10 @@
 """A node's allocatable, less what its pods request, must cover the pod's requests and one pod."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ...._errors import Forbidden, NotFound
-from ...._kube.objects import dig, name_of
-from ...._reasons import Common
+from ...._kube.objects import name_of
+from ...._reasons.scheduler import NodeFilter, SchedulingDoubt
 from ...finding import Finding
 from ...verdict import Shortfall
 from .. import discovery
@@ -18,7 +16,7 @@ NAME = "resources"
 
 
 def load(inputs: Inputs) -> Filter:
-    """Return the rule."""
+    """Return the plugin."""
 
     def device_class(resource: str) -> str | None:
         return discovery.once(inputs, NAME, lambda: _device_classes(inputs)).get(resource)
@@ -39,24 +37,12 @@ def judge(
         return None
     # A device plugin that has been replaced by a DeviceClass leaves an allocatable of 0 behind.
     if all("/" in name and not node.allocatable.get(name) and device_class(name) for name in short):
-        return Finding(
-            Common.VERBATIM(
-                cause=f"{short[0]} is left to DeviceClass {device_class(short[0])}", way_out=""
-            ),
-            doubt=True,
-        )
+        reason = SchedulingDoubt.DEVICE_CLASS(resource=short[0], name=device_class(short[0]))
+        return Finding(reason, doubt=True)
     if "pods" in short:
-        cap = node.allocatable.get("pods", 0)
-        return Finding(
-            Common.VERBATIM(
-                cause=f"{node.name} is at its cap of {cap} pods",
-                way_out="remove a pod or add a node",
-            )
-        )
-    return Finding(
-        Common.VERBATIM(cause=f"too little {' and '.join(short)} on {node.name}", way_out=""),
-        resources=tuple(short),
-    )
+        return Finding(NodeFilter.POD_CAP(node=node.name, cap=node.allocatable.get("pods", 0)))
+    reason = NodeFilter.RESOURCES(resources=" and ".join(short), node=node.name)
+    return Finding(reason, resources=tuple(short))
 
 
 def shortfalls(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Shortfall, ...]:
@@ -88,7 +74,7 @@ def _device_classes(inputs: Inputs) -> dict[str, str]:
         resource: name_of(item)
         for item in classes
         for resource in (
-            dig(item, "spec", "extendedResourceName"),
+            item["spec"].get("extendedResourceName"),
             f"deviceclass.resource.kubernetes.io/{name_of(item)}",
         )
         if resource

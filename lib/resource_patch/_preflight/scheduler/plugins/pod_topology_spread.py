@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ...._kube.objects import Obj, is_terminating
+from ...._kube.objects import is_terminating
 from ...._kube.selectors import Term, matches
-from ...._reasons import Common
+from ...._reasons.scheduler import NodeFilter
 from ...finding import Finding
 from ..model import Node, Pod, PodKey
 from ..node_usage import NodeUsage
 from ..plugin import Filter, Inputs
-from . import node_affinity, node_selector, taint_toleration
+from . import node_affinity, taint_toleration
 
-
-class _Counted(NamedTuple):
-    spread_by: Term
+if TYPE_CHECKING:
+    from ...._kube import types as k8s
 
 
 class _Constraint(NamedTuple):
@@ -28,46 +27,40 @@ class _Constraint(NamedTuple):
 
 
 def load(inputs: Inputs) -> Filter | None:
-    """Return the rule, if any pod that is to land has such a constraint."""
-    constraints = {pod.key: _constraints(pod) for pod in (*inputs.new, *inputs.waiting)}
+    """Return the plugin, if any incoming pod has such a constraint."""
+    constraints = {pod.key: _constraints(pod) for pod in inputs.incoming}
     terms = {item.term for items in constraints.values() for item in items}
     if not terms:
         return None
     ours = {item.term for pod in inputs.new for item in constraints[pod.key]}
-    # What counts our pods changes as the rollout goes, so it cannot be relied on to hold a rival.
+    # Our pods move during the rollout, so a term that counts them may let a waiting pod in.
     moving = [pod.manifest for pod in (*inputs.new, *inputs.old)]
     unsteady = {t for t in terms if any(t.selects(pod, inputs.namespaces) for pod in moving)}
     eligible: dict[tuple[PodKey, _Constraint, int], list[Node]] = {}
 
-    def marks(pod: Obj) -> Iterator[_Counted]:
+    def marks(pod: k8s.Pod) -> Iterator[tuple[str, Term]]:
         for term in terms:
             # An empty selector counts no pod, although the incoming one matches it.
             if term.selector and term.selects(pod, inputs.namespaces) and not is_terminating(pod):
-                yield _Counted(term)
+                yield "spread by", term
 
     def judge_all(pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
         for item in constraints[pod.key]:
             if item.term.topology_key not in node.labels:
-                cause = f"topology spread needs label {item.term.topology_key} on {node.name}"
-                return Finding(Common.VERBATIM(cause=cause, way_out="correct it or label a node"))
-            if usage.sight == "blind":
+                return Finding(NodeFilter.SPREAD_LABEL(key=item.term.topology_key, node=node.name))
+            if usage.scope == "none":
                 continue
             if not pod.key.is_new and (not usage.is_complete or item.term in unsteady):
                 continue
             key = (pod.key, item, len(usage.nodes))
             if key not in eligible:
                 eligible[key] = _eligible(pod, item, constraints[pod.key], usage)
-            if miss := judge(pod, node, usage, item, eligible[key]):
-                return miss
+            if finding := judge(pod, node, usage, item, eligible[key]):
+                return finding
         return None
 
-    return Filter(
-        judge_all,
-        marks,
-        related=[term for term in ours if term.selector],
-        topology={term.topology_key for term in ours},
-        spreads=bool(ours),
-    )
+    related, topology = [t for t in ours if t.selector], {t.topology_key for t in ours}
+    return Filter(judge_all, marks, related, topology, spreads=bool(ours))
 
 
 def judge(
@@ -76,7 +69,7 @@ def judge(
     """Check one constraint, counting the pods on the eligible nodes."""
     term = constraint.term
     if (pod.key, constraint) not in usage.memo:
-        on_node = usage.by_node(_Counted(term))
+        on_node = usage.by_node(("spread by", term))
         counts: dict[str, int] = {}
         for other in eligible:
             domain = other.labels[term.topology_key]
@@ -89,8 +82,7 @@ def judge(
     skew = counts.get(node.labels[term.topology_key], 0) + itself - emptiest
     if skew <= constraint.max_skew:
         return None
-    cause = f"topology spread over {term.topology_key} rules out {node.name}"
-    return Finding(Common.VERBATIM(cause=cause, way_out="raise maxSkew or add a node"))
+    return Finding(NodeFilter.SKEW(key=term.topology_key, node=node.name))
 
 
 def _eligible(
@@ -100,8 +92,8 @@ def _eligible(
         node
         for node in usage.nodes.values()
         if all(item.term.topology_key in node.labels for item in constraints)
-        and not (constraint.honors_affinity and node_selector.judge(pod, node))
-        and not (constraint.honors_affinity and node_affinity.judge(pod, node))
+        and not (constraint.honors_affinity and node_affinity.selector(pod, node))
+        and not (constraint.honors_affinity and node_affinity.terms(pod, node))
         and not (constraint.honors_taints and taint_toleration.judge(pod, node))
     ]
 
@@ -115,6 +107,6 @@ def _constraints(pod: Pod) -> list[_Constraint]:
             item.get("nodeAffinityPolicy") != "Ignore",
             item.get("nodeTaintsPolicy") == "Honor",
         )
-        for item in pod.spec.get("topologySpreadConstraints") or ()
+        for item in pod.spec.get("topologySpreadConstraints", ())
         if item["whenUnsatisfiable"] == "DoNotSchedule"
     ]

@@ -3,48 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from ...._kube.objects import Obj
 from ...._kube.selectors import compares
-from ...._reasons import Common
+from ...._reasons.scheduler import NodeFilter
 from ...finding import Finding
 from ..model import Node, Pod
-from ..plugin import Filter, Inputs
 
+if TYPE_CHECKING:
+    from ...._kube import types as k8s
+
+# Kubernetes keeps these taints for as long as a node is unwell, so removing one is no cure.
+_NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _CONDITIONS = {
-    "node.kubernetes.io/not-ready": "is NotReady",
-    "node.kubernetes.io/unreachable": "is NotReady",
-    "node.kubernetes.io/memory-pressure": "has MemoryPressure",
-    "node.kubernetes.io/disk-pressure": "has DiskPressure",
-    "node.kubernetes.io/pid-pressure": "has PIDPressure",
-    "node.kubernetes.io/network-unavailable": "has NetworkUnavailable",
+    "node.kubernetes.io/memory-pressure": "MemoryPressure",
+    "node.kubernetes.io/disk-pressure": "DiskPressure",
+    "node.kubernetes.io/pid-pressure": "PIDPressure",
+    "node.kubernetes.io/network-unavailable": "NetworkUnavailable",
 }
-"""Taints that Kubernetes keeps for as long as a node is unwell, so that removing one is no cure."""
-
-
-def load(_: Inputs) -> Filter:
-    """Return the rule."""
-    return Filter(lambda pod, node, _: judge(pod, node))
 
 
 def judge(pod: Pod, node: Node) -> Finding | None:
     """Name the first taint in the way. For a pod that names its node, only the kubelet looks."""
     blocking = ("NoExecute",) if pod.node else ("NoSchedule", "NoExecute")
     for taint in node.taints:
-        if taint["effect"] in blocking and not tolerates(pod.spec.get("tolerations") or (), taint):
-            if taint["key"] in _CONDITIONS:
-                return Finding(
-                    Common.VERBATIM(
-                        cause=f"{node.name} {_CONDITIONS[taint['key']]}", way_out="repair that node"
-                    )
-                )
-            value = f"={taint['value']}" if taint.get("value") else ""
-            cause = f"taint {taint['key']}{value}:{taint['effect']} on {node.name}"
-            return Finding(Common.VERBATIM(cause=cause, way_out="tolerate or remove it"))
+        key, effect, value = taint["key"], taint["effect"], taint.get("value")
+        if effect in blocking and not tolerates(pod.spec.get("tolerations", ()), taint):
+            if key in _NOT_READY:
+                return Finding(NodeFilter.NOT_READY(node=node.name))
+            if key in _CONDITIONS:
+                return Finding(NodeFilter.CONDITION(node=node.name, condition=_CONDITIONS[key]))
+            spelled = f"{key}={value}:{effect}" if value else f"{key}:{effect}"
+            return Finding(NodeFilter.TAINT(taint=spelled, node=node.name))
     return None
 
 
-def tolerates(tolerations: Iterable[Obj], taint: Obj) -> bool:
+def tolerates(tolerations: Iterable[k8s.Toleration], taint: k8s.Taint) -> bool:
     """Report whether any toleration covers a taint; an empty key or effect is a wildcard."""
     return any(
         toleration.get("effect", "") in ("", taint["effect"])
@@ -54,7 +48,7 @@ def tolerates(tolerations: Iterable[Obj], taint: Obj) -> bool:
     )
 
 
-def _covers_value(toleration: Obj, value: str) -> bool:
+def _covers_value(toleration: k8s.Toleration, value: str) -> bool:
     operator = toleration.get("operator") or "Equal"
     if operator == "Equal":
         return toleration.get("value", "") == value

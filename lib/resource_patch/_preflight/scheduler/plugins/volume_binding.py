@@ -1,106 +1,67 @@
 """Each claim must exist, and its volume be within the node's reach: local storage pins a pod."""
 
-from __future__ import annotations
-
-from ...._kube.objects import Obj, dig, is_terminating, name_of
 from ...._kube.selectors import node_matches
-from ...._reasons import Common
+from ...._reasons.scheduler import VolumeFilter
 from ...finding import Finding
 from ..model import Node, Pod
+from ..node_usage import NodeUsage
 from ..plugin import Filter, Inputs
 from ..storage import Claim, Storage
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
 def load(inputs: Inputs) -> Filter:
-    """Return the rule."""
-    return Filter(lambda pod, node, _: judge(pod, node, inputs.storage), reads=True)
+    """Return the filter. It names the first claim in the way, or else the first in doubt."""
+
+    def judge(pod: Pod, node: Node, _: NodeUsage) -> Finding | None:
+        found = (_judge(pod, claim, node, inputs.storage) for claim in inputs.storage.claims(pod))
+        return min(filter(None, found), key=lambda finding: finding.doubt, default=None)
+
+    return Filter(judge, reads=True)
 
 
-def judge(pod: Pod, node: Node, storage: Storage) -> Finding | None:
-    """Name the first claim in the way, or else the first that leaves a doubt."""
-    misses = (_judge_claim(pod, claim, node, storage) for claim in storage.claims(pod))
-    return min(filter(None, misses), key=lambda miss: miss.doubt, default=None)
-
-
-def _judge_claim(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | None:
+def _judge(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | None:
     if claim.manifest is None:
-        return Finding(
-            Common.VERBATIM(cause=f"volume claim {claim.name} does not exist", way_out="create it")
-        )
-    if is_terminating(claim.manifest):
-        return Finding(
-            Common.VERBATIM(
-                cause=f"volume claim {claim.name} is being deleted", way_out="create it again"
-            )
-        )
-    volume_name = claim.exists and claim.manifest["spec"].get("volumeName")
-    if not volume_name:
-        return _judge_unbound(pod, claim, claim.manifest, node, storage)
-    if claim.volume is None or dig(claim.manifest, "status", "phase") == "Lost":
-        return Finding(
-            Common.VERBATIM(
-                cause=f"claim {claim.name} has lost its volume {volume_name}", way_out="restore it"
-            )
-        )
-    required = dig(claim.volume, "spec", "nodeAffinity", "required")
+        return Finding(VolumeFilter.NO_CLAIM(claim=claim.name))
+    if claim.exists and "deletionTimestamp" in claim.manifest["metadata"]:
+        return Finding(VolumeFilter.DELETED(claim=claim.name))
+    volume = claim.exists and claim.manifest["spec"].get("volumeName")
+    if not volume:
+        return _judge_unbound(pod, claim, node, storage)
+    if claim.volume is None or claim.manifest["status"].get("phase") == "Lost":
+        return Finding(VolumeFilter.LOST(claim=claim.name, volume=volume))
+    required = claim.volume["spec"].get("nodeAffinity", {}).get("required")
     # The scheduler shows a volume's terms only the node's labels.
     if required is None or node_matches(required, node, fields=False):
         return None
-    return Finding(
-        Common.VERBATIM(
-            cause=f"volume {volume_name} is out of reach of {node.name}", way_out="restore its node"
-        )
-    )
+    return Finding(VolumeFilter.OUT_OF_REACH(volume=volume, node=node.name))
 
 
-def _judge_unbound(
-    pod: Pod, claim: Claim, manifest: Obj, node: Node, storage: Storage
-) -> Finding | None:
+def _judge_unbound(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | None:
     """Trust a provisioner to make a volume wherever its class allows."""
-    storage_class = storage.class_of(manifest)
-    unbound = f"volume claim {claim.name} is not bound yet"
+    name, storage_class = storage.class_of(claim)
     is_static = storage_class is None or storage_class["provisioner"] == _NO_PROVISIONER
-    class_name = (
-        name_of(storage_class) if storage_class else manifest["spec"].get("storageClassName")
-    )
-    if is_static and not storage.has_free_volume(class_name or ""):
-        if class_name and storage_class is None:
-            return Finding(
-                Common.VERBATIM(
-                    cause=f"StorageClass {class_name} does not exist",
-                    way_out="create it or name another",
-                )
-            )
-        return Finding(
-            Common.VERBATIM(
-                cause=f"no volume is free for claim {claim.name}",
-                way_out="add one or name a StorageClass",
-            )
-        )
+    if is_static and not storage.has_free_volume(name):
+        if name and storage_class is None:
+            return Finding(VolumeFilter.NO_CLASS(name=name))
+        return Finding(VolumeFilter.NONE_FREE(claim=claim.name))
     if storage_class is None or (
         claim.exists and storage_class.get("volumeBindingMode") != "WaitForFirstConsumer"
     ):
-        # That is enough to dismiss a rival, but our claim may be bound in time.
-        return Finding(Common.VERBATIM(cause=unbound, way_out=""), doubt=pod.key.is_new)
+        # That is enough to dismiss a waiting pod, but our own claim may be bound in time.
+        return Finding(VolumeFilter.UNBOUND(claim=claim.name), doubt=pod.key.is_new)
     if is_static:
-        return Finding(Common.VERBATIM(cause=unbound, way_out=""), doubt=True)
-    selected = dig(manifest, "metadata", "annotations", "volume.kubernetes.io/selected-node")
-    if selected not in (None, node.name):
-        return Finding(
-            Common.VERBATIM(
-                cause=f"volume claim {claim.name} is being provisioned on {selected}",
-                way_out="try again later",
-            )
-        )
-    topologies = storage_class.get("allowedTopologies")
-    if not topologies or any(_is_within(topology, node) for topology in topologies):
+        return Finding(VolumeFilter.UNBOUND(claim=claim.name), doubt=True)
+    metadata = claim.manifest["metadata"] if claim.manifest and claim.exists else None
+    selected = metadata and metadata.get("annotations", {}).get(_SELECTED_NODE)
+    if selected and selected != node.name:
+        return Finding(VolumeFilter.ELSEWHERE(claim=claim.name, node=selected))
+    terms = [t.get("matchLabelExpressions", ()) for t in storage_class.get("allowedTopologies", ())]
+    if not terms or any(
+        term and all(node.labels.get(item["key"]) in item.get("values", ()) for item in term)
+        for term in terms
+    ):
         return None
-    cause = f"StorageClass {name_of(storage_class)} does not provision on {node.name}"
-    return Finding(Common.VERBATIM(cause=cause, way_out="add a node where it does"))
-
-
-def _is_within(topology: Obj, node: Node) -> bool:
-    wanted = topology.get("matchLabelExpressions") or ()
-    return bool(wanted) and all(node.labels.get(item["key"]) in item["values"] for item in wanted)
+    return Finding(VolumeFilter.TOPOLOGY(name=name, node=node.name))

@@ -2,59 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from ...._kube.objects import Obj, dig
 from ...._kube.selectors import Term
-from ...._reasons import Common
+from ...._reasons.scheduler import VolumeFilter
 from ...finding import Finding
+from ..model import Node, Pod
 from ..node_usage import NodeUsage
 from ..plugin import Filter, Inputs
 
-
-class _InUse(NamedTuple):
-    claim: str
+if TYPE_CHECKING:
+    from ...._kube import types as k8s
 
 
 def load(inputs: Inputs) -> Filter | None:
-    """Return the rule, if a replica mounts such a claim."""
+    """Return the filter, if a replica mounts such a claim."""
     namespace = inputs.new[0].key.namespace
     claims = {
         pod.key: [
             claim.name
             for claim in inputs.storage.claims(pod)
-            if "ReadWriteOncePod" in dig(claim.manifest or {}, "spec", "accessModes", default=())
+            if claim.manifest
+            and "ReadWriteOncePod" in claim.manifest["spec"].get("accessModes", ())
         ]
         for pod in inputs.new
     }
-    if not any(claims.values()):
-        return None
 
-    def marks(pod: Obj) -> Iterator[_InUse]:
+    def marks(pod: k8s.Pod) -> Iterator[tuple[str, str]]:
         if pod["metadata"]["namespace"] == namespace:
-            for volume in pod["spec"].get("volumes") or ():
-                name = dig(volume, "persistentVolumeClaim", "claimName")
+            for volume in pod["spec"].get("volumes", ()):
+                name = volume.get("persistentVolumeClaim", {}).get("claimName")
                 if any(name in names for names in claims.values()):
-                    yield _InUse(name)
+                    yield "mounts", name
 
-    return Filter(
-        lambda pod, _, usage: judge(claims[pod.key], usage),
-        marks,
-        related=[Term((), frozenset([namespace]), None, "")],
-        local=False,
-        binds_others=False,
-    )
+    def judge(pod: Pod, _: Node, usage: NodeUsage) -> Finding | None:
+        held = (name for name in claims[pod.key] if any(usage.by_node(("mounts", name)).values()))
+        return next((Finding(VolumeFilter.IN_USE(claim=name)) for name in held), None)
 
-
-def judge(claims: Iterable[str], usage: NodeUsage) -> Finding | None:
-    """Name a claim that another pod holds."""
-    for claim in claims:
-        if any(usage.by_node(_InUse(claim)).values()):
-            return Finding(
-                Common.VERBATIM(
-                    cause=f"ReadWriteOncePod claim {claim} is another pod's",
-                    way_out="use another claim",
-                )
-            )
-    return None
+    related = [Term((), frozenset([namespace]), None, "")]
+    loaded = Filter(judge, marks, related, local=False, binds_others=False)
+    return loaded if any(claims.values()) else None

@@ -1,11 +1,9 @@
 """A volume with zone or region labels holds its pod to nodes with the same."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
-from ...._kube.objects import dig, name_of
-from ...._reasons import Common
+from ...._kube.objects import labels_of, name_of
+from ...._reasons.scheduler import VolumeFilter
 from ...finding import Finding
 from ..model import Node
 from ..plugin import Filter, Inputs
@@ -19,7 +17,7 @@ _CURRENT_NAMES = {
 
 
 def load(inputs: Inputs) -> Filter:
-    """Return the rule."""
+    """Return the filter."""
     return Filter(lambda pod, node, _: judge(inputs.storage.claims(pod), node), reads=True)
 
 
@@ -30,9 +28,8 @@ def judge(claims: Iterable[Claim], node: Node) -> Finding | None:
         return None
     for volume in volumes:
         for label, current_name in _CURRENT_NAMES.items():
-            places = dig(volume, "metadata", "labels", label, default="").split("__")
-            here = node.labels.get(label, node.labels.get(current_name))
-            if all(places) and here not in places:
-                cause = f"volume {name_of(volume)} is in {' or '.join(places)}, {node.name} is not"
-                return Finding(Common.VERBATIM(cause=cause, way_out="add a node there"))
+            places = labels_of(volume).get(label, "").split("__")
+            if all(places) and node.labels.get(label, node.labels.get(current_name)) not in places:
+                name, zones = name_of(volume), " or ".join(places)
+                return Finding(VolumeFilter.ZONE(volume=name, zones=zones, node=node.name))
     return None
