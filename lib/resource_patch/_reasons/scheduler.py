@@ -32,11 +32,11 @@ class NoNode(Code):
 class NoNodeClause(Code):
     """The parts of a `NoNode` that vary."""
 
-    TOO_LARGE = "fits no node{which}{unit}{race}{short}"
+    TOO_LARGE = "fits no node{which}{unit}{race}"
     UNIT = " for {pod}"
     RACE = " if waiting pod {pod:name} lands first"
-    SHORT = ", {amount} short"
-    REST_IN_USE = ", the rest are in use"
+    SHORT = "{amount} short"
+    REST_IN_USE = "the rest are in use"
     NONE_OFFERED = "{node:name} offers no {resource}"
     ALL_IN_USE = "all {resource} are in use"
     NEEDS = "it needs {resource} {needed}, {node:name} has {free} free"

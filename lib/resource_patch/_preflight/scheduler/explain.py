@@ -51,7 +51,7 @@ def describe(
     unit = Clause.UNIT(pod=pod.name) if len(change.ordinals) > 1 and not empty else ""
     resource = near.shortfalls[0].resource
     lack = count(resource, near.shortfalls[0].needed - near.shortfalls[0].free)
-    short = ""
+    short = None
     if not (empty or which or race) and len(near.shortfalls) == 1:
         amount = for_people(resource, lack)
         short = Clause.REST_IN_USE() if "/" in resource else Clause.SHORT(amount=amount)
@@ -59,7 +59,8 @@ def describe(
     return Finding(
         code(pod=pod.name, which=race or which, lack=_lack(near)),
         resources=lead.resources,
-        predicate=Clause.TOO_LARGE(which=which, unit=unit, race=race, short=short),
+        predicate=Clause.TOO_LARGE(which=which, unit=unit, race=race),
+        detail=short,
         lack=lack,
     )
 
@@ -78,7 +79,8 @@ def _lack(near: NearestMiss) -> Reason:
         return Clause.NONE_OFFERED(node=near.node, resource=resource)
     if not short.free and ("/" in resource or resource.startswith("hugepages-")):
         return Clause.ALL_IN_USE(resource=resource)
-    needed, free = (for_people(resource, count(resource, n)) for n in (short.needed, short.free))
+    amounts = [count(resource, amount) for amount in (short.needed, short.free)]
+    needed, free = (for_people(resource, a, unlike=b) for a, b in (amounts, amounts[::-1]))
     return Clause.NEEDS(resource=resource, needed=needed, node=near.node, free=free)
 
 
