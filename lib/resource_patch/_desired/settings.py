@@ -41,7 +41,7 @@ def merge_settings(instances: Sequence[Instance], options: Options) -> Settings:
         for option, typed in values_of(options, MODE_OPTION):
             chosen["mode"] = read_choice(option, typed, MODES)
     changed = ((n, value) for n, value in given if n not in chosen and value != getattr(DEFAULT, n))
-    values = {**dict(given), **agreed(changed), **chosen}
+    values: dict[str, Any] = {**dict(given), **agreed(changed), **chosen}
     return Settings(**values, stated=tuple(sorted(values)))
 
 

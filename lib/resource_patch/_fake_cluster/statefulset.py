@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable
 
-from .._kube.managed_fields import PARTITION, FieldPath
+from .._kube.managed_fields import PARTITION, Path
 from .._kube.objects import REVISION_LABEL, Obj, dig, name_of, named, revision_of
 from .._preflight import new_pod
 from .._text import digest
@@ -46,7 +46,7 @@ class StatefulSet:
         template = self._template.as_object()
         revision = f"{self.name}-{digest(template)}"
         self.revisions[revision] = template
-        ours: list[FieldPath] = [("metadata", "annotations", key) for key in self._annotations]
+        ours: list[Path] = [("metadata", "annotations", key) for key in self._annotations]
         ours += [] if self._partition is None else [PARTITION]
         strategy = {"type": "RollingUpdate", "rollingUpdate": {"partition": self._partition or 0}}
         return {

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .._kube.client import FIELD_MANAGER
-from .._kube.managed_fields import JUJU, FieldPath, we_own
+from .._kube.managed_fields import JUJU, Path, we_own
 from .._kube.objects import Json
 from .._overrides.leaves import NODE_SELECTOR, Leaves, assemble, flatten
 from .._overrides.ownership import field_path
@@ -76,7 +76,7 @@ class Template:
         kept = {path: value for path, value in self._ours.items() if path not in given}
         return Template({**self._jujus, **given}, kept)
 
-    def managed_fields(self, ours_besides: Iterable[FieldPath]) -> list[Json]:
+    def managed_fields(self, ours_besides: Iterable[Path]) -> list[Json]:
         """Return the StatefulSet's `managedFields`."""
         jujus = _fields(map(field_path, self._jujus))
         ours = _fields([*map(field_path, self._ours), *ours_besides])
@@ -97,13 +97,13 @@ def _owned_units(template: Json) -> Leaves:
     return units
 
 
-def _fields(paths: Iterable[FieldPath]) -> Json:
+def _fields(paths: Iterable[Path]) -> Json:
     tree: Json = {}
     for path in paths:
         node = tree
         for step in path:
-            if isinstance(step, str):
+            if isinstance(step, str | int):
                 node = node.setdefault(f"f:{step}", {})
             else:
-                node = node.setdefault(f"k:{json.dumps(step, sort_keys=True)}", {".": {}})
+                node = node.setdefault(f"k:{json.dumps(dict(step), sort_keys=True)}", {".": {}})
     return tree

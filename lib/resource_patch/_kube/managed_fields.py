@@ -11,21 +11,27 @@ from .objects import Json, Slot
 if TYPE_CHECKING:
     from . import types as k8s
 
-FieldPath = tuple[str | Json, ...]
-"""Field names, and for a list entry its key: `("containers", {"name": "db"}, "resources")`."""
+EntryKey = tuple[tuple[str, Any], ...]
+Path = tuple[str | int | EntryKey, ...]
+"""Field names and map keys; for a list entry, its position or the fields that identify it."""
 
 JUJU = "juju"
 """Juju's field manager."""
 CONSTRAINTS = {"cpu": "cpu-power", "memory": "mem"}
 """Juju's name for its constraint on each resource."""
-POD_SPEC: FieldPath = ("spec", "template", "spec")
-PARTITION: FieldPath = ("spec", "updateStrategy", "rollingUpdate", "partition")
+POD_SPEC: Path = ("spec", "template", "spec")
+PARTITION: Path = ("spec", "updateStrategy", "rollingUpdate", "partition")
 
 
-def slot_path(slot: Slot) -> FieldPath:
+def container_path(name: str, list_name: str = "containers") -> Path:
+    """Return where a pod or a template holds a container."""
+    return ("spec", list_name, (("name", name),))
+
+
+def slot_path(slot: Slot) -> Path:
     """Return where a StatefulSet holds an amount."""
-    container = {"name": slot.container}
-    return (*POD_SPEC, "containers", container, "resources", slot.side, slot.resource)
+    container = container_path(slot.container)
+    return ("spec", "template", *container, "resources", slot.side, slot.resource)
 
 
 def is_ours(entry: k8s.ManagedFieldsEntry) -> bool:
@@ -33,12 +39,12 @@ def is_ours(entry: k8s.ManagedFieldsEntry) -> bool:
     return entry.get("manager") == FIELD_MANAGER and entry.get("operation") == "Apply"
 
 
-def we_own(obj: k8s.AnyObject, path: FieldPath) -> bool:
+def we_own(obj: k8s.AnyObject, path: Path) -> bool:
     """Report whether our last apply holds a field."""
     return any(is_ours(entry) and _holds(entry, path) for entry in _entries(obj))
 
 
-def other_owners(obj: k8s.AnyObject, path: FieldPath) -> list[str]:
+def other_owners(obj: k8s.AnyObject, path: Path) -> list[str]:
     """Return the other managers that hold a field."""
     return [
         entry.get("manager", "unknown")
@@ -57,15 +63,15 @@ def _entries(obj: k8s.AnyObject) -> list[k8s.ManagedFieldsEntry]:
     return obj["metadata"].get("managedFields") or []
 
 
-def _holds(entry: k8s.ManagedFieldsEntry, path: FieldPath) -> bool:
+def _holds(entry: k8s.ManagedFieldsEntry, path: Path) -> bool:
     fields: Json | None = entry.get("fieldsV1")
     for step in path:
         if fields is None:
             return False
-        if isinstance(step, str):
+        if isinstance(step, str | int):
             fields = fields.get(f"f:{step}")
         else:
-            keyed = (key for key in fields if key.startswith("k:") and json.loads(key[2:]) == step)
+            keyed = (k for k in fields if k.startswith("k:") and json.loads(k[2:]) == dict(step))
             fields = fields.get(next(keyed, ""))
     return fields is not None
 

@@ -66,6 +66,7 @@ def check_pairs(amounts: Mapping[Slot, Quantity], labels: Mapping[Slot, str]) ->
             continue
         asked = f"{labels.get(slot, slot)} {request}"
         allowed = f"{labels.get(limit_slot, limit_slot)} {limit}"
+        allowed = allowed.removeprefix(asked.partition(": ")[0] + ": ")  # Name an option once.
         if needs_equal_limit(resource) and limit is None:
             raise Refusal(Resource.NEEDS_LIMIT(request=asked, resource=resource))
         if needs_equal_limit(resource) and request != limit:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._desired.model import Override
+from .._desired.model import Override, did_you_mean
 from .._errors import Refusal
 from .._kube.objects import SIDES
 from .._kube.resources import read_name
-from .._text import clip, nearest, quote
+from .._reasons.overrides import NotAllowed, PolicyRule
+from .._text import clip
 from .paths import Path, is_map, is_within, show, within_container
 from .policy import OverridePolicy
 from .schema import CONTAINER, TEMPLATE, Field
@@ -70,13 +71,13 @@ class AllowList:
             allowed = [r.value for r in self._rules if r.path == path and r.value and r.allows]
             field = show(refused[len(root) :]) or "$patch at the top"
             if allowed:
-                cause = f"{field} {quote(value)} is not allowed"
-                way_out = f"use {clip(' or '.join(allowed), 50)}"
+                choices = clip(" or ".join(allowed), 50)
+                reason = NotAllowed.OTHER_VALUE(field=field, value=value, allowed=choices)
+            elif any(r.value and r.covers(path, value) for r in self._rules):
+                reason = NotAllowed.VALUE_FROM_CONFIG(field=field, value=value)
             else:
-                by_value = any(r.value and r.covers(path, value) for r in self._rules)
-                field += f" {quote(value)}" if by_value else ""
-                cause, way_out = f"{field} is not allowed from config", "remove it"
-            raise Refusal(f"{override.source}: {cause}", way_out)
+                reason = NotAllowed.FROM_CONFIG(field=field)
+            raise Refusal(reason.within(override.source))
 
     def author_names(self, path: Path) -> bool:
         """Report whether the author has opened a field of the template to config."""
@@ -132,20 +133,19 @@ def _parse(text: str, argument: str) -> _Rule:
         else:
             key, _, dotted = dotted.partition(".")
             if key not in members:
-                close = nearest(key, members)
-                way_out = f"did you mean {close}?" if close else "name a field, and stop at a list"
-                raise Refusal(f"{source} has unknown field {quote(key)}", way_out)
+                unknown = PolicyRule.UNKNOWN_FIELD(rules=source, key=key)
+                raise Refusal(unknown.advising(did_you_mean(key, members)))
             field = members[key]
         members = field.members
         path.append(key)
     rule = _Rule(_with_resource_name(tuple(path), source), None, argument == "config_allow", True)
     if not equals:
         return rule
-    cause = f"{source} gives a value for {show(rule.path)}"
+    name = show(rule.path)
     if field.shape != "one" or field.members:
-        raise Refusal(cause, "only text, a number or a switch can have one")
+        raise Refusal(PolicyRule.NOT_A_SCALAR(rules=source, field=name))
     if field.type == "quantity":
-        raise Refusal(cause, "use min_allowed and max_allowed")
+        raise Refusal(PolicyRule.AN_AMOUNT(rules=source, field=name))
     if (typed := as_type(value, field.type, as_typed=True)) is None:
-        raise Refusal(cause, f"{quote(value)} is no {field.type}")
+        raise Refusal(PolicyRule.WRONG_TYPE(rules=source, field=name, value=value, kind=field.type))
     return rule._replace(value=_spelled(typed))

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._kube.client import FIELD_MANAGER
-from .._kube.objects import Obj
+from .._kube.objects import Json
 
 POD_SPEC_KEYS = ("f:spec", "f:template", "f:spec")
 
 
-def take(fields: Obj, keys: Sequence[str]) -> None:
+def take(fields: Json, keys: Sequence[str]) -> None:
     """Remove a field and the parents that it leaves empty: an empty one would count as held."""
     if keys[1:]:
         take(fields[keys[0]], keys[1:])
@@ -18,7 +18,7 @@ def take(fields: Obj, keys: Sequence[str]) -> None:
         del fields[keys[0]]
 
 
-def give(entries: list[Obj], giver: Obj, manager: str, part: Obj, *parents: str) -> None:
+def give(entries: list[Json], giver: Json, manager: str, part: Json, *parents: str) -> None:
     """Add `part`, below these keys, to a manager's entry. A new entry is modelled on `giver`."""
     heir = {"manager": manager, "operation": "Apply" if manager == FIELD_MANAGER else "Update"}
     matches = (e for e in entries if heir.items() <= e.items() and not e.get("subresource"))
@@ -30,6 +30,6 @@ def give(entries: list[Obj], giver: Obj, manager: str, part: Obj, *parents: str)
     _graft(entry["fieldsV1"], part)
 
 
-def _graft(fields: Obj, part: Obj) -> None:
+def _graft(fields: Json, part: Json) -> None:
     for key, below in part.items():
         _graft(fields.setdefault(key, {}), below)

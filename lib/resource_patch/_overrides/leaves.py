@@ -5,10 +5,10 @@ Defaults and empty values are left out, so templates with equal leaves mean the 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._kube.objects import Obj
+from .._kube.objects import Json
 from .._quantity import Quantity
 from .paths import Path, is_list, is_map, within_container
 from .schema import TEMPLATE, Field
@@ -19,12 +19,12 @@ NODE_SELECTOR: Path = ("spec", "nodeSelector")
 """It has one owner as a whole, but Juju's patch merges its keys, so each key is a leaf."""
 
 
-def flatten(template: Obj) -> Leaves:
+def flatten(template: Mapping[str, Any]) -> Leaves:
     """Return a template's leaves."""
-    return dict(_walk(_essence(template, TEMPLATE), TEMPLATE, ()))
+    return dict(_walk(_without_defaults(template, TEMPLATE), TEMPLATE, ()))
 
 
-def assemble(leaves: Leaves) -> Obj:
+def assemble(leaves: Leaves) -> Json:
     """Return the partial template that holds these leaves, with list entries in their order."""
     tree: dict[Any, Any] = {}
     for path, value in leaves.items():
@@ -42,22 +42,22 @@ def _with_lists(node: Any) -> Any:
     return list(members.values()) if isinstance(next(iter(members), ""), tuple) else members
 
 
-def _essence(value: Any, field: Field) -> Any:
+def _without_defaults(value: Any, field: Field) -> Any:
     if is_list(value):
-        return [_essence(entry, field.entry) for entry in value]
+        return [_without_defaults(entry, field.entry) for entry in value]
     if not is_map(value):
         return str(Quantity(str(value))) if field.type == "quantity" else value
     if field.type == "unknown":
         return value
-    members = {key: _essence(member, field.member(key)) for key, member in value.items()}
+    members = {key: _without_defaults(member, field.member(key)) for key, member in value.items()}
     if field.shape == "map":
         return members
     if field.type == "Volume" and list(members) == ["name"]:
         members["emptyDir"] = {}  # Left to the server, it would outlast a change of source.
-    return {key: member for key, member in members.items() if _says_something(key, member, field)}
+    return {key: member for key, member in members.items() if _is_set(key, member, field)}
 
 
-def _says_something(key: str, value: Any, parent: Field) -> bool:
+def _is_set(key: str, value: Any, parent: Field) -> bool:
     field = parent.member(key)
     if value is None or value == field.default:
         return False

@@ -1,4 +1,4 @@
-"""Work out the apply that puts a wish's overrides on a live StatefulSet, and takes old ones off.
+"""Work out the apply that puts the overrides on a live StatefulSet, and takes old ones off.
 
 The base is the live template without what we put there. Overrides may only add to the base, since
 each value in it has another owner; so taking them off restores it.
@@ -8,13 +8,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._desired.model import Desired, Override
 from .._errors import ContainerNotFoundError, Refusal
 from .._kube.managed_fields import JUJU
-from .._kube.objects import Obj, dig, named
-from .._text import clip, quote
+from .._kube.objects import Json, named
+from .._reasons import Reason
+from .._reasons.overrides import NotAllowed, NotAllowedAdvice, Patch
+from .._text import clip
 from . import ownership, privilege, reserved
 from .allow_list import AllowList
 from .leaves import NODE_SELECTOR, Leaves, assemble, flatten
@@ -24,32 +26,35 @@ from .schema import CONTAINER, TEMPLATE
 from .strategic_merge import merge
 from .validate import conform
 
-_Fault = tuple[Path, str, str]
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
+_Fault = tuple[Path, Reason]
 
 
 class Overlay(NamedTuple):
     """What the overrides need of our next write."""
 
-    owned: Obj
+    owned: Json
     """The partial pod template that our apply must carry."""
     changed: bool
     """Whether the live template means something else."""
     force: bool
     """Whether the apply takes a field from another manager."""
-    memory: Obj | None
+    memory: Json | None
     """What to store with the apply, and to pass in from then on."""
-    hand_back: Obj | None = None
+    hand_back: Json | None = None
     """A JSON merge patch to send first, which changes only who owns `nodeSelector`."""
     difference: str = ""
-    """The first field that is not as wished, to name one that the server does not keep."""
+    """The first field that differs, to name one that the server does not keep."""
 
 
-def overlay(statefulset: Obj, desired: Desired, memory: object) -> Overlay:
-    """Plan the overrides' part of a write, or raise `Refusal`. Nothing given is changed."""
+def overlay(statefulset: k8s.StatefulSet, desired: Desired, memory: object) -> Overlay:
+    """Plan the overrides' part of a write, or raise `Refusal`."""
     live = flatten(statefulset["spec"]["template"])
     ours = ownership.ours_alone(statefulset, live, ownership.recall(memory))
     base = {path: live[path] for path in live if path not in ours and not ownership.is_amount(path)}
-    merged = _in_live_order(_merge_and_judge(statefulset, base, desired), live)
+    merged = _in_live_order(_merge_and_check(statefulset, base, desired), live)
 
     added = {path: value for path, value in merged.items() if path not in base}
     written = [path for path in added if live.get(path) != added[path]]
@@ -84,7 +89,7 @@ def _in_live_order(leaves: Leaves, live: Leaves) -> Leaves:
     return {path: leaves[path] for path in order}
 
 
-def _merge_and_judge(statefulset: Obj, base: Leaves, desired: Desired) -> Leaves:
+def _merge_and_check(statefulset: k8s.StatefulSet, base: Leaves, desired: Desired) -> Leaves:
     if not desired.overrides:
         return base
     policy = desired.override_policy or OverridePolicy()
@@ -108,15 +113,14 @@ def _merge_and_judge(statefulset: Obj, base: Leaves, desired: Desired) -> Leaves
             in_code = apply_all(before, [o for o in overrides if not o.from_config])
             for gain in privilege.gains(assemble(flatten(in_code)), after):
                 if not allow_list.author_names(gain.path):
-                    yield gain.path, f"{_name(gain)} gives more privilege", "config may not do so"
+                    yield gain.path, NotAllowed.PRIVILEGE_FROM_CONFIG(field=_name(gain))
         for gain in privilege.gains(before, after):
             if not gain.is_allowed(policy):
-                way_out = f"the charm must opt in to {gain.opt_in}"
-                yield gain.path, f"{_name(gain)} gives more privilege", way_out
+                yield gain.path, NotAllowed.PRIVILEGE(field=_name(gain), opt_in=gain.opt_in)
         yield from _ownership_faults(statefulset, base, changed)
 
-    for path, cause, way_out in faults():
-        raise Refusal(f"{_blame(before, overrides, path)}: {cause}", way_out)
+    for path, reason in faults():
+        raise Refusal(reason.within(_source_of(before, overrides, path)))
     return merged
 
 
@@ -126,7 +130,7 @@ def _name(gain: privilege.Gain) -> str:
     return show(gain.path, 44)
 
 
-def apply_all(template: Obj, overrides: Iterable[Override]) -> Obj:
+def apply_all(template: Json, overrides: Iterable[Override]) -> Json:
     """Merge conformed overrides into a template, in order, without judging the result."""
     for override in overrides:
         if override.container is None:
@@ -137,8 +141,8 @@ def apply_all(template: Obj, overrides: Iterable[Override]) -> Obj:
             containers = template["spec"]["containers"]
             old = named(containers, override.container)
             if old is None:
-                cause = f"{override.source}: the pod has no container {quote(override.container)}"
-                raise ContainerNotFoundError(cause, "name a workload container")
+                absent = Patch.NO_CONTAINER(name=override.container)
+                raise ContainerNotFoundError(absent.within(override.source))
             new = merge(old, override.patch, CONTAINER)
             if "name" not in new:
                 raise _removes(override, "the container's name and image")
@@ -149,19 +153,21 @@ def apply_all(template: Obj, overrides: Iterable[Override]) -> Obj:
 
 
 def _removes(override: Override, what: str) -> Refusal:
-    return Refusal(f"{override.source} would remove {what}", "replace or delete only single fields")
+    return Refusal(Patch.REMOVES(source=override.source, what=what))
 
 
-def _spread_faults(merged: Obj) -> Iterator[_Fault]:
+def _spread_faults(merged: Json) -> Iterator[_Fault]:
     """An apply tells these entries apart by one more key than a merge does."""
     path = ("spec", "topologySpreadConstraints")
-    for entry in dig(merged, *path, default=()):
+    for entry in merged["spec"].get(path[1], ()):
         if "whenUnsatisfiable" not in entry:
             here = (*path, (("topologyKey", entry["topologyKey"]),))
-            yield path, f"{show(here)} has no whenUnsatisfiable", "add it"
+            yield path, Patch.MISSING_KEY(field=show(here), key="whenUnsatisfiable")
 
 
-def _ownership_faults(statefulset: Obj, base: Leaves, changed: list[Path]) -> Iterator[_Fault]:
+def _ownership_faults(
+    statefulset: k8s.StatefulSet, base: Leaves, changed: list[Path]
+) -> Iterator[_Fault]:
     for path in changed:
         if path in base:
             # Juju's keys in a nodeSelector that we hold have no other owner.
@@ -169,26 +175,24 @@ def _ownership_faults(statefulset: Obj, base: Leaves, changed: list[Path]) -> It
         else:
             owners = ownership.other_appliers(statefulset, path)
         if JUJU in owners:
-            yield path, f"Juju would write back {show(path)}", _instead_of(path)
+            yield path, NotAllowed.SET_BY_JUJU(field=show(path)).advising(_instead_of(path))
         elif owners:
-            yield path, f"{show(path)} is set by {quote(owners[0])}", "remove it here or there"
+            yield path, NotAllowed.SET_BY_ANOTHER(field=show(path), manager=owners[0])
 
 
-def _instead_of(path: Path) -> str:
+def _instead_of(path: Path) -> Reason | None:
     """Say how else to get what a change to one of Juju's values is after."""
     if is_within(path, ("spec", "affinity", "nodeAffinity")):
-        return "use nodeSelector"
+        return NotAllowedAdvice.NODE_SELECTOR()
     if path[:2] in (NODE_SELECTOR, ("spec", "affinity")):
-        return "a constraint sets it"
-    if path[-1] in ("runAsUser", "runAsGroup"):
-        return "charmcraft.yaml sets it"
-    return "remove it"
+        return NotAllowedAdvice.SET_BY_CONSTRAINT()
+    return NotAllowedAdvice.SET_BY_CHARMCRAFT() if path[-1] in ("runAsUser", "runAsGroup") else None
 
 
-def _blame(template: Obj, overrides: list[Override], path: Path) -> str:
+def _source_of(template: Json, overrides: list[Override], path: Path) -> str:
     """Return the source of the last override that changes anything at or below a path."""
 
-    def part(whole: Obj) -> Leaves:
+    def part(whole: Json) -> Leaves:
         return {leaf: value for leaf, value in flatten(whole).items() if is_within(leaf, path)}
 
     relevant = [

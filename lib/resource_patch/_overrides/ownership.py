@@ -7,16 +7,21 @@ add a key we take it from Juju, remember which keys are ours, and hand it back a
 from __future__ import annotations
 
 import copy
+from typing import TYPE_CHECKING, Any, cast
 
 from .._errors import Refusal
 from .._kube import managed_fields
-from .._kube.objects import Obj, dig
+from .._kube.objects import Json
+from .._reasons.overrides import NotAllowed
 from .handover import POD_SPEC_KEYS, give, take
 from .leaves import NODE_SELECTOR, Leaves
 from .paths import Path, is_map, is_within, within_container
 
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
-def remember(node_selector: dict[str, str]) -> Obj:
+
+def remember(node_selector: dict[str, str]) -> Json:
     """Return the memory of a write that adds these keys to `nodeSelector`."""
     return {"nodeSelector": node_selector}
 
@@ -27,13 +32,12 @@ def recall(memory: object) -> dict[str, str]:
         return {}
     added = memory.get("nodeSelector") if is_map(memory) and len(memory) == 1 else None
     if not is_map(added) or not all(isinstance(value, str) for value in added.values()):
-        cause = "the record of overrides in annotation charm-resource-patch/state is damaged"
-        raise Refusal(cause, "restore it or remove it")
+        raise Refusal(NotAllowed.DAMAGED_RECORD())
     return added
 
 
 def is_amount(path: Path) -> bool:
-    """Report whether a leaf is one that the engine sets, rather than an override."""
+    """Report whether a leaf is one that amounts or `resize_policy` set, and no override."""
     inner = within_container(path)
     return inner[:1] == ("resizePolicy",) or inner[:2] in (
         ("resources", "requests"),
@@ -41,7 +45,7 @@ def is_amount(path: Path) -> bool:
     )
 
 
-def ours_alone(statefulset: Obj, live: Leaves, added: dict[str, str]) -> set[Path]:
+def ours_alone(statefulset: k8s.StatefulSet, live: Leaves, added: dict[str, str]) -> set[Path]:
     """Return the leaves that would go if our overrides did."""
     ours: set[Path] = set()
     for path, value in live.items():
@@ -57,36 +61,37 @@ def ours_alone(statefulset: Obj, live: Leaves, added: dict[str, str]) -> set[Pat
     return ours
 
 
-def was_set(statefulset: Obj, path: Path) -> bool:
+def was_set(statefulset: k8s.StatefulSet, path: Path) -> bool:
     """Tell our own leaves from those that the server filled into a list entry of ours."""
     is_entry_key = isinstance(path[-2], tuple) and path[-1] in dict(path[-2])
     return is_entry_key or is_within(path, NODE_SELECTOR) or _we_own(statefulset, path)
 
 
-def _we_own(statefulset: Obj, path: Path) -> bool:
+def _we_own(statefulset: k8s.StatefulSet, path: Path) -> bool:
     return managed_fields.we_own(statefulset, field_path(path))
 
 
-def is_ours_alone(statefulset: Obj, path: Path) -> bool:
+def is_ours_alone(statefulset: k8s.StatefulSet, path: Path) -> bool:
     """Report whether we hold a field of the template, and nobody else does."""
     return _we_own(statefulset, path) and not other_owners(statefulset, path)
 
 
-def other_owners(statefulset: Obj, path: Path) -> list[str]:
+def other_owners(statefulset: k8s.StatefulSet, path: Path) -> list[str]:
     """Return the other managers that hold a field of the template."""
     return managed_fields.other_owners(statefulset, field_path(path))
 
 
-def other_appliers(statefulset: Obj, path: Path) -> list[str]:
+def other_appliers(statefulset: k8s.StatefulSet, path: Path) -> list[str]:
     """Return the other owners that use server-side apply: they would fight over the field."""
-    entries = dig(statefulset, "metadata", "managedFields", default=[])
-    applies = [entry for entry in entries if entry.get("operation") == "Apply"]
-    return other_owners({"metadata": {"managedFields": applies}}, path)
+    metadata = statefulset["metadata"].copy()
+    entries = metadata.get("managedFields", [])
+    metadata["managedFields"] = [entry for entry in entries if entry.get("operation") == "Apply"]
+    return other_owners({**statefulset, "metadata": metadata}, path)
 
 
-def hand_back(statefulset: Obj) -> Obj:
+def hand_back(statefulset: k8s.StatefulSet) -> Json:
     """Return the JSON merge patch that makes Juju the owner of `nodeSelector` again."""
-    entries: list[Obj] = copy.deepcopy(statefulset["metadata"]["managedFields"])
+    entries = cast("list[Any]", copy.deepcopy(statefulset["metadata"].get("managedFields")))
     ours = next(entry for entry in entries if managed_fields.is_ours(entry))
     take(ours["fieldsV1"], (*POD_SPEC_KEYS, "f:nodeSelector"))
     give(entries, ours, managed_fields.JUJU, {"f:nodeSelector": {}}, *POD_SPEC_KEYS)
@@ -94,9 +99,6 @@ def hand_back(statefulset: Obj) -> Obj:
     return {"metadata": {"resourceVersion": version, "managedFields": entries}}
 
 
-def field_path(path: Path) -> managed_fields.FieldPath:
+def field_path(path: Path) -> Path:
     """Return the field of a StatefulSet whose owner is that of a value in its template."""
-    if is_within(path, NODE_SELECTOR):
-        path = NODE_SELECTOR
-    steps = (dict(step) if isinstance(step, tuple) else str(step) for step in path)
-    return ("spec", "template", *steps)
+    return ("spec", "template", *(NODE_SELECTOR if is_within(path, NODE_SELECTOR) else path))

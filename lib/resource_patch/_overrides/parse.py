@@ -1,4 +1,4 @@
-"""Read patches from config text, within fixed bounds, and name the likely slip in it."""
+"""Read patches from config text, within fixed bounds, and name the likely mistake in it."""
 
 from __future__ import annotations
 
@@ -9,17 +9,18 @@ from typing import Any, NamedTuple, NoReturn, cast
 import yaml
 
 from .._errors import Refusal
-from .._kube.objects import Json, Obj
-from .._text import clip, quote
+from .._kube.objects import Json
+from .._reasons import Reason
+from .._reasons.overrides import Syntax
+from .._text import clip
 from .paths import is_list, is_map
-from .plain import MAX_DEPTH, MAX_SIZE, TOO_DEEP, TOO_LARGE, is_unicode
+from .plain import MAX_DEPTH, MAX_SIZE, is_unicode
 
 MAX_ALIASES = 50
 
 _WORDS = {"true": True, "false": False, **dict.fromkeys(("null", "Null", "NULL", "~", ""))}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _SMART_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb"
-_SMART_QUOTE_FAULT = ("curly quotes", "use straight quotes")
 # What YAML forbids, and the three rare line breaks that it would fold and editors do not show.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 # In these maps any key is valid, so nothing else would notice `{disk:ssd}` or a forgotten value.
@@ -33,23 +34,22 @@ _HEADINGS = (
 )
 
 
-def read_patches(text: str, option: str) -> list[Obj]:
+def read_patches(text: str, option: str) -> list[Json]:
     """Read YAML or JSON that holds one patch, a list of them, or several documents.
 
     Only `true`, `false`, `null` and plain whole numbers are given a type, since their spelling
     can be had back. Everything else, such as `on`, `1.10` or `0644`, stays the text it was.
     """
     if len(text) > MAX_SIZE:
-        raise Refusal(f"{option} {TOO_LARGE}", "shorten it")
+        raise Refusal(Syntax.TOO_LARGE(what=option, size=MAX_SIZE))
     text = _dedent(re.sub(r"\r\n?", "\n", text.lstrip("\ufeff")))
-    patches: list[Obj] = []
+    patches: list[Json] = []
     for document in _Reader(text, option).documents():
         for patch in document if is_list(document) else [document]:
             if is_map(patch):
                 patches.append(patch)
             elif patch is not None:
-                cause = f"{option} holds {quote(patch)}, which is not a patch"
-                raise Refusal(cause, "write 'field: value' in YAML or JSON")
+                raise Refusal(Syntax.NOT_A_PATCH(what=option, value=patch))
     return [patch for patch in patches if patch]
 
 
@@ -99,7 +99,7 @@ class _Reader:
     def documents(self) -> list[Any]:
         if control := _CONTROL.search(self._text):
             line = self._text.count("\n", 0, control.start())
-            self._refuse(line, f"control character U+{ord(control[0]):04X}", "remove it")
+            self._refuse(line, Syntax.CONTROL_CHARACTER(character=f"U+{ord(control[0]):04X}"))
         try:
             starts = (event for event in self._events if isinstance(event, yaml.DocumentStartEvent))
             return [self._value(next(self._events), 0) for _ in starts]
@@ -108,7 +108,7 @@ class _Reader:
         except Refusal:
             raise
         except (ValueError, OverflowError):  # The scanner calls chr() and int() on the text.
-            raise Refusal(f"{self._option} has an escape or a number out of range") from None
+            raise Refusal(Syntax.OUT_OF_RANGE(what=self._option)) from None
 
     def _value(self, event: Any, depth: int, parent: str = "") -> Any:
         line = event.start_mark.line
@@ -116,14 +116,14 @@ class _Reader:
             return self._alias(event.anchor, depth, line)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             tag = event.tag.replace("tag:yaml.org,2002:", "!!")
-            self._refuse(line, f"YAML tag {quote(tag)}", "remove it, or quote the value")
+            self._refuse(line, Syntax.TAG(tag=tag))
         start = self._size
         self._grow(len(getattr(event, "value", "")) or 1, line)
         if event.__class__ is yaml.ScalarEvent:
             value = self._scalar(event)
         else:
             if depth >= MAX_DEPTH:
-                self._refuse(line, f"it {TOO_DEEP}")
+                self._refuse(line, Syntax.TOO_DEEP(what="it", depth=MAX_DEPTH))
             self._open_brackets.append(event.start_mark if event.flow_style else None)
             if event.__class__ is yaml.MappingStartEvent:
                 value = self._mapping(depth + 1, parent)
@@ -138,30 +138,30 @@ class _Reader:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
-    def _mapping(self, depth: int, name: str) -> Obj:
-        members: Obj = {}
-        inherited: Obj = {}
+    def _mapping(self, depth: int, name: str) -> Json:
+        members: Json = {}
+        inherited: Json = {}
         for event in self._until_end():
             line = event.start_mark.line
             if event.__class__ is not yaml.ScalarEvent:
-                self._refuse(line, "a key must be text", "check the braces and colons")
+                self._refuse(line, Syntax.KEY_IS_NOT_TEXT())
             typed = self._value(event, depth)
             key: str = typed if isinstance(typed, str) else event.value
             if key in members:
-                self._refuse(line, f"duplicate key {quote(key)}", "keep one")
+                self._refuse(line, Syntax.DUPLICATE_KEY(key=key))
             below = next(self._events)
             value = self._value(below, depth, key)
             if value is None and getattr(below, "value", None) == "":
                 if ":" in key or "=" in key:
-                    self._refuse(line, f"{quote(key)} has no value", "write 'key: value'")
+                    self._refuse(line, Syntax.NO_SPACE_AFTER_COLON(key=key))
                 if name in _FREE_MAPS:
-                    self._refuse(line, f"{quote(key)} has no value", 'write one, "" or null')
+                    self._refuse(line, Syntax.NO_VALUE(key=key))
                 if key in _HEADINGS:
                     value = Json()
             if key == "<<" and not event.style:
                 for shared in value if is_list(value) else [value]:
                     if not is_map(shared):
-                        self._refuse(line, "<< needs a mapping")
+                        self._refuse(line, Syntax.MERGE_KEY())
                     inherited = shared | inherited
             else:
                 members[key] = value
@@ -174,37 +174,37 @@ class _Reader:
             # JSON writes a character beyond U+FFFF as two escapes.
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
             if not is_unicode(text):
-                self._refuse(line, "half of a surrogate pair", "type the character itself")
+                self._refuse(line, Syntax.HALF_A_PAIR())
             return text
         if text and text[0] in _SMART_QUOTES:
-            self._refuse(line, *_SMART_QUOTE_FAULT)
+            self._refuse(line, Syntax.CURLY_QUOTES())
         for suspect in (*text[:1], *text[-1:], *re.findall(r"[^\S\t\n ]", text)):
             if not suspect.isprintable():
-                self._refuse(line, f"invisible character U+{ord(suspect):04X}", "use plain spaces")
+                self._refuse(line, Syntax.INVISIBLE_CHARACTER(character=f"U+{ord(suspect):04X}"))
         for opener, closer in ("{}", "[]"):
             if text.endswith(closer) and opener not in text:
-                self._refuse(line, f"'{closer}' closes nothing", "remove it, or quote the value")
+                self._refuse(line, Syntax.BRACKET_IN_VALUE(bracket=closer))
         return int(text) if _INTEGER.fullmatch(text) else _WORDS.get(text, text)
 
     def _alias(self, name: str, depth: int, line: int) -> Any:
         self._aliases += 1
         if self._aliases > MAX_ALIASES:
-            self._refuse(line, f"over {MAX_ALIASES} aliases", "write the values out")
+            self._refuse(line, Syntax.TOO_MANY_ALIASES(count=MAX_ALIASES))
         if name not in self._anchors:
-            self._refuse(line, f"alias {quote(name)} has no finished anchor", "quote a leading *")
+            self._refuse(line, Syntax.NO_ANCHOR(name=name))
         anchor = self._anchors[name]
         self._grow(anchor.size, line)
         if depth + anchor.height > MAX_DEPTH:
-            self._refuse(line, f"it {TOO_DEEP}")
+            self._refuse(line, Syntax.TOO_DEEP(what="it", depth=MAX_DEPTH))
         return _unshared(anchor.value)
 
     def _grow(self, size: int, line: int) -> None:
         self._size += size
         if self._aliases and self._size > MAX_SIZE:
-            self._refuse(line, f"with aliases written out, it {TOO_LARGE}", "shorten it")
+            self._refuse(line, Syntax.TOO_LARGE_WITH_ALIASES(size=MAX_SIZE))
 
     def _explain(self, error: Any) -> NoReturn:
-        """Name the likely slip; the parser's own words are the last resort."""
+        """Name the likely mistake; the parser's own words are the last resort."""
         mark, problem, context = error.problem_mark, error.problem, error.context or ""
         found = self._text[mark.index : mark.index + 1]
         opened = next((start for start in reversed(self._open_brackets) if start), None)
@@ -212,29 +212,27 @@ class _Reader:
         mark = error.context_mark if is_open_quote else mark
         line = self._text[mark.index - mark.column :].partition("\n")[0]
         if any(character in line for character in _SMART_QUOTES):
-            self._refuse(mark.line, *_SMART_QUOTE_FAULT)
+            self._refuse(mark.line, Syntax.CURLY_QUOTES())
         if is_open_quote:
-            self._refuse(mark.line, "a quote is never closed", "close it")
+            self._refuse(mark.line, Syntax.OPEN_QUOTE())
         if comment := re.search(r"(^|[ \t])(//|/\*)", self._text[: mark.index], re.MULTILINE):
-            self._refuse(self._text.count("\n", 0, comment.end()), "a // or /* comment", "use #")
+            self._refuse(self._text.count("\n", 0, comment.end()), Syntax.COMMENT())
         if found == "\t":
-            self._refuse(mark.line, "a tab", "use spaces")
+            self._refuse(mark.line, Syntax.TAB())
         if opened and found in ("", "]", "}"):
-            self._refuse(opened.line, f"'{self._text[opened.index]}' is never closed", "close it")
+            self._refuse(opened.line, Syntax.OPEN_BRACKET(bracket=self._text[opened.index]))
         if found in ("]", "}"):
-            self._refuse(mark.line, f"'{found}' closes nothing", "remove it")
+            self._refuse(mark.line, Syntax.STRAY_BRACKET(bracket=found))
         if "simple key" in context:
-            self._refuse(error.context_mark.line, "no ': ' after a key", "write 'key: value'")
+            self._refuse(error.context_mark.line, Syntax.NO_COLON())
         if opened:
-            self._refuse(mark.line, clip(problem, 60), "check the commas and braces")
+            self._refuse(mark.line, Syntax.IN_BRACKETS(problem=clip(problem, 60)))
         if "mapping values" in problem or "block" in context:
-            self._refuse(
-                mark.line, "bad indentation or a stray ':'", "align it, or quote the value"
-            )
-        self._refuse(mark.line, clip(problem, 60), "write YAML or JSON")
+            self._refuse(mark.line, Syntax.INDENTATION())
+        self._refuse(mark.line, Syntax.UNREADABLE(problem=clip(problem, 60)))
 
-    def _refuse(self, line: int, cause: str, way_out: str = "") -> NoReturn:
-        raise Refusal(f"{self._option} line {line + 1}: {cause}", way_out) from None
+    def _refuse(self, line: int, reason: Reason) -> NoReturn:
+        raise Refusal(reason.within(f"{self._option} line {line + 1}")) from None
 
 
 def _height(value: Any) -> int:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import Any, TypeGuard
 
-from .._kube.objects import Obj
+from .._kube.managed_fields import EntryKey
+from .._kube.managed_fields import Path as Path
+from .._kube.managed_fields import container_path as container_path
+from .._kube.objects import Json
 from .._text import clip
 
-EntryKey = tuple[tuple[str, Any], ...]
-Path = tuple[str | int | EntryKey, ...]
-"""Field names and map keys; for a list entry, its position or the fields that identify it."""
 
-
-def is_map(value: object) -> TypeGuard[Obj]:
+def is_map(value: object) -> TypeGuard[Json]:
     """Report whether a JSON value is an object."""
     return isinstance(value, dict)
 
@@ -20,11 +19,6 @@ def is_map(value: object) -> TypeGuard[Obj]:
 def is_list(value: object) -> TypeGuard[list[Any]]:
     """Report whether a JSON value is an array."""
     return isinstance(value, list)
-
-
-def container_path(name: str, list_name: str = "containers") -> Path:
-    """Return where a template holds a container."""
-    return ("spec", list_name, (("name", name),))
 
 
 def is_within(path: Path, prefix: Path) -> bool:

@@ -8,19 +8,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from .._errors import Refusal
-from .._kube.objects import Obj
+from .._kube.objects import Json
 from .._quantity import Quantity
-from .._text import quote
+from .._reasons.overrides import Patch, Syntax
 from .paths import Path, show
 
 MAX_SIZE = 65_536
 """Characters, both as typed and with aliases written out."""
 MAX_DEPTH = 20
-TOO_LARGE = f"is over {MAX_SIZE} characters"
-TOO_DEEP = f"is nested over {MAX_DEPTH} levels deep"
 
 
-def plain_patch(value: object, source: str) -> Obj:
+def plain_patch(value: object, source: str) -> Json:
     """Return a copy of a patch given in code, which must hold only JSON values."""
     room = MAX_SIZE
 
@@ -28,9 +26,9 @@ def plain_patch(value: object, source: str) -> Obj:
         nonlocal room
         room -= len(item) + 1 if isinstance(item, str) else 1
         if room < 0:
-            raise Refusal(f"{source} {TOO_LARGE}", "shorten it")
+            raise Refusal(Syntax.TOO_LARGE(what=source, size=MAX_SIZE))
         if isinstance(item, Mapping | list | tuple) and len(path) >= MAX_DEPTH:
-            raise Refusal(f"{source} {TOO_DEEP}")
+            raise Refusal(Syntax.TOO_DEEP(what=source, depth=MAX_DEPTH))
         if isinstance(item, Mapping):
             members = cast("Mapping[object, object]", item)
             return {key_of(key, path): copy(members[key], (*path, str(key))) for key in members}
@@ -45,15 +43,15 @@ def plain_patch(value: object, source: str) -> Obj:
             return item
         if isinstance(item, float) and math.isfinite(item):
             return item
-        raise Refusal(f"{source}: {show(path)} is {quote(item)}, which is not a JSON value")
+        raise Refusal(Patch.NOT_JSON(field=show(path), value=item).within(source))
 
     def key_of(key: object, path: Path) -> str:
         if not isinstance(key, str):
-            raise Refusal(f"{source}: key {quote(key)} in {show(path)} is not text", "quote it")
+            raise Refusal(Patch.KEY_IS_NOT_TEXT(key=key, field=show(path)).within(source))
         return copy(key, path)
 
     if not isinstance(value, Mapping):
-        raise Refusal(f"{source} is {quote(value)}, which is not a patch", "give a mapping")
+        raise Refusal(Patch.NOT_A_MAPPING(what=source, value=value))
     return copy(cast("object", value), ())
 
 

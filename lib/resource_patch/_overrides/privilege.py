@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._kube.objects import Json, dig, named
+from .._kube.objects import Json, named
 from .paths import Path, container_path
 from .policy import OverridePolicy
 
@@ -63,7 +63,7 @@ def gains(before: Json, after: Json) -> Iterator[Gain]:
     """Yield each privilege that `after` has and `before` has not."""
     old, new = before["spec"], after["spec"]
     yield from _pod_gains(old, new)
-    was, now = (dig(each, "metadata", "annotations", default={}) for each in (before, after))
+    was, now = (each.get("metadata", {}).get("annotations", {}) for each in (before, after))
     for key in {**was, **now}:
         confines = was.get(key) in (None, "unconfined") and now.get(key) in _CONFINED_PROFILES
         if key.startswith(_RUNTIME_ANNOTATIONS) and now.get(key) != was.get(key) and not confines:
@@ -78,7 +78,7 @@ def gains(before: Json, after: Json) -> Iterator[Gain]:
 
 def effective_setting(spec: Json, list_name: str, container: Json, key: str) -> tuple[Any, Path]:
     """Return a container's security setting, which falls back on the pod's, and its place."""
-    own, inherited = dig(container, "securityContext", key), dig(spec, "securityContext", key)
+    own, inherited = (each.get("securityContext", {}).get(key) for each in (container, spec))
     if own is None and inherited is not None:
         return inherited, (*_POD_CONTEXT, key)
     return own, (*container_path(container["name"], list_name), "securityContext", key)

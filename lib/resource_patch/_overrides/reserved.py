@@ -5,27 +5,33 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from .._desired.model import Override
 from .._errors import Refusal
-from .._kube.objects import CHARM, Obj, dig, name_of
+from .._kube.objects import CHARM, Json
+from .._reasons import Reason
+from .._reasons.overrides import NotAllowed, NotAllowedAdvice
 from .leaves import Leaves
 from .paths import Path, container_path, show, within_container
 from .privilege import effective_setting
 
-_JUJUS = "Juju needs it to run the unit"
-_CONTAINER_FIELDS = {
-    **dict.fromkeys(("name", "image", "command", "args", "ports", "env", "envFrom"), _JUJUS),
-    **dict.fromkeys(("startupProbe", "livenessProbe", "readinessProbe"), _JUJUS),
-    "resizePolicy": "set the container's resize_policy instead",
-}
-_POD_FIELDS = {
-    "containers": "use a container's overrides",
-    **dict.fromkeys(("initContainers", "ephemeralContainers"), _JUJUS),
-    **dict.fromkeys(("serviceAccountName", "serviceAccount"), _JUJUS),
-    "automountServiceAccountToken": _JUJUS,
-    **dict.fromkeys(("hostname", "subdomain"), "the StatefulSet controller sets it"),
-    "resources": "set each container's requests and limits instead",
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
+_CONTAINER_FIELDS = (
+    *("name", "image", "command", "args", "ports", "env", "envFrom"),
+    *("startupProbe", "livenessProbe", "readinessProbe", "resizePolicy"),
+)
+_POD_FIELDS = (
+    *("containers", "initContainers", "ephemeralContainers", "serviceAccountName"),
+    *("serviceAccount", "automountServiceAccountToken", "hostname", "subdomain", "resources"),
+)
+_INSTEAD = {
+    "resizePolicy": NotAllowedAdvice.RESIZE_POLICY(),
+    "containers": NotAllowedAdvice.CONTAINER_OVERRIDES(),
+    "resources": NotAllowedAdvice.CONTAINER_AMOUNTS(),
+    **dict.fromkeys(("hostname", "subdomain"), NotAllowedAdvice.SET_BY_CONTROLLER()),
 }
 _JUJU_KEY = re.compile(r"([^/]*\.)?juju\.(is|io)/.*|juju-(app|model|modeloperator|operator|unit)")
 _RESERVED_LABELS = (
@@ -40,33 +46,33 @@ _RESERVED_LABELS = (
 def check_patch(override: Override) -> None:
     """Refuse an override that so much as names a reserved field."""
     if override.container == CHARM:
-        cause = f"{override.source}: container charm belongs to Juju"
-        raise Refusal(cause, "override a workload container")
-    for path, why in _reserved_mentions(override):
-        raise Refusal(f"{override.source}: {show(path)} cannot be overridden", why)
+        raise Refusal(NotAllowed.JUJUS_CONTAINER().within(override.source))
+    for path, advice in _reserved_mentions(override):
+        reason = NotAllowed.RESERVED(field=show(path)).advising(advice)
+        raise Refusal(reason.within(override.source))
 
 
-def _reserved_mentions(override: Override) -> Iterator[tuple[Path, str]]:
+def _reserved_mentions(override: Override) -> Iterator[tuple[Path, Reason | None]]:
     patch = override.patch
     if override.container is not None:
-        yield from (((key,), why) for key, why in _CONTAINER_FIELDS.items() if key in patch)
+        yield from (((key,), _INSTEAD.get(key)) for key in _CONTAINER_FIELDS if key in patch)
         return
-    spec = dig(patch, "spec", default={})
-    yield from ((("spec", key), why) for key, why in _POD_FIELDS.items() if key in spec)
-    for key in dig(patch, "metadata", default={}):
+    spec: Json = patch.get("spec") or {}
+    yield from ((("spec", key), _INSTEAD.get(key)) for key in _POD_FIELDS if key in spec)
+    for key in patch.get("metadata") or ():
         if key not in ("labels", "annotations") and not key.startswith("$"):
-            yield ("metadata", key), "set only labels and annotations"
+            yield ("metadata", key), NotAllowedAdvice.LABELS_ONLY()
 
 
 def faults(
-    changed: list[Path], base: Leaves, merged: Obj, statefulset: Obj
-) -> Iterator[tuple[Path, str, str]]:
-    """Yield (field, cause, way out) for each way in which the result would break the unit."""
+    changed: list[Path], base: Leaves, merged: Json, statefulset: k8s.StatefulSet
+) -> Iterator[tuple[Path, Reason]]:
+    """Yield a field and a reason for each way in which the result would break the unit."""
     entries = {path[:end] for path in base for end in (3, 5)}
-    claims = [name_of(claim) for claim in dig(statefulset, "spec", "volumeClaimTemplates") or ()]
+    claims = [c["metadata"]["name"] for c in statefulset["spec"].get("volumeClaimTemplates") or ()]
     for path in changed:
         if field := _reserved_part(path, entries, claims):
-            yield path, f"{show(field)} cannot be overridden", _JUJUS
+            yield path, NotAllowed.RESERVED(field=show(field))
     for container in merged["spec"]["containers"]:
         yield from _mount_faults(entries, container)
     if any(path[-1] in ("runAsNonRoot", "runAsUser") for path in changed):
@@ -90,8 +96,8 @@ def _reserved_part(path: Path, entries: set[Path], claims: list[str]) -> Path:
     return path[:2] if path[1] in _POD_FIELDS else ()
 
 
-def _mount_faults(entries: set[Path], container: Obj) -> Iterator[tuple[Path, str, str]]:
-    mounts: dict[Path, Obj] = {
+def _mount_faults(entries: set[Path], container: Json) -> Iterator[tuple[Path, Reason]]:
+    mounts: dict[Path, Json] = {
         (*container_path(container["name"]), "volumeMounts", (("mountPath", m["mountPath"]),)): m
         for m in container.get("volumeMounts", ())
     }
@@ -101,16 +107,16 @@ def _mount_faults(entries: set[Path], container: Obj) -> Iterator[tuple[Path, st
             continue
         place = _folder(mount["mountPath"])
         if place.startswith("/charm/") or any(folder.startswith(place) for folder in theirs):
-            yield path, f"{show(path)} would cover a mount of Juju's", "choose another mountPath"
+            yield path, NotAllowed.COVERS_MOUNT(field=show(path))
         if mount.get("name") == "charm-data":
-            yield path, f"{show(path)} mounts Juju's volume charm-data", "mount another volume"
+            yield path, NotAllowed.JUJUS_VOLUME(field=show(path))
 
 
 def _folder(mount_path: str) -> str:
     return posixpath.normpath("/" + mount_path.lstrip("/")).rstrip("/") + "/"
 
 
-def _non_root_faults(changed: list[Path], merged: Obj) -> Iterator[tuple[Path, str, str]]:
+def _non_root_faults(changed: list[Path], merged: Json) -> Iterator[tuple[Path, Reason]]:
     """The API server accepts these, and then the kubelet never starts the container."""
     spec = merged["spec"]
     for list_name in ("containers", "initContainers"):
@@ -122,5 +128,4 @@ def _non_root_faults(changed: list[Path], merged: Obj) -> Iterator[tuple[Path, s
             is_jujus = name == CHARM or list_name == "initContainers"
             is_new = path in changed or user_path in changed
             if must and is_new and (user == 0 or (user is None and is_jujus)):
-                cause = f"runAsNonRoot would stop container {name}, which runs as root"
-                yield path, cause, "remove it"
+                yield path, NotAllowed.RUNS_AS_ROOT(name=name)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._kube.objects import Obj
+from .._kube.objects import Json
 from .paths import is_list, is_map
 from .schema import Field
 
@@ -12,7 +12,7 @@ DIRECTIVE = "$patch"
 RETAIN_KEYS = "$retainKeys"
 
 
-def merge(original: Obj, patch: Obj, field: Field) -> Obj:
+def merge(original: Json, patch: Json, field: Field) -> Json:
     """Return a map or an object with the patch applied. Neither argument is changed.
 
     Where there is nothing to replace, the API server drops a `$patch: replace` with all that it
@@ -45,7 +45,7 @@ def _merge_list(original: list[Any], patch: list[Any], field: Field) -> list[Any
         return [merge({}, entry, field.entry) if is_map(entry) else entry for entry in entries]
 
     deleted = {entry[key] for entry in patch if DIRECTIVE in entry}
-    merged: list[Obj] = [entry for entry in original if entry.get(key) not in deleted]
+    merged: list[Json] = [entry for entry in original if entry.get(key) not in deleted]
     first = {entry.get(key): index for index, entry in reversed(list(enumerate(merged)))}
     for entry in entries:
         index = first.setdefault(entry[key], len(merged))

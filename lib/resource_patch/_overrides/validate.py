@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from typing import Any, NoReturn
 
-from .._desired.model import Override
+from .._desired.model import Override, did_you_mean
 from .._errors import Refusal
-from .._kube.objects import Obj
+from .._kube.objects import Json
 from .._quantity import Quantity
-from .._text import STATUS_WIDTH, nearest, quote
+from .._reasons import Reason
+from .._reasons.overrides import Patch, PatchAdvice
+from .._text import nearest, quote
 from .paths import Path, is_list, is_map, show
 from .schema import CONTAINER, TEMPLATE, Field
 from .strategic_merge import DIRECTIVE, RETAIN_KEYS
@@ -46,17 +48,21 @@ class _Checker:
             self._mistyped(value, _EXPECTED[field.type], path)
         return typed
 
-    def _map(self, value: Any, field: Field, path: Path) -> Obj:
+    def _map(self, value: Any, field: Field, path: Path) -> Json:
         if not is_map(value):
             self._mistyped(value, "a mapping", path)
-        checked: Obj = {}
+        checked: Json = {}
         for key, member in value.items():
             if key.startswith("$"):
                 checked[key] = self._directive(key, value, (*path, key))
             elif field.shape == "map" or key in field.members:
                 checked[key] = self.check(member, field.member(key), (*path, key))
-            else:
-                self._refuse_at("unknown field {}", (*path, key), self._hint(key, field, path))
+            elif (hint := self._hint(key, field, path)) or not self._may_be_newer(path):
+                hint = hint or did_you_mean(key, field.members, cutoff=0.5)
+                name = show((*path, key), 64 if len(str(hint)) < 40 else 0)  # Room for the hint.
+                self._refuse(Patch.UNKNOWN_FIELD(field=name).advising(hint))
+            else:  # It may be newer than our schema, so the server's strict dry run decides.
+                checked[key] = member
         return checked
 
     def _list(self, value: Any, field: Field, path: Path) -> list[Any]:
@@ -70,26 +76,26 @@ class _Checker:
                 entries.append(item)
                 continue
             if item is None:
-                self._refuse(f"{show(here)} is empty", "remove it")
+                self._refuse(Patch.EMPTY_ENTRY(field=show(here)))
             entry = self.check(item, field.entry, here)
             entries.append(entry)
             directive = entry.get(DIRECTIVE) if is_map(entry) else None
             if directive == "replace":
-                self._refuse(f"$patch: replace in {show(here)}", "give it an entry of its own")
+                self._refuse(Patch.REPLACE_IN_ENTRY(field=show(here)))
             if directive and not field.merge_key:
-                self._refuse(f"{show(path)} is replaced whole", "list the entries to keep")
+                self._refuse(Patch.REPLACED_WHOLE(field=show(path)))
             # Any other key may come from an earlier patch.
             for key in [field.merge_key] if field.merge_key else field.apply_keys:
                 if entry.get(key) in (None, ""):
-                    self._refuse(f"{show(here)} has no {key}", "add it")
+                    self._refuse(Patch.MISSING_KEY(field=show(here), key=key))
             if field.apply_keys and not directive:
                 identity = tuple(entry.get(key) for key in field.apply_keys)
                 if identity in seen:
-                    self._refuse(f"{show(path)} lists {quote(identity[0])} twice", "keep one")
+                    self._refuse(Patch.LISTED_TWICE(field=show(path), entry=identity[0]))
                 seen.add(identity)
         return entries
 
-    def _directive(self, key: str, patch: Obj, path: Path) -> Any:
+    def _directive(self, key: str, patch: Json, path: Path) -> Any:
         value = patch[key]
         if key == DIRECTIVE:
             if value not in ("replace", "delete"):
@@ -98,52 +104,55 @@ class _Checker:
             keys = [name for name in patch if patch[name] is not None and not name.startswith("$")]
             names = value if is_list(value) else [None]
             if not all(isinstance(name, str) for name in names) or not set(keys) <= set(names):
-                self._refuse(f"{show(path)} must list every field beside it")
+                self._refuse(Patch.RETAIN_KEYS(field=show(path)))
         else:
-            self._refuse(f"unsupported directive {show(path)}", "use $patch or $retainKeys")
+            self._refuse(Patch.UNKNOWN_DIRECTIVE(field=show(path)))
         return value
 
-    def _hint(self, key: str, field: Field, path: Path) -> str:
+    def _may_be_newer(self, path: Path) -> bool:
+        """Config may set only the fields that we can judge, and a template has only two parts."""
+        return not self._override.from_config and bool(path or self._override.container)
+
+    def _hint(self, key: str, field: Field, path: Path) -> Reason | None:
+        """Return what was meant, if an unknown field is plainly a mistake."""
         if "\\n" in key:
-            return "use real line breaks, or JSON"
+            return PatchAdvice.LINE_BREAKS()
         if "." in key and key.partition(".")[0] in field.members:
-            return "a key with dots is one key, so nest the fields"
+            return PatchAdvice.NEST()
         if not path and self._override.container is not None:
             if key in TEMPLATE.members or key in TEMPLATE.member("spec").members:
-                return "it belongs in the pod's overrides"
+                return PatchAdvice.IN_POD()
         elif key in ("template", "apiVersion", "kind") and path in ((), ("spec",)):
-            return "start at the pod template's metadata or spec"
-        if close := nearest(key, field.members, cutoff=0.8):
-            return f"did you mean {close}?"
+            return PatchAdvice.START_AT_TEMPLATE()
+        # A newer field often extends an older one's name, as `restartPolicyRules` does.
+        others = [name for name in field.members if not re.match(f"{name}[A-Z]", key)]
+        longer = [name for name in others if name.startswith(key)]
+        if advice := did_you_mean(key, others, cutoff=0.8) or did_you_mean(key, longer):
+            return advice
         for name, below in field.members.items():
             if key in below.members:
-                return f"it belongs under {name}"
+                return PatchAdvice.UNDER(parent=name)
         if not path:
             for name, below in field.members.items():
                 if close := nearest(key, below.members, cutoff=0.8):
-                    return f"did you mean {name}: {{{close}: ...}}?"
+                    return PatchAdvice.MEANT_UNDER(parent=name, likely=close)
         if path[-1:] == ("securityContext",):
             if key in CONTAINER.member("securityContext").members:
-                return "it belongs in a container's overrides"
+                return PatchAdvice.IN_CONTAINER()
             if key in TEMPLATE.member("spec").member("securityContext").members:
-                return "it belongs in the pod's overrides"
-        close = nearest(key, field.members, cutoff=0.5)
-        return f"did you mean {close}?" if close else "check its spelling and indentation"
+                return PatchAdvice.IN_POD()
+        return None
 
     def _mistyped(self, value: object, expected: str, path: Path) -> NoReturn:
         found = "a mapping" if is_map(value) else "a list" if is_list(value) else quote(value)
         # An annotation often holds JSON.
         quotable = isinstance(value, int | float) or path[-2:-1] == ("annotations",)
-        way_out = "quote it" if quotable and expected == "text" else f"give {expected}"
-        self._refuse_at(f"{{}} is {found}", path, way_out)
+        if quotable and expected == "text":
+            self._refuse(Patch.UNQUOTED(field=show(path), found=found))
+        self._refuse(Patch.WRONG_TYPE(field=show(path), found=found, expected=expected))
 
-    def _refuse_at(self, cause: str, path: Path, way_out: str) -> NoReturn:
-        """Put the path in place of the first `{}`, and shorten its start rather than the rest."""
-        room = STATUS_WIDTH - len(f"{self._override.source}: {cause}; {way_out}") + len("{}")
-        self._refuse(cause.replace("{}", show(path, room), 1), way_out)
-
-    def _refuse(self, cause: str, way_out: str = "") -> NoReturn:
-        raise Refusal(f"{self._override.source}: {cause}", way_out)
+    def _refuse(self, reason: Reason) -> NoReturn:
+        raise Refusal(reason.within(self._override.source))
 
 
 def as_type(value: object, kind: str, as_typed: bool) -> Any:

@@ -240,3 +240,19 @@ def test_a_field_that_the_cluster_drops_is_named(coded):
     patch = {"spec": {"hostnameOverride": "behind-a-feature-gate"}}
     message = blocked(coded, {"spec": json.dumps({"containers": {}, "pod_overrides": patch})})
     assert "hostnameOverride" in message
+
+
+def test_the_server_decides_on_a_field_in_code_that_our_schema_lacks(cluster, juju):
+    cluster.add_node()
+    older_schema = """
+from resource_patch._overrides import schema
+schema._table()["PodSpec"].pop("dnsConfig")
+"""
+    patch = "{'spec': {self.config['field']: {'searches': ['example.com']}}}"
+    source = charm_with_spec(f"{{'containers': {{}}, 'pod_overrides': {patch}}}")
+    app = juju.deploy(
+        source, options=["field"], config={"field": "dnsConfig"}, prelude=older_schema
+    )
+    assert app.pod()["spec"]["dnsConfig"] == {"searches": ["example.com"]}
+    assert_settled(app)
+    assert "notInAnyVersion" in blocked(app, {"field": "notInAnyVersion"})

@@ -118,7 +118,7 @@ def test_config_text_takes_its_fields_type():
         (pod("spec: {template: {}}"), "start at the pod template's metadata or spec"),
         (pod("spec.priorityClassName: a"), "a key with dots is one key"),
         (pod("spec: {securityContext: {privileged: true}}"), "belongs in a container's overrides"),
-        (pod("spec: {zzz: 1}"), "unknown field spec.zzz; check its spelling"),
+        (pod("spec: {zzz: 1}", from_config=True), "unknown field spec.zzz; check its spelling"),
         (container("tolerations: []"), "it belongs in the pod's overrides"),
         (container("limits: {}"), "it belongs under resources"),
         (container("resources: {limit: {}}"), "resources.limit; did you mean limits?"),
