@@ -11,6 +11,9 @@ import subprocess
 import sys
 import traceback
 
+LIBRARY_FILE = "library-folder"
+"""If a charm has this file, it names the folder from which its hooks import the library."""
+
 
 class HookTools:
     """Stands in for `subprocess.run`, and notes each effect at once: the hook may be killed."""
@@ -90,6 +93,7 @@ def run(job_path):
     charm = job["environment"]["JUJU_CHARM_DIR"]
     os.chdir(charm)
     sys.path[:0] = [f"{charm}/src", f"{charm}/lib"]
+    _use_other_library()
     sys.argv = [f"{charm}/src/charm.py"]
     tools = subprocess.run = HookTools(job)
     try:
@@ -110,6 +114,17 @@ def run(job_path):
         tools.note("modules", sorted(sys.modules))
         sys.stdout.flush()
     return 0
+
+
+def _use_other_library():
+    try:
+        with open(LIBRARY_FILE) as file:  # noqa: PTH123
+            sys.path.insert(2, file.read())
+    except FileNotFoundError:
+        return
+    for name in list(sys.modules):
+        if name.partition(".")[0] in ("resource_patch", "charms"):
+            del sys.modules[name]
 
 
 def serve(descriptor):
@@ -143,7 +158,7 @@ def _preload():
         import resource_patch
 
         found = pkgutil.walk_packages(resource_patch.__path__, "resource_patch.")
-        unused = ("_cli", "testing", "devices.", "__main__")
+        unused = ("_cli", "testing", "_fake_cluster", ".dra.", "__main__")
         names += [each.name for each in found if not any(part in each.name for part in unused)]
     for name in names:
         with contextlib.suppress(Exception):  # The hook that needs it will show what is wrong.
