@@ -17,7 +17,7 @@ ACTIVE = ops.ActiveStatus()
 CONFIG = {
     "workload-memory": "0.9Gi",
     "sidecar-cpu": "500m",
-    "workload-container-overrides": "ports: [{containerPort: 8765}]",
+    "workload-container-overrides": "securityContext: {readOnlyRootFilesystem: true}",
     "pod-overrides": "spec: {tolerations: [{key: gpu, operator: Exists}]}",
 }
 
@@ -47,7 +47,7 @@ def test_a_settled_application_is_left_as_it_is(juju):
     # What the release wrote is ours to take off, and the release can carry on from us.
     app.config(dict.fromkeys(CONFIG))
     template = json.dumps(app.statefulset()["spec"]["template"])
-    assert not any(word in template for word in ("8765", "gpu", "500m", '"966367'))
+    assert not any(word in template for word in ("readOnlyRoot", "gpu", "500m", '"966367'))
     released.install(app)
     hook = app.fire("config-changed")
     assert (hook.status, hook.writes, ran_the_release(hook)) == (ACTIVE, [], True)

@@ -28,7 +28,7 @@ OPTIONS = {
     "hugepages-2mi": "4Mi",
     "hugepages-1gi": "2Gi",
     "extended-resources": "example.com/fpga=2",
-    "container-overrides": "ports: [{containerPort: 8765}]",
+    "container-overrides": "securityContext: {readOnlyRootFilesystem: true}",
     "pod-overrides": "spec: {tolerations: [{key: gpu, operator: Exists}]}",
     "resize-mode": "nonsense",
     "resource-preflight": "nonsense",
@@ -125,7 +125,7 @@ def _behaviour():
             if effect == ["active"]:
                 spec = fake.template["spec"]
                 workload = spec["containers"][1]
-                effect += [fake.applied(), workload.get("ports"), spec.get("tolerations")]
+                effect += [fake.applied(), workload.get("securityContext"), spec.get("tolerations")]
             options[f"{option}={value}"] = effect
     with running({"memory": "1Gi"}, room={"memory": "4Gi"}) as (_, resources):
         verdict = resources.check_config({"memory": "9Gi"}).as_dict()
