@@ -26,7 +26,7 @@ from ._errors import ClusterError, Refusal
 from ._fake_cluster.server import EXTRA_KINDS, Server
 from ._fake_cluster.statefulset import NAMESPACE, StatefulSet
 from ._kube import client, connection
-from ._kube.objects import SIDES, Obj, Slot, amounts_in_force, amounts_of, dig, is_unscheduled
+from ._kube.objects import SIDES, Json, Slot, amounts_in_force, amounts_of, is_unscheduled
 from ._kube.resources import read_name
 from ._quantity import Quantity
 from ._reconcile.in_place import steps
@@ -40,7 +40,7 @@ __all__ = ["FakeCluster"]
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class FakeCluster:
-    """A one-node cluster in memory, against which the real engine and pre-flight run.
+    """A one-node cluster in memory, against which the library's real code runs.
 
     Use it in a `with` block, or between `start` and `stop`. It holds one application, whose name
     and containers it takes from the charm. Every field can be set again at any time.
@@ -117,7 +117,7 @@ class FakeCluster:
 
         The name may be left out if the charm has one container.
         """
-        return self._amounts(container, amounts_of(cast("Obj", self.template)))
+        return self._amounts(container, amounts_of(cast("Any", self.template)))
 
     def in_force(self, container: str | None = None, unit: int = 0) -> dict[str, dict[str, str]]:
         """Return the same for one unit's pod, where a missing request has become its limit."""
@@ -155,7 +155,7 @@ class FakeCluster:
             container = names[1]
         if container not in names:
             raise ValueError(f"name one of the containers {', '.join(names[1:])}")
-        return {side: dig(nest(amounts), container or "", side, default={}) for side in SIDES}
+        return {side: nest(amounts).get(container or "", {}).get(side, {}) for side in SIDES}
 
     def _take_fields(self) -> None:
         self._check_types()
@@ -184,7 +184,7 @@ class FakeCluster:
         units, labels = given["units"], given["node_labels"]
         require(units is None or (type(units) is int and units >= 1), "units", "an int, at least 1")
         is_text = isinstance(labels, Mapping) and all(
-            isinstance(each, str) for pair in cast("Obj", labels).items() for each in pair
+            isinstance(each, str) for pair in cast("Json", labels).items() for each in pair
         )
         require(is_text, "node_labels", "a dict of strings")
         require(isinstance(given["objects"], list | tuple), "objects", "a list of manifests")
@@ -245,14 +245,15 @@ class _InMemory(connection.Cluster):
 def _read_room(room: object) -> dict[str, Quantity]:
     if not isinstance(room, Mapping):
         raise ValueError(f"room is {quote(room)}; give a dict such as {{'memory': '4Gi'}}")
-    names = {read_name(name): typed for name, typed in cast("Obj", room).items()}
+    names = {read_name(name): typed for name, typed in cast("Json", room).items()}
     amounts = {name: read_amount(name, typed, f"room: {name}") for name, typed in names.items()}
     return {name: amount for name, amount in amounts.items() if amount is not None}
 
 
-def _read_object(given: Any) -> Obj:
-    manifest: Obj = dict(given) if hasattr(given, "keys") else {}
-    if manifest.get("kind") not in EXTRA_KINDS or not dig(manifest, "metadata", "name"):
+def _read_object(given: Any) -> Json:
+    manifest: Json = dict(given) if hasattr(given, "keys") else {}
+    metadata: Json = manifest.get("metadata") or {}
+    if manifest.get("kind") not in EXTRA_KINDS or not metadata.get("name"):
         raise ValueError(
             f"objects cannot hold {quote(given, 60)}; give a kind and a metadata.name, "
             f"where the kind is one of {', '.join(EXTRA_KINDS)}"

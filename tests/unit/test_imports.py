@@ -15,20 +15,27 @@ from .dropin.new_charm import NewCharm
 
 ROOT = pathlib.Path(__file__).parents[2]
 CONFIG = {"cpu": "1", "memory": "0.9 GiB"}
-ONLY_FOR_A_CHANGE = (
-    *(
-        "bitmath",
-        "cel_expr_python",
-        "resource_patch._preflight",
-        "resource_patch._reconcile.changer",
-    ),
-    *(
-        "resource_patch._reconcile.in_place",
-        "resource_patch._overrides.overlay",
-        "resource_patch._preflight.verdict",
-    ),
-    *("resource_patch._cli", "resource_patch._fake_cluster"),
-)
+# All of the library that a hook with nothing to change may load, by folder.
+MAY_LOAD = {
+    "": "_errors _quantity _text",
+    "._charm": "coordinator patch",
+    "._desired": "builder config mapping model parse_amount settings spec",
+    "._kube": "client connection managed_fields objects resources transport units",
+    "._overrides": "traces",
+    "._reasons": "desired",
+    "._reconcile": "loop status",
+    "._statefulset": "annotation client plan snapshot",
+}
+ALLOWED = {
+    f"resource_patch{folder}{module}"
+    for folder, modules in MAY_LOAD.items()
+    for module in ("", *(f".{name}" for name in modules.split()))
+}
+# The packages that it may add to ops, lightkube and Python's own.
+PACKAGES = {
+    "drop-in": {"charms"},
+    "Spec": {"annotated_types", "pydantic", "pydantic_core", "typing_inspection"},
+}
 
 # Files that Python opens to import a module do not count as I/O.
 PROGRAM = """
@@ -56,7 +63,7 @@ class Charm(scope["Charm"]):
         super().__init__(framework)
         io = None
 
-from resource_patch._kube import transport
+from resource_patch._kube import connection, transport
 
 class Replay:
     namespace = "testing"
@@ -66,7 +73,7 @@ class Replay:
         return transport.Response(200, job["replies"][request.path].encode())
 
 constructing, requests = [], []
-transport.connect = Replay
+connection.cluster.connect = Replay
 harness = ops.testing.Harness(Charm, meta=job["meta"], config=job["options"])
 harness.update_config(job["config"])
 harness.begin()
@@ -128,8 +135,11 @@ def test_a_settled_hook_loads_only_what_it_needs_and_does_no_early_io(replies, a
     seen = run(PROGRAM, job)
     assert seen["early"] == []
     assert (seen["status"], seen["requests"]) == ("active", ["GET", "GET"])
-    assert "resource_patch._reconcile.loop" in seen["modules"]
-    assert [name for name in seen["modules"] if name.startswith(ONLY_FOR_A_CHANGE)] == []
+    ours = {name for name in seen["modules"] if name.startswith("resource_patch")}
+    assert ours - ALLOWED == set()
+    packages = {name.partition(".")[0] for name in seen["modules"] if name[0] != "_"}
+    others = packages - sys.stdlib_module_names - {"resource_patch", "tests", "typing_extensions"}
+    assert others <= PACKAGES.get(api, set())
     assert ("pydantic" in seen["modules"]) == (api == "Spec")
 
 

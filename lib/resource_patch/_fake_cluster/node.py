@@ -1,15 +1,19 @@
-"""The cluster's one node: its room, and the scheduler's and the kubelet's word on it."""
+"""The cluster's one node: its room, and which pods fit on it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
-from .._kube.objects import Obj, amounts_of, dig
+from .._kube.objects import amounts_of
 from .._kube.pod_totals import counted, pod_total
 from .._kube.resources import STANDARD
 from .._kube.selectors import node_matches
 from .._preflight.scheduler.model import Node
 from .._quantity import Quantity
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 NAME = "node-0"
 
@@ -29,11 +33,11 @@ class OnlyNode:
         self.labels: Mapping[str, str] = {}
         self._asked_for: set[str] = set()
 
-    def notice(self, pod: Obj) -> None:
+    def notice(self, pod: k8s.PodTemplate) -> None:
         """Learn the resources that a pod or a template names."""
         self._asked_for.update(slot.resource for slot in amounts_of(pod))
 
-    def as_object(self) -> Obj:
+    def as_object(self) -> Any:
         """Return the Node."""
         plenty = ("pods", *STANDARD, *(self._asked_for if self.room is None else ()))
         room = {resource: str(amount) for resource, amount in (self.room or {}).items()}
@@ -44,7 +48,7 @@ class OnlyNode:
             "status": {"allocatable": {**dict.fromkeys(plenty, _PLENTY), **room}},
         }
 
-    def lacks(self, pod: Obj, others: Iterable[Obj]) -> str | None:
+    def lacks(self, pod: k8s.Pod, others: Iterable[k8s.Pod]) -> str | None:
         """Return a resource of which too little is left for a pod."""
         free = dict(Node.of(self.as_object()).allocatable)
         for other in others:
@@ -53,11 +57,11 @@ class OnlyNode:
         needs = counted(pod_total(pod)).items()
         return next((resource for resource, n in needs if n > free.get(resource, 0)), None)
 
-    def why_unschedulable(self, pod: Obj, others: Iterable[Obj]) -> str | None:
+    def why_unschedulable(self, pod: k8s.Pod, others: Iterable[k8s.Pod]) -> str | None:
         """Return the scheduler's reason for leaving a pod Pending, if it has one."""
         node, spec = Node.of(self.as_object()), pod["spec"]
-        required = ("nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
-        affinity = dig(spec, "affinity", *required)
+        rules = spec.get("affinity", {}).get("nodeAffinity", {})
+        affinity = rules.get("requiredDuringSchedulingIgnoredDuringExecution")
         is_selected = spec.get("nodeSelector", {}).items() <= node.labels.items()
         if not is_selected or (affinity and not node_matches(affinity, node)):
             reason = "node(s) didn't match Pod's node affinity/selector"

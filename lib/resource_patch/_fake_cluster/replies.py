@@ -1,16 +1,16 @@
-"""The API server's way of saying no."""
+"""The API server's error replies."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._kube.objects import Obj
+from .._kube.objects import Json
 
 
 class ApiRefusal(Exception):
     """Becomes a reply with a Status object."""
 
-    def __init__(self, code: int, message: str, causes: Sequence[Obj] = ()) -> None:
+    def __init__(self, code: int, message: str, causes: Sequence[Json] = ()) -> None:
         super().__init__(message)
         self.code = code
-        self.status: Obj = {"kind": "Status", "message": message, "details": {"causes": causes}}
+        self.status: Json = {"kind": "Status", "message": message, "details": {"causes": causes}}

@@ -5,13 +5,17 @@ from __future__ import annotations
 import json
 import urllib.parse
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from .._errors import Unavailable
-from .._kube.objects import Obj, name_of
+from .._kube.objects import Json, name_of
 from .._kube.transport import Request, Response
 from .node import OnlyNode
 from .replies import ApiRefusal
 from .statefulset import NAMESPACE, StatefulSet, with_defaults
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 EXTRA_KINDS = {
     "ConfigMap": "configmaps",
@@ -28,14 +32,14 @@ _BUILT_IN_PRIORITIES = ("system-cluster-critical", "system-node-critical")
 
 
 class Server:
-    """A `Transport`. It ignores selectors: the library sifts what it lists in any case."""
+    """A `Transport`. It ignores selectors: the library filters what it lists in any case."""
 
     namespace = NAMESPACE
 
     def __init__(self, after_write: Callable[[], None]) -> None:
         self.node = OnlyNode()
         self.statefulset: StatefulSet | None = None
-        self.extras: Sequence[Obj] = ()
+        self.extras: Sequence[Json] = ()
         self.is_trusted = True
         self.is_reachable = True
         self._after_write = after_write
@@ -52,7 +56,7 @@ class Server:
             self._after_write()
         return response
 
-    def _answer(self, request: Request) -> Obj:
+    def _answer(self, request: Request) -> object:
         if request.path == "/apis":
             return {"kind": "APIGroupList", "groups": []}
         if request.path == "/api/v1":
@@ -76,7 +80,7 @@ class Server:
             raise ApiRefusal(404, f'{plural} "{names[0]}" not found')
         return found if request.method == "GET" else self._write(request, plural, names)
 
-    def _all(self, plural: str) -> list[Obj]:
+    def _all(self, plural: str) -> list[Any]:
         if plural == "nodes":
             return [self.node.as_object()]
         if (statefulset := self.statefulset) is not None:
@@ -88,7 +92,7 @@ class Server:
                 return [_revision(*entry) for entry in statefulset.revisions.items()]
         return [each for each in self.extras if EXTRA_KINDS[each["kind"]] == plural]
 
-    def _write(self, request: Request, plural: str, names: Sequence[str]) -> Obj:
+    def _write(self, request: Request, plural: str, names: Sequence[str]) -> object:
         statefulset = self.statefulset
         assert statefulset is not None
         body, dry_run = json.loads(request.body or ""), "dryRun" in request.params
@@ -104,8 +108,11 @@ class Server:
             return statefulset.resize(ordinal, body, dry_run=dry_run)
         return statefulset.pods[ordinal] if dry_run else statefulset.relabel(ordinal, body)
 
-    def _admit(self, pod: Obj) -> Obj:
-        priority, runtime = (pod["spec"].get(f"{k}ClassName") for k in ("priority", "runtime"))
+    def _admit(self, pod: k8s.Pod) -> k8s.Pod:
+        priority, runtime = (
+            pod["spec"].get("priorityClassName"),
+            pod["spec"].get("runtimeClassName"),
+        )
         priorities = (*_BUILT_IN_PRIORITIES, *map(name_of, self._all("priorityclasses")))
         if priority and priority not in priorities:
             reason = f"no PriorityClass with name {priority} was found"
@@ -113,9 +120,11 @@ class Server:
             reason = f'pod rejected: RuntimeClass "{runtime}" not found'
         else:
             return with_defaults(pod)
-        raise ApiRefusal(403, f'pods "{pod["metadata"]["generateName"]}" is forbidden: {reason}')
+        raise ApiRefusal(
+            403, f'pods "{pod["metadata"].get("generateName")}" is forbidden: {reason}'
+        )
 
 
-def _revision(name: str, template: Obj) -> Obj:
+def _revision(name: str, template: Json) -> Json:
     data = {"spec": {"template": {**template, "$patch": "replace"}}}
     return {"kind": "ControllerRevision", "metadata": {"name": name}, "data": data}

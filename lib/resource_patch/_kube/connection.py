@@ -15,7 +15,7 @@ class Cluster:
 
     def connect(self) -> transport.Transport:
         """Open a connection, or raise `ClusterError`."""
-        return transport.connect()
+        return transport.in_cluster()
 
     def introduce(self, charm: object) -> None:
         """Say which charm is about to ask. A test's cluster deploys it, or raises if it cannot."""

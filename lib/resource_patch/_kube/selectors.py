@@ -184,6 +184,7 @@ def required_terms(
     pod: k8s.Pod, kind: Literal["podAffinity", "podAntiAffinity"]
 ) -> tuple[Term, ...]:
     """Return a pod's required `podAffinity` or `podAntiAffinity` terms."""
-    affinity = pod["spec"].get("affinity", {}).get(kind)
-    terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution") if affinity else None
+    affinity: k8s.Affinity = pod["spec"].get("affinity") or {}
+    rules: k8s.PodAffinity = affinity.get(kind) or {}
+    terms = rules.get("requiredDuringSchedulingIgnoredDuringExecution")
     return tuple(Term.of(term, pod) for term in terms) if terms else ()

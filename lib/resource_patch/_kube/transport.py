@@ -9,7 +9,7 @@ import re
 import ssl
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from .._errors import BadCertificate, ClusterError, NoCredentials, Unavailable
@@ -54,17 +54,25 @@ class LightkubeTransport:
     """lightkube's connection, TLS and authentication, carrying plain JSON.
 
     lightkube's typed calls drop the fields that their models lack, and cannot resume a listing or
-    bound a single request. So we send through the session that lightkube sets up, which is from
-    httpx or httpx2, depending on its version.
+    bound a single request. So we give its TLS settings and credentials to a session of our own,
+    from the HTTP package that it uses: httpx or httpx2, depending on its version.
     """
 
     def __init__(
         self, config: lightkube.SingleConfig, *, use_proxy: bool, server_name: str | None = None
     ) -> None:
         import lightkube
+        import lightkube.config.client_adapter
 
+        adapter: Any = lightkube.config.client_adapter
         try:
-            client: Any = lightkube.Client(config, trust_env=use_proxy)
+            tls = adapter.verify_cluster(config.cluster, config.user, config.abs_file, use_proxy)
+            self._session = adapter.httpx.Client(
+                base_url=config.cluster.server,
+                verify=tls,
+                auth=adapter.user_auth(config.user),
+                trust_env=use_proxy,
+            )
         except ssl.SSLError as error:
             raise BadCertificate(f"a certificate file is unreadable: {error}") from error
         except OSError as error:  # OpenSSL does not say which file.
@@ -72,7 +80,6 @@ class LightkubeTransport:
         except (ValueError, lightkube.ConfigError) as error:
             raise NoCredentials(str(error)) from error
         self.namespace: str = config.namespace.strip()
-        self._session = client._client._client
         # The name that the server is asked for, and that its certificate must have.
         self._extensions = {"sni_hostname": server_name} if server_name else {}
         for name in _HTTP_LOGGERS:
@@ -147,10 +154,6 @@ def in_cluster() -> Transport:
     if not (config.context.namespace or "").strip():
         raise NoCredentials("its namespace is empty")
     return LightkubeTransport(config, use_proxy=False)
-
-
-connect: Callable[[], Transport] = in_cluster
-"""How a hook reaches its cluster; `resource_patch.testing` puts its own here."""
 
 
 def _is_not_our_request(record: logging.LogRecord) -> bool:

@@ -4,7 +4,7 @@ import ops
 import pytest
 
 import resource_patch
-from resource_patch._kube import client, transport
+from resource_patch._kube import connection
 from resource_patch.testing import FakeCluster
 
 from ..dropin.fixtures import drive, no_waiting_or_network
@@ -154,7 +154,6 @@ def test_secrets_for_overrides_from_code(drive, cluster):
 
 
 def test_stopping_puts_everything_back(drive):
-    pauses = client.RETRY_PAUSES
     outer = FakeCluster(trusted=False).start()
     with FakeCluster() as inner:
         outer.rolling_out = True
@@ -162,7 +161,7 @@ def test_stopping_puts_everything_back(drive):
     assert drive(NewCharm).fire().name == "blocked"
     outer.stop()
     outer.trusted = True
-    assert (transport.connect, pauses) == (transport.in_cluster, client.RETRY_PAUSES)
+    assert (connection.is_replaced(), connection.wait_time(5)) == (False, 5)
     assert inner.applied()["requests"] == DEFAULTS
 
 
@@ -190,6 +189,14 @@ def test_a_bad_setting_is_refused_and_changes_nothing(cluster, field, value, mes
     with pytest.raises(ValueError, match=message):
         setattr(cluster, field, value)
     assert getattr(cluster, field) == before
+
+
+def test_a_second_application_fails_the_test(charm, drive):
+    charm.fire()
+    other = drive(charm.charm_type)
+    other.meta["name"] = "other"
+    with pytest.raises(RuntimeError, match="this FakeCluster holds demo; give other its own"):
+        other.fire()
 
 
 def test_misuse_is_explained(drive, cluster):

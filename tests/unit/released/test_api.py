@@ -7,6 +7,8 @@ import pytest
 from .describe import PINNED, describe
 
 RELEASED = json.loads(PINNED.read_text())
+# These defaults still hold. None tells them from a value that the charm has stated.
+NOW_NONE = {"*mode=None": "*mode='recreate'", "*preflight=None": "*preflight='enforce'"}
 
 
 @pytest.fixture(scope="module")
@@ -17,6 +19,7 @@ def now():
 def accepts_the_same_calls(old, new):
     if not (isinstance(old, list) and isinstance(new, list)):
         return old == new
+    new = [NOW_NONE.get(each, each) for each in new]
     old_places, new_places = ([each for each in p if each[0] != "*"] for p in (old, new))
     return (
         new_places[: len(old_places)] == old_places
