@@ -9,7 +9,7 @@ ELSEWHERE = {
 
 
 def test_each_type_matches_a_schema(cluster_of):
-    cluster = cluster_of(binaries.DEFAULT_VERSION)
+    cluster = cluster_of(binaries.DEFAULT_KUBERNETES)
     definitions = cluster.request("GET", "/openapi/v2")["definitions"].values()
     schemas = [definition.get("properties", {}).keys() for definition in definitions]
     ours = [(name, keys) for path, name, keys in typed_dicts() if path.name == "types.py"]
