@@ -120,9 +120,8 @@ class Server:
             reason = f'pod rejected: RuntimeClass "{runtime}" not found'
         else:
             return with_defaults(pod)
-        raise ApiRefusal(
-            403, f'pods "{pod["metadata"].get("generateName")}" is forbidden: {reason}'
-        )
+        name = pod["metadata"].get("generateName")
+        raise ApiRefusal(403, f'pods "{name}" is forbidden: {reason}')
 
 
 def _revision(name: str, template: Json) -> Json:

@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from .._kube.managed_fields import PARTITION, Path
-from .._kube.objects import REVISION_LABEL, Obj, dig, name_of, named, revision_of
+from .._kube.objects import REVISION_LABEL, Json, container_statuses, name_of, named, revision_of
 from .._preflight import new_pod
 from .._text import digest
 from . import node as nodes
 from .template import Template, jujus_template
 
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
 NAMESPACE = "testing"
 
 
-def with_defaults(pod: Obj) -> Obj:
+def with_defaults(pod: k8s.Pod) -> k8s.Pod:
     """Return a copy of a pod in which each missing request is its limit."""
     pod = copy.deepcopy(pod)
     for container in pod["spec"]["containers"]:
         resources = container.setdefault("resources", {})
-        if resources.get("limits"):
-            resources["requests"] = {**resources["limits"], **resources.get("requests", {})}
+        if limits := resources.get("limits"):
+            resources["requests"] = {**limits, **resources.get("requests", {})}
     return pod
 
 
@@ -31,17 +35,17 @@ class StatefulSet:
     def __init__(self, name: str, containers: Iterable[str], node: nodes.OnlyNode) -> None:
         self.name = name
         self.replicas = 0
-        self.pods: dict[int, Obj] = {}
-        self.revisions: dict[str, Obj] = {}
+        self.pods: dict[int, k8s.Pod] = {}
+        self.revisions: dict[str, Json] = {}
         self.replaced = 0
         """How many pods have been replaced so far."""
         self._node = node
         self._template = Template.by_juju(jujus_template(name, containers))
-        self._annotations: Obj = {}
+        self._annotations: Json = {}
         self._partition: int | None = None
         self._created = 0
 
-    def as_object(self) -> Obj:
+    def as_object(self) -> Any:
         """Return the StatefulSet, with a controller that is never behind."""
         template = self._template.as_object()
         revision = f"{self.name}-{digest(template)}"
@@ -68,26 +72,27 @@ class StatefulSet:
             "status": {"observedGeneration": 1, "updateRevision": revision},
         }
 
-    def apply(self, body: Obj, *, force: bool, dry_run: bool) -> Obj:
+    def apply(self, body: Json, *, force: bool, dry_run: bool) -> Json:
         """Take our server-side apply, and return the result."""
         target = copy.copy(self) if dry_run else self
-        partial = dig(body, "spec", "template", default={})
+        spec = body.get("spec", {})
+        partial = spec.get("template", {})
         target._template = self._template.applied(partial, force=force)
-        target._annotations = dig(body, "metadata", "annotations", default={})
-        target._partition = dig(body, "spec", "updateStrategy", "rollingUpdate", "partition")
+        target._annotations = body["metadata"].get("annotations", {})
+        target._partition = spec.get("updateStrategy", {}).get("rollingUpdate", {}).get("partition")
         self._node.notice(partial)
         return target.as_object()
 
-    def hand_back(self, patch: Obj) -> Obj:
+    def hand_back(self, patch: Json) -> Json:
         """Take a patch of `managedFields`, and return the result."""
         self._template = self._template.handed_back(patch)
         return self.as_object()
 
-    def resize(self, ordinal: int, patch: Obj, *, dry_run: bool) -> Obj:
+    def resize(self, ordinal: int, patch: Json, *, dry_run: bool) -> k8s.Pod:
         """Change the amounts in a pod's spec, and return the pod."""
         pod = copy.deepcopy(self.pods[ordinal])
         for wanted in patch["spec"]["containers"]:
-            container: Obj = named(pod["spec"]["containers"], wanted["name"]) or {}
+            container: Any = named(pod["spec"]["containers"], wanted["name"])
             for side, amounts in wanted["resources"].items():
                 container["resources"].setdefault(side, {}).update(amounts)
         pod = with_defaults(pod)
@@ -95,9 +100,9 @@ class StatefulSet:
             self.pods[ordinal] = pod
         return pod
 
-    def relabel(self, ordinal: int, patch: Obj) -> Obj:
+    def relabel(self, ordinal: int, patch: Json) -> k8s.Pod:
         """Change a pod's revision, and return the pod."""
-        labels = self.pods[ordinal]["metadata"]["labels"]
+        labels = self.pods[ordinal]["metadata"].setdefault("labels", {})
         labels[REVISION_LABEL] = patch["metadata"]["labels"][REVISION_LABEL]
         return self.pods[ordinal]
 
@@ -120,7 +125,7 @@ class StatefulSet:
             if not _is_running(self.pods[ordinal]):
                 break
 
-    def _create(self, statefulset: Obj, ordinal: int) -> None:
+    def _create(self, statefulset: Any, ordinal: int) -> None:
         template, newest = statefulset["spec"]["template"], statefulset["status"]["updateRevision"]
         pod = with_defaults(new_pod.from_template(statefulset, template, ordinal, newest))
         self._created += 1
@@ -128,20 +133,20 @@ class StatefulSet:
         self.pods[ordinal] = pod
         self._schedule(pod)
 
-    def _schedule(self, pod: Obj) -> None:
+    def _schedule(self, pod: k8s.Pod) -> None:
         if reason := self._node.why_unschedulable(pod, self._neighbours(pod)):
-            refused = _condition("PodScheduled", "Unschedulable", reason) | {"status": "False"}
+            refused = _condition("PodScheduled", "Unschedulable", reason, status="False")
             pod["status"] = {"phase": "Pending", "conditions": [refused]}
         else:
             pod["spec"]["nodeName"] = nodes.NAME
             pod["status"] = _running(pod)
 
-    def _answer_resize(self, pod: Obj, is_held: bool) -> None:
+    def _answer_resize(self, pod: k8s.Pod, is_held: bool) -> None:
         done = _running(pod)
-        if pod["status"]["containerStatuses"] == done["containerStatuses"]:
+        if container_statuses(pod) == done.get("containerStatuses"):
             pod["status"] = done
             return
-        resized = {**pod, "status": done}
+        resized: k8s.Pod = {**pod, "status": done}
         if resource := self._node.lacks(resized, self._neighbours(pod)):
             reason = "Infeasible" if self._node.lacks(resized, ()) else "Deferred"
             message = f"Node didn't have enough capacity: {resource}"
@@ -151,32 +156,34 @@ class StatefulSet:
         else:
             pod["status"] = done
 
-    def _neighbours(self, pod: Obj) -> list[Obj]:
+    def _neighbours(self, pod: k8s.Pod) -> list[k8s.Pod]:
         return [other for other in self.pods.values() if other is not pod and _is_running(other)]
 
 
-def _identity(name: str, uid: str) -> Obj:
+def _identity(name: str, uid: str) -> Any:
     version = {"resourceVersion": "1", "generation": 1}
     return {"name": name, "namespace": NAMESPACE, "uid": uid, **version}
 
 
-def _condition(kind: str, reason: str = "", message: str = "") -> Obj:
-    return {"type": kind, "status": "True", "reason": reason, "message": message}
+def _condition(
+    kind: str, reason: str = "", message: str = "", status: str = "True"
+) -> k8s.Condition:
+    return {"type": kind, "status": status, "reason": reason, "message": message}
 
 
 _READY = _condition("Ready")
 
 
-def _is_running(pod: Obj) -> bool:
-    return dig(pod, "status", "phase") == "Running"
+def _is_running(pod: k8s.Pod) -> bool:
+    return pod.get("status", {}).get("phase") == "Running"
 
 
-def _running(pod: Obj) -> Obj:
-    statuses: list[Obj] = [
+def _running(pod: k8s.Pod) -> k8s.PodStatus:
+    statuses: list[k8s.ContainerStatus] = [
         {
             "name": each["name"],
             "state": {"running": {}},
-            "resources": copy.deepcopy(each["resources"]),
+            "resources": copy.deepcopy(each.get("resources", {})),
         }
         for each in pod["spec"]["containers"]
     ]

@@ -70,7 +70,7 @@ class Template:
             raise ApiRefusal(409, f'conflict with "{JUJU}": {cause["field"]}', [cause])
         return Template({p: value for p, value in self._jujus.items() if p not in contested}, ours)
 
-    def handed_back(self, patch: Json) -> Template:
+    def handed_back(self, patch: Any) -> Template:
         """Return the template after a patch of `managedFields`, which gives fields to Juju."""
         given = {p: value for p, value in self._ours.items() if not we_own(patch, field_path(p))}
         kept = {path: value for path, value in self._ours.items() if path not in given}

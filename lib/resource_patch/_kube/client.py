@@ -30,6 +30,7 @@ PAGE_SIZE = 500
 
 _RBAC_DENIAL = re.compile(r'is forbidden: User ".*" cannot \w+ resource ')
 _ADMISSION_DENIAL = re.compile(r'" is forbidden: |admission webhook .* denied')
+_APPLY_PREAMBLE = re.compile(r"^failed to create typed patch object \(.*?\): (\.spec\.template\.)?")
 _STILL_STARTING = "not yet ready to handle request"
 _PASSING_CODES = (401, 408, 425, 429)
 """Those below 500 that may go away by themselves: a token, for one, is rotated."""
@@ -248,7 +249,7 @@ def _read(request: Request, response: Response) -> Any:
         raise (errors.Rejected if by_admission else errors.Forbidden)(message, body)
     # A webhook chooses its own code, and an apply of the wrong type is answered with a 500.
     if code in (400, 413, 422) or re.search(r"admission webhook .* denied|typed patch", message):
-        raise errors.Rejected(message, body)
+        raise errors.Rejected(_APPLY_PREAMBLE.sub("", message), body)
     lasting = {404: errors.NotFound, 409: errors.Conflict, 410: errors.Expired}
     if code in lasting:
         raise lasting[code](message, body)
