@@ -30,6 +30,13 @@ class ContainerNotFoundError(Refusal):
     """The pod template has no container of that name."""
 
 
+def reason_of(error: Exception) -> Reason:
+    """Return a refusal's reason, or the words of any other error."""
+    if isinstance(error, Refusal):
+        return error.reason
+    return Common.VERBATIM(cause=str(error), way_out="")
+
+
 class ClusterError(Exception):
     """A request failed. `status` is the server's Status object, where it sent one."""
 

@@ -29,8 +29,9 @@ from ._kube import client, connection
 from ._kube.objects import SIDES, Json, Slot, amounts_in_force, amounts_of, is_unscheduled
 from ._kube.resources import read_name
 from ._quantity import Quantity
+from ._reconcile.hook import Hook, Trigger
 from ._reconcile.in_place import steps
-from ._reconcile.loop import Engine, Trigger
+from ._reconcile.loop import reconcile
 from ._statefulset import client as statefulset_client
 from ._statefulset.annotation import nest
 from ._text import quote
@@ -209,7 +210,7 @@ class FakeCluster:
         if isinstance(desired, Desired):
             app = statefulset_client.StatefulSetClient(client.Api(self._server), charm.app.name)
             with contextlib.suppress(Refusal, ClusterError):  # The charm will come to the same.
-                Engine(app, pod_name, {}).settle(desired, Trigger.CONFIG)
+                reconcile(Hook(app, pod_name, {}), desired, Trigger.CONFIG)
 
     def _after_write(self) -> None:
         if (statefulset := self._server.statefulset) is not None:

@@ -22,8 +22,8 @@ MAY_LOAD = {
     "._desired": "builder config mapping model parse_amount settings spec",
     "._kube": "client connection managed_fields objects resources transport units",
     "._overrides": "traces",
-    "._reasons": "desired",
-    "._reconcile": "loop status",
+    "._reasons": "desired reconcile",
+    "._reconcile": "hook loop status upkeep",
     "._statefulset": "annotation client plan snapshot",
 }
 ALLOWED = {

@@ -1,4 +1,4 @@
-"""Join a charm's instances into one wish, one engine and one outcome for each hook."""
+"""Join a charm's instances so that each hook has one change and one outcome."""
 
 from __future__ import annotations
 
@@ -21,8 +21,11 @@ from .._kube.objects import Slot, amounts_in_force
 from .._quantity import Quantity
 from .._reasons import Common
 from .._reasons.desired import CharmCode
-from .._reconcile.loop import Engine, Trigger
-from .._reconcile.status import Outcome, after_fault, waiting
+from .._reasons.reconcile import Fault
+from .._reconcile.hook import Hook, Trigger
+from .._reconcile.loop import reconcile
+from .._reconcile.status import Outcome, after_error, waiting
+from .._reconcile.upkeep import leave_nothing_stuck
 from .._statefulset.annotation import nest
 from .._statefulset.client import StatefulSetClient
 from .._text import digest, printable
@@ -70,19 +73,19 @@ class Coordinator(ops.Object):
         super().__init__(charm, "resource-patch")
         self._charm = charm
         self._sources: list[Source] = []
-        self._hook: str | None = None
+        self._hook_path: str | None = None
         self._version = connection.cluster.version
-        self._engine: Engine | None = None
+        self._hook: Hook | None = None
         self._last: tuple[Desired | str, Trigger, Outcome] | None = None
         self._stored.set_default(notes={})
 
     def join(self, source: Source) -> int:
-        """Make a wish part of every change from now on; return the number of its instance."""
+        """Make an instance part of every change from now on; return its number."""
         self._sources.append(source)
         return len(self._sources) - 1
 
     def reconcile(self, event: ops.EventBase | None = None) -> Outcome:
-        """Bring the cluster in line with the wish, at most once for each wish and hook."""
+        """Bring the cluster in line with what is desired. A hook does that once for each value."""
         self._notice(event)
         is_periodic = isinstance(event, ops.UpdateStatusEvent)
         return self._settle(Trigger.UPDATE_STATUS if is_periodic else Trigger.CONFIG)
@@ -103,7 +106,7 @@ class Coordinator(ops.Object):
         """Return the amounts that this unit's pod has, or None if it cannot be read."""
         self._follow_cluster()
         try:
-            pod = self._current_engine().own_pod()
+            pod = self._current_hook().own_pod()
             return None if pod is None else amounts_in_force(pod)
         except Exception as error:
             logger.warning("cannot read this unit's pod: %s", printable(str(error)))
@@ -119,7 +122,7 @@ class Coordinator(ops.Object):
     def what_if(
         self, sources: Mapping[int, Source] = {}, changes: Mapping[str, object] = {}
     ) -> Verdict:
-        """Return the verdict on the charm's wish, with some instances or options replaced."""
+        """Return the verdict on what is desired, with some instances or options replaced."""
         from .._reconcile.what_if import verdict_on, what_if
 
         self._follow_cluster()
@@ -127,7 +130,7 @@ class Coordinator(ops.Object):
         try:
             if isinstance(desired, Refusal):
                 raise desired
-            return what_if(self._current_engine().app, desired)
+            return what_if(self._current_hook().app, desired)
         except (Refusal, ClusterError) as error:
             return verdict_on(error, self._charm.app.name)
         except Exception as error:
@@ -163,15 +166,15 @@ class Coordinator(ops.Object):
     def application(self) -> StatefulSetClient:
         """Return the application as this hook sees it. Unlike the rest, this may raise."""
         self._follow_cluster()
-        return self._current_engine().app
+        return self._current_hook().app
 
     def _notice(self, event: ops.EventBase | None) -> None:
         """Forget what an earlier hook saw: under Harness, one charm lives through many."""
         # Elsewhere it is the charm's own `emit`, which must not reset the retry budget.
         if isinstance(event, ops.HookEvent) and is_under_harness():
-            if self._hook not in (None, event.handle.path):
-                self._engine = self._last = None
-            self._hook = event.handle.path
+            if self._hook_path not in (None, event.handle.path):
+                self._hook = self._last = None
+            self._hook_path = event.handle.path
 
     def _settle(self, trigger: Trigger) -> Outcome:
         self._follow_cluster()
@@ -190,13 +193,13 @@ class Coordinator(ops.Object):
     def _work_out(self, desired: Desired | Refusal, trigger: Trigger) -> Outcome:
         try:
             if isinstance(desired, Desired):
-                return self._current_engine().settle(desired, trigger)
+                return reconcile(self._current_hook(), desired, trigger)
             if trigger > Trigger.QUERY:
                 with contextlib.suppress(Exception):
-                    self._current_engine().tidy_up()
+                    leave_nothing_stuck(self._current_hook())
             raise desired
         except Refusal as refusal:
-            return Outcome("blocked", str(refusal))
+            return Outcome("blocked", refusal.reason)
         except ClusterError as error:
             if (
                 isinstance(error, NoCredentials)
@@ -205,22 +208,20 @@ class Coordinator(ops.Object):
             ):
                 return Outcome("active")
             logger.warning("a request to Kubernetes failed: %s", printable(str(error)))
-            return after_fault(error, self._charm.app.name)
+            return after_error(error, self._charm.app.name)
         except Exception as error:  # A reply that nobody foresaw must not take the charm down.
             logger.exception("setting resources failed unexpectedly")
-            return waiting(
-                f"setting resources failed unexpectedly: {error!r}", "see juju debug-log"
-            )
+            return waiting(Fault.UNEXPECTED(error=repr(error)))
 
     def _follow_cluster(self) -> None:
         """Forget what a test's cluster has outdated. What this raises must fail the test."""
         connection.cluster.introduce(self._charm)
         if self._version is not connection.cluster.version:
             self._version = connection.cluster.version
-            self._engine = self._last = None
+            self._hook = self._last = None
 
-    def _current_engine(self) -> Engine:
-        if self._engine is None:
+    def _current_hook(self) -> Hook:
+        if self._hook is None:
             app = StatefulSetClient(Api(connection.cluster.connect()), self._charm.app.name)
-            self._engine = Engine(app, self._charm.unit.name.replace("/", "-"), self._stored.notes)
-        return self._engine
+            self._hook = Hook(app, self._charm.unit.name.replace("/", "-"), self._stored.notes)
+        return self._hook

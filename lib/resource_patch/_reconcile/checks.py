@@ -1,76 +1,163 @@
-"""Let a change through, or not: the server's dry run, the pre-flight, and the policy on it."""
+"""Decide whether and how a change may be made: the dry run, the pre-flight, and its policy."""
 
 from __future__ import annotations
 
 import logging
+import math
+import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from .._desired.model import POLICIES, Desired, Policy, read_choice
-from .._errors import Refusal
-from .._kube.objects import Obj, Slot, dig
+from .._errors import Conflict, Refusal, Rejected
+from .._kube.objects import Slot
+from .._preflight.change import Change
 from .._preflight.verdict import Answer, Verdict
+from .._reasons import Common, Reason
+from .._reasons.in_place import Resizing
+from .._reasons.reconcile import Template
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.plan import Plan, make_plan
 from .._statefulset.snapshot import Snapshot
+from .._text import digest, printable
+from .hook import Hook
+from .status import rejection
 
 if TYPE_CHECKING:
-    from .._preflight.change import Change
+    from .._kube import types as k8s
 
 logger = logging.getLogger(__name__)
 
 POLICY_ANNOTATION = "charm-resource-patch/preflight"
+
+Method = Literal["rollout", "in-place"]
 
 
 class PreflightRefusal(Refusal):
     """The policy does not let a verdict through."""
 
     def __init__(self, verdict: Verdict) -> None:
-        super().__init__(verdict.message or verdict.answer.value)
+        super().__init__(verdict.reason or Common.VERBATIM(cause=verdict.answer.value, way_out=""))
         self.verdict = verdict
 
 
+def check(
+    hook: Hook, live: Snapshot, desired: Desired, plan: Plan, may_start: bool
+) -> Method | Reason:
+    """Return how the change is to be made, or what it has to wait for; or raise `Refusal`."""
+    try:
+        if desired.settings.mode == "recreate":
+            return check_new_pods(hook, live, desired, plan)
+        return _check_in_place_first(hook, live, desired, plan, may_start)
+    except (Refusal, Rejected) as error:
+        # Another unit's rollout, begun during our check, can look like a lack of room.
+        hook.app.confirm(live)
+        if isinstance(error, PreflightRefusal):
+            _log_refusal(hook.app, error.verdict)
+        if isinstance(error, Rejected):
+            logger.warning("Kubernetes refused the change: %s", printable(str(error)))
+            raise Refusal(rejection(error)) from error
+        raise
+
+
+def check_new_pods(hook: Hook, live: Snapshot, desired: Desired, plan: Plan) -> Literal["rollout"]:
+    """Raise `Refusal` unless the policy lets the pods be replaced from the new template."""
+    policy = policy_for(live, desired)
+    key = digest([live.statefulset["spec"], policy, desired.fingerprint()])
+    if key not in hook.checked:
+        try:
+            change = change_of(live, new_template(hook.app, live, desired, plan), desired.options)
+            if policy != "off":
+                from .._preflight.check_rollout import check_rollout
+
+                budget = desired.settings.preflight_timeout
+                _enforce(policy, check_rollout(hook.app.api, change, budget=budget))
+            hook.checked[key] = None
+        except Refusal as refusal:
+            hook.checked[key] = refusal
+    if refusal := hook.checked[key]:
+        raise refusal
+    return "rollout"
+
+
+def check_running_pods(
+    hook: Hook, live: Snapshot, desired: Desired, plan: Plan, template: k8s.PodTemplate
+) -> None:
+    """Raise `Refusal` unless Kubernetes and the policy let the pods be resized in place."""
+    from .in_place.check import check_in_place
+
+    policy, change = policy_for(live, desired), change_of(live, template, desired.options)
+    verdict = check_in_place(hook.app, live, desired, plan, change, preflight=policy != "off")
+    _enforce(policy, verdict)
+
+
 def policy_for(live: Snapshot, desired: Desired) -> Policy:
-    """Return the policy in force: the annotation's, or else the wish's."""
-    typed = dig(live.statefulset, "metadata", "annotations", POLICY_ANNOTATION, default="")
+    """Return the policy in force: the annotation's, or else the charm's."""
+    typed = live.annotations.get(POLICY_ANNOTATION, "")
     if not typed.strip():
         return desired.settings.preflight
     return read_choice(POLICY_ANNOTATION, typed, POLICIES)
 
 
-def new_template(app: StatefulSetClient, live: Snapshot, desired: Desired, plan: Plan) -> Obj:
+def new_template(
+    app: StatefulSetClient, live: Snapshot, desired: Desired, plan: Plan
+) -> k8s.PodTemplate:
     """Return the template as the server would store it, or raise what it has against it."""
     if not plan.changed:
         return live.template
-    stored = app.rehearse(live, plan.owned, plan.record, force=plan.force)
+    stored = app.write(live, plan.owned, plan.record, force=plan.force, dry_run=True)
     # Writing what the server then drops or rewrites would restart the pods at every hook.
     if (again := make_plan(stored, desired)).changed:
-        raise Refusal(
-            f"the cluster would not keep {again.describe()}", "look for a webhook or a feature gate"
-        )
+        raise Refusal(Template.NOT_KEPT(change=again.describe()))
     return stored.template
 
 
 def change_of(
-    live: Snapshot, template: Obj, options: Mapping[Slot, str], replicas: int | None = None
+    live: Snapshot,
+    template: k8s.PodTemplate,
+    options: Mapping[Slot, str],
+    replicas: int | None = None,
 ) -> Change:
-    """Return the question for the pre-flight, which loads here."""
-    from .._preflight.change import Change
-
+    """Return the question for the pre-flight."""
     return Change(live.statefulset, live.pods, template, options, replicas)
 
 
-def vet_rollout(app: StatefulSetClient, live: Snapshot, desired: Desired, template: Obj) -> None:
-    """Raise `PreflightRefusal` unless the policy lets the pods be replaced from this template."""
-    policy = policy_for(live, desired)
-    if policy != "off":
-        from .._preflight.check_rollout import check_rollout
-
-        change = change_of(live, template, desired.options)
-        enforce(policy, check_rollout(app.api, change, budget=desired.settings.preflight_timeout))
+def seconds_until_next_resize(live: Snapshot, desired: Desired) -> int:
+    """Return how much is left of the minimum interval between resizes."""
+    interval = desired.settings.min_resize_interval
+    return max(math.ceil(min(live.record.resized_at + interval - time.time(), interval)), 0)
 
 
-def enforce(policy: Policy, verdict: Verdict) -> None:
+def _check_in_place_first(
+    hook: Hook, live: Snapshot, desired: Desired, plan: Plan, may_start: bool
+) -> Method | Reason:
+    from .in_place import steps
+
+    if live.newest_revision is None and may_start and hook.app.wait_for_controller():
+        raise Conflict("the controller has only now seen the template")
+    if busy := steps.why_busy(live):
+        return busy.reason
+    template = new_template(hook.app, live, desired, plan)
+    if live.is_stalled and steps.replaces_no_running_pod(hook.app, live, template):
+        return check_new_pods(hook, live, desired, plan)
+    try:
+        check_running_pods(hook, live, desired, plan, template)
+    except Refusal as refusal:
+        if desired.settings.mode == "in-place":
+            raise
+        logger.info("not in place, so by a rollout: %s", printable(str(refusal.reason)))
+        return check_new_pods(hook, live, desired, plan)
+    if live.lacks_pods:  # These get a new pod in any mode.
+        check_new_pods(hook, live, desired, plan)
+
+    if seconds := seconds_until_next_resize(live, desired):
+        return Resizing.TOO_RECENT(seconds=seconds)
+    if hook.has_begun_resize:
+        return Resizing.PUT_BACK(reason=hook.put_back_for or Resizing.CHANGED_BY_SIBLING())
+    return "in-place"
+
+
+def _enforce(policy: Policy, verdict: Verdict) -> None:
     """Raise `PreflightRefusal` if the policy refuses this verdict, and log all but a "fits"."""
     if verdict.fits:
         return
@@ -79,16 +166,12 @@ def enforce(policy: Policy, verdict: Verdict) -> None:
     logger.warning("applying under pre-flight policy %s, although: %s", policy, verdict.report())
 
 
-def log_refusal(app: StatefulSetClient, refusal: PreflightRefusal) -> None:
+def _log_refusal(app: StatefulSetClient, verdict: Verdict) -> None:
     """Log the whole verdict, and how an operator who knows better can overrule it."""
     logger.warning(
         "the pre-flight refused the change, and nothing was written: %s\n"
         "If the cluster adds nodes on demand, apply it anyway with `juju config %s "
         "resource-preflight=warn`, where the charm has that option, or with "
         "`kubectl -n %s annotate --overwrite statefulset %s %s=warn`.",
-        refusal.verdict.report(),
-        app.name,
-        app.namespace,
-        app.name,
-        POLICY_ANNOTATION,
+        *(verdict.report(), app.name, app.namespace, app.name, POLICY_ANNOTATION),
     )

@@ -1,25 +1,29 @@
-"""Answer "what if?" with the engine's own checks, and write nothing."""
+"""Answer "what if?" with a hook's own checks, and write nothing."""
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from .._desired.model import Desired
 from .._errors import ClusterError, Refusal, Rejected
-from .._kube.objects import Obj
 from .._preflight.check_rollout import check_rollout
 from .._preflight.verdict import Answer, Verdict
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.plan import Plan, make_plan
 from .._statefulset.snapshot import Snapshot
 from .checks import change_of, new_template
-from .in_place.check import NotInPlace, check_in_place
-from .status import after_fault
+from .in_place.check import check_in_place
+from .status import after_error
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 
 def what_if(app: StatefulSetClient, desired: Desired, replicas: int | None = None) -> Verdict:
-    """Return the whole verdict on a wish, in its own mode and whatever the policy.
+    """Return the whole verdict on what is desired, in its own mode and whatever the policy.
 
     Raises:
-        Refusal: if the template cannot take the wish at all.
+        Refusal: if the template cannot take it at all.
         ClusterError: if a request fails.
     """
     live = app.live()
@@ -36,11 +40,11 @@ def verdict_on_template(
     live: Snapshot,
     desired: Desired,
     plan: Plan,
-    template: Obj,
+    template: k8s.PodTemplate,
     replicas: int | None,
 ) -> Verdict:
-    """Return the whole verdict on a template that the server has accepted, in the wish's mode."""
-    mode = desired.settings.mode
+    """Return the whole verdict on a template that the server has accepted, in the desired mode."""
+    mode = desired.for_change(plan.changed_slots).settings.mode
     if mode != "recreate" and plan.changed:
         verdict = verdict_in_place(app, live, desired, plan, template)
         if verdict.fits and not live.stuck_pods and replicas is None:
@@ -52,19 +56,18 @@ def verdict_on_template(
 
 
 def verdict_in_place(
-    app: StatefulSetClient, live: Snapshot, desired: Desired, plan: Plan, template: Obj
+    app: StatefulSetClient, live: Snapshot, desired: Desired, plan: Plan, template: k8s.PodTemplate
 ) -> Verdict:
     """Return the verdict on resizing the running pods; needing new ones is "does not fit"."""
     try:
-        verdict = check_in_place(app, live, desired, plan, template)
-    except NotInPlace as obstacle:
-        return Verdict(Answer.DOES_NOT_FIT, str(obstacle), (obstacle.cause,))
-    assert verdict is not None
-    return verdict
+        return check_in_place(app, live, desired, plan, change_of(live, template, desired.options))
+    except Refusal as obstacle:
+        return Verdict.of(Answer.DOES_NOT_FIT, obstacle.reason, (str(obstacle.reason),))
 
 
 def verdict_on(error: Refusal | ClusterError, app_name: str) -> Verdict:
     """Return the verdict that an error of `what_if` amounts to."""
-    message = str(error) if isinstance(error, Refusal) else after_fault(error, app_name).message
+    reason = after_error(error, app_name).reason
+    assert reason is not None
     is_final = isinstance(error, Refusal | Rejected)
-    return Verdict(Answer.DOES_NOT_FIT if is_final else Answer.COULD_NOT_TELL, message)
+    return Verdict.of(Answer.DOES_NOT_FIT if is_final else Answer.COULD_NOT_TELL, reason)

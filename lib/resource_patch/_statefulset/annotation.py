@@ -1,18 +1,26 @@
-"""Our annotation on the StatefulSet: all that must outlast a hook and its pod."""
+"""Our two annotations on the StatefulSet: all that must outlast a hook and its pod.
+
+The first release takes any new key in `ANNOTATION` for damage, so new state goes in `CHANGES`.
+"""
 
 from __future__ import annotations
 
 import json
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from .._errors import Refusal
-from .._kube.objects import SIDES, Obj, Slot, dig, name_of
+from .._kube.objects import SIDES, Json, Slot, name_of
 from .._quantity import Quantity
+from .._reasons.reconcile import Template
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 ANNOTATION = "charm-resource-patch/state"
 VERSION = 1
+CHANGES = "charm-resource-patch/changes"
 
 _T = TypeVar("_T")
 
@@ -59,9 +67,9 @@ class Record(NamedTuple):
     """Limits that a resize added and its way back could not remove, each with its pod's UID."""
 
 
-def read_record(statefulset: Obj) -> Record:
+def read_record(statefulset: k8s.StatefulSet) -> Record:
     """Return a StatefulSet's record, or raise `Refusal` if it must not be overwritten."""
-    text = dig(statefulset, "metadata", "annotations", ANNOTATION)
+    text = statefulset["metadata"].get("annotations", {}).get(ANNOTATION)
     if text is None:
         return Record()
     try:
@@ -72,19 +80,22 @@ def read_record(statefulset: Obj) -> Record:
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
         version = 0
     if version > VERSION:
-        raise Refusal(
-            f"annotation {ANNOTATION} is from a newer library (format {version})",
-            "refresh to a newer charm",
-        )
-    raise Refusal(
-        f"annotation {ANNOTATION} on StatefulSet {name_of(statefulset)} is damaged",
-        "restore or remove it",
-    )
+        raise Refusal(Template.ANNOTATION_NEWER(annotation=ANNOTATION, version=version))
+    raise Refusal(Template.ANNOTATION_DAMAGED(annotation=ANNOTATION, app=name_of(statefulset)))
+
+
+def read_changes(statefulset: k8s.StatefulSet) -> Json:
+    """Return the second annotation, in which each feature has a key; empty if it is damaged."""
+    try:
+        text = statefulset["metadata"].get("annotations", {}).get(CHANGES, "{}")
+        return _typed(json.loads(text), dict[str, Any])
+    except (ValueError, TypeError, RecursionError):
+        return {}
 
 
 def write_record(record: Record) -> str:
     """Return the annotation's text."""
-    stored: Obj = {"version": VERSION}
+    stored: Json = {"version": VERSION}
     if record.overrides is not None:
         stored["overrides"] = record.overrides
     if record.outdated:
@@ -105,19 +116,19 @@ def write_record(record: Record) -> str:
     return json.dumps(stored, separators=(",", ":"))
 
 
-def nest(amounts: Mapping[Slot, Quantity]) -> Obj:
+def nest(amounts: Mapping[Slot, Quantity]) -> Json:
     """Return amounts as `{container: {side: {resource: text}}}`."""
-    nested: Obj = {}
+    nested: Json = {}
     for (container, side, resource), amount in sorted(amounts.items()):
         nested.setdefault(container, {}).setdefault(side, {})[resource] = str(amount)
     return nested
 
 
-def _encode_size(size: Size) -> Obj:
+def _encode_size(size: Size) -> Json:
     return {"template": nest(size.template), "pods": nest(size.pods)}
 
 
-def _decode(stored: Obj) -> Record:
+def _decode(stored: Json) -> Record:
     if stored.keys() - {"version", *Record._fields}:
         raise KeyError("a key that this format lacks")
     resize, infeasible = stored.get("resize"), stored.get("infeasible")
@@ -135,7 +146,7 @@ def _decode(stored: Obj) -> Record:
     )
 
 
-def _decode_resize(stored: Obj) -> Resize:
+def _decode_resize(stored: Json) -> Resize:
     return Resize(
         goal=_decode_size(stored["goal"]),
         undo=None if stored["undo"] is None else _decode_size(stored["undo"]),
@@ -148,11 +159,11 @@ def _decode_limit(container: Any, resource: Any) -> Slot:
     return Slot(_typed(container, str), "limits", _typed(resource, str))
 
 
-def _decode_size(stored: Obj) -> Size:
+def _decode_size(stored: Json) -> Size:
     return Size(_unnest(stored["template"]), _unnest(stored["pods"]))
 
 
-def _unnest(nested: Obj) -> dict[Slot, Quantity]:
+def _unnest(nested: Json) -> dict[Slot, Quantity]:
     return {
         Slot(container, SIDES[SIDES.index(side)], resource): Quantity(text)
         for container, sides in nested.items()

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import logging
 import re
 import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from .._errors import Conflict, NotFound
 from .._kube.client import Api, path
+from .._kube.connection import wait_time
 from .._kube.managed_fields import PARTITION, other_owners, we_own
-from .._kube.objects import Obj, dig, is_unscheduled, name_of, ordinal_of
-from .annotation import ANNOTATION, Record, write_record
+from .._kube.objects import Json, is_unscheduled, name_of, ordinal_of
+from .annotation import ANNOTATION, CHANGES, Record, write_record
+from .plan import owned_template
 from .snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +38,7 @@ class StatefulSetClient:
         self.namespace = namespace or api.namespace
         self.path = path("apps/v1", "statefulsets", name, namespace=self.namespace)
         self._live: Snapshot | None = None
-        self._revisions: dict[str, Obj | None] = {}
+        self._revisions: dict[str, k8s.PodTemplate | None] = {}
 
     def live(self, *, patient: bool = True) -> Snapshot:
         """Return the StatefulSet and its pods, at the cost of two requests the first time."""
@@ -45,55 +53,69 @@ class StatefulSetClient:
 
     def pause(self) -> None:
         """Give the cluster a moment, and make the next `live` read again."""
-        time.sleep(POLL_PAUSE)
+        time.sleep(wait_time(POLL_PAUSE))
         self.forget()
 
     def confirm(self, live: Snapshot) -> None:
         """Raise `Conflict` if somebody has changed or replaced the StatefulSet."""
-        now, before = self.api.get(self.path), live.statefulset
-        for keys in (("spec",), ("metadata", "uid"), ("metadata", "annotations", ANNOTATION)):
-            if dig(now, *keys) != dig(before, *keys):
-                raise Conflict("the StatefulSet changed during the check")
+        now, before = Snapshot(self.api.get(self.path), []), live
+        marks = [
+            (each.statefulset["spec"], each.statefulset["metadata"]["uid"], each.annotation)
+            for each in (now, before)
+        ]
+        if marks[0] != marks[1]:
+            raise Conflict("the StatefulSet changed during the check")
 
     def pod_path(self, name: str, *subresource: str) -> str:
         """Return the URL path of one of our pods."""
         return path("v1", "pods", name, *subresource, namespace=self.namespace)
 
-    def revision_template(self, revision: str) -> Obj | None:
+    def revision_template(self, revision: str) -> k8s.PodTemplate | None:
         """Return the pod template of a ControllerRevision, or None if that is gone."""
         if revision not in self._revisions:
             where = path("apps/v1", "controllerrevisions", revision, namespace=self.namespace)
             found = self.api.find(where) if revision else None
-            template: Obj | None = dig(found or {}, "data", "spec", "template")
-            self._revisions[revision] = template and {
-                key: value for key, value in template.items() if key != "$patch"
-            }
+            self._revisions[revision] = template = found and found["data"]["spec"]["template"]
+            if template:
+                template.pop("$patch", None)
         return self._revisions[revision]
 
-    def rehearse(
-        self, live: Snapshot, owned: Obj, record: Record, *, force: bool = False
-    ) -> Snapshot:
-        """Return what `write` would leave, with the server's validation and defaults."""
-        body = self._body(live, owned, record, hold=False)
-        force = force or _annotation_was_edited(live)
-        return Snapshot(self.api.apply(self.path, body, force=force, dry_run=True), live.pods)
-
     def write(
-        self, live: Snapshot, owned: Obj, record: Record, *, force: bool = False, hold: bool = False
+        self,
+        live: Snapshot,
+        owned: Json,
+        record: Record,
+        *,
+        changes: Mapping[str, object] = {},
+        force: bool = False,
+        hold: bool = False,
+        dry_run: bool = False,
     ) -> Snapshot:
         """Apply `owned` as our whole share of the template, unless `live` is out of date.
 
-        With `hold` the controller replaces no pod; without it, a partition of ours is released.
+        `changes` replaces keys of the second annotation, and None removes one. With `hold` the
+        controller replaces no pod; without it, a partition of ours is released.
         """
         hold = hold and live.rolls_by_itself and live.partition_holder is None
-        body = self._body(live, owned, record, hold)
+        body = _apply_body(live, owned, record, changes, hold)
+        # Whoever restores an annotation by hand becomes its owner, and we must take it back.
+        paths = (("metadata", "annotations", name) for name in (ANNOTATION, CHANGES))
+        force = force or hold or any(other_owners(live.statefulset, each) for each in paths)
+        if dry_run:
+            return Snapshot(self.api.apply(self.path, body, force=force, dry_run=True), live.pods)
         body["metadata"]["resourceVersion"] = live.statefulset["metadata"]["resourceVersion"]
         self.forget()  # If the reply is lost, the write may have landed all the same.
-        force = force or hold or _annotation_was_edited(live)
         self._live = Snapshot(self.api.apply(self.path, body, force=force), live.pods)
         return self._live
 
-    def hand_back(self, patch: Obj) -> None:
+    def annotate(
+        self, live: Snapshot, changes: Mapping[str, object], record: Record | None = None
+    ) -> Snapshot:
+        """Write our annotations, and leave the template and the partition as they are."""
+        owned, hold = owned_template(live, live.our_amounts), live.we_hold_partition
+        return self.write(live, owned, record or live.record, changes=changes, hold=hold)
+
+    def hand_back(self, patch: Json) -> None:
         """Change who owns fields, and no field itself; the patch has its own precondition."""
         self.forget()
         self.api.patch(self.path, patch, kind="merge")
@@ -105,22 +127,24 @@ class StatefulSetClient:
             self.pause()
         return self.live().newest_revision is not None
 
-    def replace_stale_pending_pods(self) -> None:
+    def replace_stuck_pods(self) -> None:
         """Delete the Pending pods of an earlier template, which the controller may wait on."""
         # Until it has seen the new template, the controller would recreate the same pod.
         if not any(map(is_unscheduled, self.live().pods)) or not self.wait_for_controller():
             return
         live = self.live()
         for pod in live.pods:
-            if is_unscheduled(pod) and live.is_behind(pod) and ordinal_of(pod) >= live.partition:
+            if is_unscheduled(pod) and live.is_behind(pod) and not live.is_held_back(pod):
                 logger.info("replacing Pending pod %s, which has an earlier template", name_of(pod))
                 self.forget()
                 with contextlib.suppress(Conflict, NotFound):
                     preconditions = {k: pod["metadata"][k] for k in ("uid", "resourceVersion")}
                     self.api.delete(self.pod_path(name_of(pod)), preconditions)
 
-    def _list_pods(self, statefulset: Obj) -> list[Obj]:
-        labels: Obj = dig(statefulset, "spec", "selector", "matchLabels", default={})
+    replace_stale_pending_pods = replace_stuck_pods  # TRANSITIONAL
+
+    def _list_pods(self, statefulset: k8s.StatefulSet) -> list[k8s.Pod]:
+        labels = statefulset["spec"]["selector"].get("matchLabels", {})
         selector = ",".join(f"{key}={value}" for key, value in labels.items())
         pods = self.api.items(
             path("v1", "pods", namespace=self.namespace), {"labelSelector": selector}
@@ -129,24 +153,26 @@ class StatefulSetClient:
         is_unit = re.compile(rf"{re.escape(self.name)}-[0-9]+").fullmatch
         return sorted((pod for pod in pods if is_unit(name_of(pod))), key=ordinal_of)
 
-    def _body(self, live: Snapshot, owned: Obj, record: Record, hold: bool) -> Obj:
-        spec: Obj = {"template": owned} if owned else {}
-        # Leaving the partition out would delete `rollingUpdate`, which other tools expect to find.
-        if hold or we_own(live.statefulset, PARTITION):
-            spec["updateStrategy"] = {"rollingUpdate": {"partition": live.replicas if hold else 0}}
-        return {
-            "apiVersion": "apps/v1",
-            "kind": "StatefulSet",
-            "metadata": {
-                "name": self.name,
-                # Without the UID, an apply would create a StatefulSet that has just been deleted.
-                "uid": live.statefulset["metadata"]["uid"],
-                "annotations": {ANNOTATION: write_record(record)},
-            },
-            **({"spec": spec} if spec else {}),
-        }
 
-
-def _annotation_was_edited(live: Snapshot) -> bool:
-    """Whoever restores our annotation by hand becomes its owner, and we must take it back."""
-    return bool(other_owners(live.statefulset, ("metadata", "annotations", ANNOTATION)))
+def _apply_body(
+    live: Snapshot, owned: Json, record: Record, changes: Mapping[str, object], hold: bool
+) -> Json:
+    spec: Json = {"template": owned} if owned else {}
+    # Leaving the partition out would delete `rollingUpdate`, which other tools expect to find.
+    if hold or we_own(live.statefulset, PARTITION):
+        spec["updateStrategy"] = {"rollingUpdate": {"partition": live.replicas if hold else 0}}
+    annotations = {ANNOTATION: write_record(record)}
+    if kept := {
+        key: value for key, value in {**live.changes, **changes}.items() if value is not None
+    }:
+        annotations[CHANGES] = json.dumps(kept, separators=(",", ":"))
+    elif other_owners(live.statefulset, ("metadata", "annotations", CHANGES)):
+        annotations[CHANGES] = "{}"  # Leaving it out would leave the other manager's text.
+    name, uid = name_of(live.statefulset), live.statefulset["metadata"]["uid"]
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "StatefulSet",
+        # Without the UID, an apply would create a StatefulSet that has just been deleted.
+        "metadata": {"name": name, "uid": uid, "annotations": annotations},
+        **({"spec": spec} if spec else {}),
+    }

@@ -1,4 +1,4 @@
-"""Work out what a wish would change in a template. Nothing here talks to the cluster."""
+"""Work out what would change in the template. Nothing here talks to the cluster."""
 
 from __future__ import annotations
 
@@ -12,17 +12,27 @@ from .._errors import ContainerNotFoundError, Refusal
 from .._kube.managed_fields import (
     CONSTRAINTS,
     JUJU,
-    POD_SPEC,
+    container_path,
     other_owners,
     owned_part,
     slot_path,
     we_own,
 )
-from .._kube.objects import SIDES, Obj, Slot, amounts_of, dig, named, reports_resources, revision_of
+from .._kube.objects import (
+    SIDES,
+    Json,
+    Slot,
+    amounts_of,
+    named,
+    reports_resources,
+    revision_of,
+)
 from .._kube.resources import HUGEPAGES, check_pairs
 from .._kube.units import same_amount
 from .._overrides.traces import has_traces
 from .._quantity import Quantity
+from .._reasons import Reason
+from .._reasons.reconcile import Template, TemplateAdvice
 from .._text import nearest, quote
 from .annotation import Record, nest
 from .snapshot import Snapshot
@@ -31,7 +41,7 @@ from .snapshot import Snapshot
 class Plan(NamedTuple):
     """One apply, and how it differs from the live template."""
 
-    owned: Obj
+    owned: Json
     """Our whole share of the pod template."""
     record: Record
     force: bool
@@ -44,7 +54,7 @@ class Plan(NamedTuple):
     """All of the template's amounts, whoever owns them."""
     other_change: str
     """What changes besides amounts, as a status would name it."""
-    hand_back: Obj | None
+    hand_back: Json | None
     """A patch that returns fields to Juju, once our overrides are off them."""
 
     @property
@@ -55,7 +65,7 @@ class Plan(NamedTuple):
 
     @property
     def changed(self) -> bool:
-        """Whether the template means something else than the wish."""
+        """Whether the template means something else than what is desired."""
         return bool(self.other_change or self.changed_slots)
 
     def describe(self) -> str:
@@ -68,7 +78,7 @@ class Plan(NamedTuple):
 
 
 def make_plan(live: Snapshot, desired: Desired) -> Plan:
-    """Return the plan, or raise `Refusal` if the template cannot take the wish."""
+    """Return the plan, or raise `Refusal` if the template cannot take what is desired."""
     _check_containers(live, desired)
     before = amounts_of(live.template)
     theirs = {slot: a for slot, a in before.items() if _other_owner(live, slot)}
@@ -83,7 +93,7 @@ def make_plan(live: Snapshot, desired: Desired) -> Plan:
     after = {**kept, **amounts}
     _check_merged(live, desired, amounts, after)
 
-    owned: Obj = {}
+    owned: Json = {}
     record, force, other_change, hand_back = live.record, False, "", None
     if desired.overrides or record.overrides is not None or has_traces(live.statefulset):
         from .._overrides.overlay import overlay
@@ -106,10 +116,10 @@ def make_plan(live: Snapshot, desired: Desired) -> Plan:
     return Plan(owned, record, force, amounts, wanted, before, after, other_change, hand_back)
 
 
-def owned_template(live: Snapshot, amounts: Mapping[Slot, Quantity]) -> Obj:
+def owned_template(live: Snapshot, amounts: Mapping[Slot, Quantity]) -> Json:
     """Return our present share of the template, with these amounts in place of ours."""
-    owned: Obj = copy.deepcopy(dig(owned_part(live.statefulset), "spec", "template", default={}))
-    for container in dig(owned, "spec", "containers", default=()):
+    owned: Json = copy.deepcopy(owned_part(live.statefulset).get("spec", {}).get("template", {}))
+    for container in owned.get("spec", {}).get("containers", ()):
         for side in SIDES:
             container.get("resources", {}).pop(side, None)
     _add_amounts(owned, amounts)
@@ -131,8 +141,9 @@ def _check_containers(live: Snapshot, desired: Desired) -> None:
         if name not in present:
             likely = nearest(name, present)
             raise ContainerNotFoundError(
-                f"container {quote(name, 40)} is not in the pod",
-                f"did you mean {likely}?" if likely else f"it has {', '.join(present) or 'none'}",
+                Template.MISSPELT_CONTAINER(name=name, likely=likely)
+                if likely
+                else Template.NO_SUCH_CONTAINER(name=name, present=", ".join(present) or "none")
             )
 
 
@@ -144,7 +155,7 @@ def _other_owner(live: Snapshot, slot: Slot) -> str | None:
 def _beside_other_owners(
     live: Snapshot, desired: Desired, theirs: Mapping[Slot, Quantity]
 ) -> dict[Slot, Quantity]:
-    """Return the wish's amounts, or refuse the first that would be a fight over a field."""
+    """Return the desired amounts, or refuse the first that would be a fight over a field."""
     # An operator typed the constraint, so the charm's defaults give way to it.
     constraints = {slot: a for slot, a in theirs.items() if _other_owner(live, slot) == JUJU}
     defaults = desired.defaults - constraints.keys()
@@ -153,19 +164,17 @@ def _beside_other_owners(
     wanted |= {slot: a for slot, a in desired.amounts.items() if slot not in desired.defaults}
     for slot in sorted(wanted.keys() & theirs.keys()):
         if not same_amount(slot.resource, wanted[slot], theirs[slot]):
-            option = desired.options.get(slot)
-            if slot in constraints:
-                way_out = (
-                    f"unset {option}, or redeploy without it" if option else "redeploy without it"
-                )
-            else:
-                way_out = (
-                    f"remove it there, or unset {option}" if option else "remove it there first"
-                )
-            raise Refusal(
-                f"{slot} is fixed at {theirs[slot]} by {_owner_name(live, slot)}", way_out
-            )
+            raise Refusal(_fixed_by_other(live, slot, theirs[slot], desired.options.get(slot)))
     return wanted
+
+
+def _fixed_by_other(live: Snapshot, slot: Slot, amount: Quantity, option: str | None) -> Reason:
+    owner, constraint = _other_owner(live, slot), CONSTRAINTS.get(slot.resource)
+    if owner == JUJU and constraint:
+        reason = Template.FIXED_BY_CONSTRAINT(slot=slot, amount=amount, constraint=constraint)
+        return reason.advising(TemplateAdvice.UNSET_OR_REDEPLOY(option=option) if option else None)
+    reason = Template.FIXED_BY_MANAGER(slot=slot, amount=amount, manager=owner)
+    return reason.advising(TemplateAdvice.REMOVE_OR_UNSET(option=option) if option else None)
 
 
 def _owner_name(live: Snapshot, slot: Slot) -> str:
@@ -186,20 +195,22 @@ def _check_merged(
     sized = {slot.container for slot in after if slot.resource in ("cpu", "memory")}
     for slot in ours:
         if slot.resource.startswith(HUGEPAGES) and slot.container not in sized:
+            option = desired.options.get(slot._replace(resource="memory"), "one of them")
             raise Refusal(
-                f"{slot.resource} needs cpu or memory on container {slot.container}",
-                f"set {desired.options.get(slot._replace(resource='memory'), 'one of them')} too",
+                Template.HUGEPAGES_ALONE(
+                    resource=slot.resource, container=slot.container, option=option
+                )
             )
 
 
-def _set_resize_policy(owned: Obj, live: Snapshot, desired: Desired) -> bool:
-    """Add the wished resize policies to `owned`, and report whether that is a change."""
+def _set_resize_policy(owned: Json, live: Snapshot, desired: Desired) -> bool:
+    """Add the desired resize policies to `owned`, and report whether that is a change."""
     changed = False
     for container in live.template["spec"]["containers"]:
         name = container["name"]
-        field = (*POD_SPEC, "containers", {"name": name}, "resizePolicy")
-        wished = dict(desired.resize_policy.get(name, {}))
-        stored: list[Obj] = container.get("resizePolicy", [])
+        field = ("spec", "template", *container_path(name), "resizePolicy")
+        wanted = dict(desired.resize_policy.get(name, {}))
+        stored = container.get("resizePolicy", [])
         present = {
             entry["resourceName"]: entry["restartPolicy"]
             for entry in stored
@@ -209,34 +220,31 @@ def _set_resize_policy(owned: Obj, live: Snapshot, desired: Desired) -> bool:
         if not stored and not all(map(reports_resources, live.pods)):
             continue
         owners = other_owners(live.statefulset, field)
-        if wished and owners and wished != present:
-            raise Refusal(
-                f"{name} resizePolicy is set by field manager {quote(owners[0], 32)}",
-                "remove it there first",
-            )
-        if owners or not (wished or we_own(live.statefulset, field)):
+        if wanted and owners and wanted != present:
+            raise Refusal(Template.RESIZE_POLICY_OWNED(container=name, manager=owners[0]))
+        if owners or not (wanted or we_own(live.statefulset, field)):
             continue
-        changed |= wished != present
-        entries = [{"resourceName": key, "restartPolicy": wished[key]} for key in sorted(wished)]
-        if entries or wished == present:
-            _container_in(owned, name)["resizePolicy"] = stored if wished == present else entries
+        changed |= wanted != present
+        entries = [{"resourceName": key, "restartPolicy": wanted[key]} for key in sorted(wanted)]
+        if entries or wanted == present:
+            _container_in(owned, name)["resizePolicy"] = stored if wanted == present else entries
     return changed
 
 
-def _add_amounts(owned: Obj, amounts: Mapping[Slot, Quantity]) -> None:
+def _add_amounts(owned: Json, amounts: Mapping[Slot, Quantity]) -> None:
     for name, resources in nest(amounts).items():
         _container_in(owned, name).setdefault("resources", {}).update(resources)
 
 
-def _keep_container_order(owned: Obj, live: Snapshot) -> None:
+def _keep_container_order(owned: Json, live: Snapshot) -> None:
     """An apply reorders the entries of a list to match its own, which would be a new revision."""
     order = {entry["name"]: i for i, entry in enumerate(live.template["spec"]["containers"])}
-    containers: list[Obj] = dig(owned, "spec", "containers", default=[])
+    containers: list[Json] = owned.get("spec", {}).get("containers", [])
     containers.sort(key=lambda entry: order.get(entry["name"], 0))
 
 
-def _container_in(owned: Obj, name: str) -> Obj:
-    containers: list[Obj] = owned.setdefault("spec", {}).setdefault("containers", [])
+def _container_in(owned: Json, name: str) -> Json:
+    containers: list[Json] = owned.setdefault("spec", {}).setdefault("containers", [])
     container = named(containers, name)
     if container is None:
         container = {"name": name}
@@ -252,6 +260,6 @@ def _revisions_without(live: Snapshot, slots: Set[Slot]) -> set[str]:
 
 def _revisions_in_use(live: Snapshot) -> set[str]:
     """Return the revisions that pods have now, or could still be created from."""
-    status = live.statefulset.get("status", {})
+    status = live.statefulset["status"]
     named_in_status = (status.get("currentRevision"), status.get("updateRevision"))
     return set(filter(None, (*named_in_status, *map(revision_of, live.pods))))

@@ -5,25 +5,29 @@ from __future__ import annotations
 import datetime
 import functools
 import time
+from typing import TYPE_CHECKING
 
 from .._kube.managed_fields import PARTITION, other_owners, slot_path, we_own
 from .._kube.objects import (
     CHARM,
-    Obj,
+    Json,
     Slot,
     amounts_of,
-    dig,
-    is_finished,
+    container_statuses,
+    is_placed,
     is_ready,
-    is_terminating,
     is_unschedulable,
-    is_unscheduled,
     name_of,
+    newest_revision,
+    ordinal_of,
     partition_of,
     revision_of,
 )
 from .._quantity import Quantity
-from .annotation import ANNOTATION, Record, read_record
+from .annotation import ANNOTATION, Record, read_changes, read_record
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 _PROGRESS_MINUTES = 10
 """How long a new pod may take to become Ready; a Deployment's default deadline."""
@@ -32,11 +36,11 @@ _PROGRESS_MINUTES = 10
 class Snapshot:
     """A StatefulSet and its pods, lowest ordinal first."""
 
-    def __init__(self, statefulset: Obj, pods: list[Obj]) -> None:
+    def __init__(self, statefulset: k8s.StatefulSet, pods: list[k8s.Pod]) -> None:
         self.statefulset = statefulset
         self.pods = pods
-        self.template: Obj = statefulset["spec"]["template"]
-        self.replicas: int = statefulset["spec"].get("replicas", 1)
+        self.template = statefulset["spec"]["template"]
+        self.replicas = statefulset["spec"].get("replicas", 1)
         self.partition = partition_of(statefulset)
 
     @property
@@ -46,14 +50,24 @@ class Snapshot:
         return [name for name in names if name != CHARM]
 
     @property
+    def annotations(self) -> dict[str, str]:
+        """The StatefulSet's annotations."""
+        return self.statefulset["metadata"].get("annotations", {})
+
+    @property
     def annotation(self) -> str | None:
         """The text of our record; the old library leaves none."""
-        return dig(self.statefulset, "metadata", "annotations", ANNOTATION)
+        return self.annotations.get(ANNOTATION)
 
     @functools.cached_property
     def record(self) -> Record:
         """Our annotation; raises `Refusal` if it is unreadable."""
         return read_record(self.statefulset)
+
+    @functools.cached_property
+    def changes(self) -> Json:
+        """Our second annotation."""
+        return read_changes(self.statefulset)
 
     @functools.cached_property
     def our_amounts(self) -> dict[Slot, Quantity]:
@@ -64,15 +78,12 @@ class Snapshot:
     @property
     def newest_revision(self) -> str | None:
         """The template's revision, or None until the controller has seen the latest change."""
-        observed = dig(self.statefulset, "status", "observedGeneration", default=0)
-        if observed < dig(self.statefulset, "metadata", "generation", default=0):
-            return None
-        return dig(self.statefulset, "status", "updateRevision")
+        return newest_revision(self.statefulset)
 
     @property
     def rolls_by_itself(self) -> bool:
         """Whether the controller replaces stale pods; under `OnDelete` it does not."""
-        return dig(self.statefulset, "spec", "updateStrategy", "type") != "OnDelete"
+        return self.statefulset["spec"].get("updateStrategy", {}).get("type") != "OnDelete"
 
     @property
     def we_hold_partition(self) -> bool:
@@ -87,16 +98,12 @@ class Snapshot:
         return next(iter(other_owners(self.statefulset, PARTITION)), "another manager")
 
     @property
-    def placed_pods(self) -> list[Obj]:
+    def placed_pods(self) -> list[k8s.Pod]:
         """The pods that have a node and are staying on it."""
-        return [
-            pod
-            for pod in self.pods
-            if not (is_unscheduled(pod) or is_terminating(pod) or is_finished(pod))
-        ]
+        return list(filter(is_placed, self.pods))
 
     @property
-    def stuck_pods(self) -> list[Obj]:
+    def stuck_pods(self) -> list[k8s.Pod]:
         """The pods that the scheduler has tried, and found no node for."""
         return [pod for pod in self.pods if is_unschedulable(pod)]
 
@@ -106,7 +113,7 @@ class Snapshot:
         return bool(self.stuck_pods) or len(self.pods) < self.replicas
 
     @property
-    def failing_pods(self) -> list[tuple[Obj, str]]:
+    def failing_pods(self) -> list[tuple[k8s.Pod, str]]:
         """The up-to-date pods that have a node and do not become Ready, each with the reason."""
         unready = [pod for pod in self.placed_pods if not (self.is_behind(pod) or is_ready(pod))]
         return [(pod, reason) for pod in unready if (reason := _why_failing(pod))]
@@ -116,25 +123,29 @@ class Snapshot:
         """Whether a rollout would wait for good, unless the template is corrected."""
         return self.lacks_pods or bool(self.failing_pods)
 
-    def pod(self, name: str) -> Obj | None:
+    def pod(self, name: str) -> k8s.Pod | None:
         """Return the pod of that name."""
         return next((pod for pod in self.pods if name_of(pod) == name), None)
 
-    def is_behind(self, pod: Obj) -> bool:
+    def is_held_back(self, pod: k8s.Pod) -> bool:
+        """Report whether the partition keeps the controller from replacing a pod."""
+        first = self.statefulset["spec"].get("ordinals", {}).get("start", 0)
+        return ordinal_of(pod) - first < self.partition
+
+    def is_behind(self, pod: k8s.Pod) -> bool:
         """Report whether a pod may be from an earlier template."""
         return revision_of(pod) != self.newest_revision
 
 
-def _why_failing(pod: Obj) -> str:
+def _why_failing(pod: k8s.Pod) -> str:
     """Say what keeps a pod from being Ready, or nothing if it may just be starting."""
-    for key in ("initContainerStatuses", "containerStatuses"):
-        for status in dig(pod, "status", key, default=()):
-            reason = dig(status, "state", "waiting", "reason")
-            if status.get("restartCount") and not status.get("ready"):
-                reason = dig(status, "lastState", "terminated", "reason", default=reason)
-            if reason not in (None, "ContainerCreating", "PodInitializing"):
-                return f"container {status['name']}: {reason}"
-    if created := dig(pod, "metadata", "creationTimestamp"):
+    for each in (*pod["status"].get("initContainerStatuses", ()), *container_statuses(pod)):
+        reason = each.get("state", {}).get("waiting", {}).get("reason")
+        if each.get("restartCount") and not each.get("ready"):
+            reason = each.get("lastState", {}).get("terminated", {}).get("reason", reason)
+        if reason not in (None, "ContainerCreating", "PodInitializing"):
+            return f"container {each['name']}: {reason}"
+    if created := pod["metadata"].get("creationTimestamp"):
         since = datetime.datetime.fromisoformat(created.replace("Z", "+00:00")).timestamp()
         if time.time() - since >= _PROGRESS_MINUTES * 60:
             return f"not Ready after {_PROGRESS_MINUTES} minutes"

@@ -154,7 +154,9 @@ def test_a_pod_that_is_just_starting_does_not_stall_a_rollout(status, reasons):
         "spec": {"nodeName": "node"},
         "status": {"containerStatuses": [{"name": "db", **status}]},
     }
-    live = Snapshot({"spec": {"template": {}}, "status": {"updateRevision": "new"}}, [pod])
+    live = Snapshot(
+        {"metadata": {}, "spec": {"template": {}}, "status": {"updateRevision": "new"}}, [pod]
+    )
     assert ([reason for _, reason in live.failing_pods], live.is_stalled) == (
         reasons,
         bool(reasons),

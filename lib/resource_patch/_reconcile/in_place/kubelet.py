@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ..._kube.objects import Obj, Slot, amounts_in_force, amounts_of, condition, dig, name_of
+from ..._kube.objects import Slot, amounts_in_force, amounts_of, condition, name_of
 from ..._kube.units import same_amount
 from ..._quantity import Quantity
+from ..._reasons import Reason
+from ..._reasons.in_place import Resizing
+
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
 
 RESIZABLE = ("cpu", "memory")
 
 
-class Reason(enum.IntEnum):
+class Severity(enum.IntEnum):
     """Why a resize has not finished, from the mildest to the gravest."""
 
     SETTLING = enum.auto()
@@ -31,16 +36,20 @@ class Reason(enum.IntEnum):
 class Stall(NamedTuple):
     """Where a resize stands."""
 
+    severity: Severity
     reason: Reason
-    cause: str
+
+    @property
+    def cause(self) -> str:  # TRANSITIONAL
+        return str(self.reason)
 
 
-def gravest_answer(pods: Iterable[Obj]) -> Stall | None:
+def gravest_answer(pods: Iterable[k8s.Pod]) -> Stall | None:
     """Return the answer that matters most, or None once every pod has what its spec says."""
-    return max(filter(None, map(_answer, pods)), default=None)
+    return max(filter(None, map(_answer, pods)), key=lambda stall: stall.severity, default=None)
 
 
-def would_restart(pod: Obj, goal: Mapping[Slot, Quantity]) -> bool:
+def would_restart(pod: k8s.Pod, goal: Mapping[Slot, Quantity]) -> bool:
     """Report whether the kubelet would restart a container of the pod to give it these amounts."""
     restarting = {
         (container["name"], policy["resourceName"])
@@ -56,16 +65,16 @@ def would_restart(pod: Obj, goal: Mapping[Slot, Quantity]) -> bool:
     )
 
 
-def _answer(pod: Obj) -> Stall | None:
+def _answer(pod: k8s.Pod) -> Stall | None:
     name = name_of(pod)
     pending = _current(pod, "PodResizePending")
     running = _current(pod, "PodResizeInProgress")
     if pending and pending.get("reason") == "Infeasible":
-        return Stall(Reason.INFEASIBLE, f"resize of {name} is infeasible{_detail(pending)}")
+        return Stall(Severity.INFEASIBLE, Resizing.INFEASIBLE(pod=name, detail=_detail(pending)))
     if pending:
-        return Stall(Reason.DEFERRED, f"resize of {name} is deferred{_detail(pending)}")
+        return Stall(Severity.DEFERRED, Resizing.DEFERRED(pod=name, detail=_detail(pending)))
     if running and running.get("reason") == "Error":
-        return Stall(Reason.ERROR, f"resize of {name} hit an error{_detail(running)}")
+        return Stall(Severity.ERROR, Resizing.ERROR(pod=name, detail=_detail(running)))
     in_force = amounts_in_force(pod)
     # Just after a patch there is no condition yet, so their absence alone proves nothing.
     if (
@@ -73,18 +82,18 @@ def _answer(pod: Obj) -> Stall | None:
         or running
         or not all(same_amount(s.resource, a, in_force.get(s)) for s, a in amounts_of(pod).items())
     ):
-        return Stall(Reason.IN_PROGRESS, f"resize of {name} is in progress")
+        return Stall(Severity.IN_PROGRESS, Resizing.IN_PROGRESS(pod=name))
     return None
 
 
-def _current(pod: Obj, kind: str) -> Obj | None:
+def _current(pod: k8s.Pod, kind: str) -> k8s.Condition | None:
     """Return a condition, unless it is about an earlier spec. Before 1.34 they do not say."""
     found = condition(pod, kind)
     if found is None or found.get("status") != "True":
         return None
-    generation = dig(pod, "metadata", "generation", default=0)
+    generation = pod["metadata"].get("generation", 0)
     return found if (found.get("observedGeneration") or generation) >= generation else None
 
 
-def _detail(found: Obj) -> str:
-    return f": {found['message']}" if found.get("message") else ""
+def _detail(found: k8s.Condition) -> str:
+    return f": {message}" if (message := found.get("message")) else ""

@@ -11,30 +11,36 @@ import copy
 import logging
 import time
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..._errors import Conflict, Forbidden, NotFound, Rejected
 from ..._kube.client import path
+from ..._kube.connection import wait_time
 from ..._kube.objects import (
     REVISION_LABEL,
     SIDES,
-    Obj,
+    Json,
     Slot,
     amounts_of,
-    dig,
     is_ready,
     name_of,
     revision_of,
+    runs_hooks,
+    with_default_requests,
 )
 from ..._kube.units import same_amount
 from ..._quantity import Quantity
-from ..._statefulset.annotation import Infeasible, Record, Resize, nest
+from ..._reasons.in_place import Resizing
+from ..._statefulset.annotation import Infeasible, Record, Resize, Size, nest
 from ..._statefulset.client import StatefulSetClient
-from ..._statefulset.plan import owned_template
+from ..._statefulset.plan import Plan, owned_template
 from ..._statefulset.snapshot import Snapshot
 from ..._text import digest
-from ..status import partition_cause, rejection_cause
-from .kubelet import Reason, Stall, gravest_answer, would_restart
+from ..status import partition_held, rejection
+from .kubelet import RESIZABLE, Severity, Stall, gravest_answer, would_restart
+
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
 
 logger = logging.getLogger(__name__)
 
@@ -43,12 +49,29 @@ RESIZE_WAIT = 20.0
 _LAST_MOVES = 8
 """Moves still made after that, so that a hook does not stop just short of the end."""
 
-_SETTLING = Stall(Reason.SETTLING, "waiting for the StatefulSet to settle after a resize")
+_SETTLING = Stall(Severity.SETTLING, Resizing.SETTLING())
 
 
-def begin(app: StatefulSetClient, live: Snapshot, resize: Resize) -> None:
+def prepare(live: Snapshot, plan: Plan) -> Resize:
+    """Return the step that would give the running pods what new pods would get."""
+    touched = {
+        (slot.container, slot.resource) for slot in plan.wanted if slot.resource in RESIZABLE
+    }
+    goal = with_default_requests(
+        {slot: a for slot, a in plan.after.items() if (slot.container, slot.resource) in touched}
+    )
+    now = amounts_of(next(iter(live.placed_pods), live.template))
+    added_limits = frozenset(slot for slot in goal if slot.side == "limits" and slot not in now)
+    # Nor can a request be taken off again, but zero means the same.
+    undo = {slot: now.get(slot, Quantity("0")) for slot in goal.keys() - added_limits}
+    return Resize(
+        Size(plan.amounts, goal), Size(live.our_amounts, undo), round(time.time(), 3), added_limits
+    )
+
+
+def begin(app: StatefulSetClient, live: Snapshot, plan: Plan, changes: Json) -> None:
     """Record a resize. From here on, any hook of any unit will finish it."""
-    _save(app, live, resize, infeasible=None)
+    app.annotate(live, changes, live.record._replace(resize=prepare(live, plan), infeasible=None))
 
 
 def put_back(app: StatefulSetClient, live: Snapshot, stall: Stall) -> None:
@@ -56,20 +79,22 @@ def put_back(app: StatefulSetClient, live: Snapshot, stall: Stall) -> None:
     resize = live.record.resize
     assert resize is not None and resize.undo is not None
     infeasible = None
-    if stall.reason is Reason.INFEASIBLE:
-        infeasible = Infeasible(infeasible_key(app, live, resize.goal.pods), stall.cause)
+    if stall.severity is Severity.INFEASIBLE:
+        infeasible = Infeasible(infeasible_key(app, live, resize.goal.pods), str(stall.reason))
     back = resize._replace(goal=resize.undo, undo=None, since=round(time.time(), 3))
-    _save(app, live, back, infeasible)
+    app.annotate(live, {}, live.record._replace(resize=back, infeasible=infeasible))
 
 
 def infeasible_key(app: StatefulSetClient, live: Snapshot, goal: Mapping[Slot, Quantity]) -> str:
     """Return a digest that holds until the amounts change, or the nodes that the pods are on."""
-    names = sorted({pod["spec"]["nodeName"] for pod in live.placed_pods})
+    names = sorted({pod["spec"].get("nodeName", "") for pod in live.placed_pods})
     try:
-        nodes: list[Obj] = [app.api.find(path("v1", "nodes", name)) or {} for name in names]
+        nodes: list[k8s.Node | None] = [app.api.find(path("v1", "nodes", name)) for name in names]
     except Forbidden:
         nodes = []
-    return digest([nest(goal), names, [dig(node, "status", "allocatable") for node in nodes]])
+    return digest(
+        [nest(goal), names, [node and node["status"].get("allocatable") for node in nodes]]
+    )
 
 
 def drive(app: StatefulSetClient) -> Stall | None:
@@ -88,7 +113,7 @@ def drive(app: StatefulSetClient) -> Stall | None:
         except Rejected as error:
             if resize.undo is None:
                 raise
-            stall = Stall(Reason.REJECTED, rejection_cause(error))
+            stall = Stall(Severity.REJECTED, rejection(error))
         if stall and not run.is_worth_waiting_for(stall, resize):
             return stall
         moves_left -= not run.is_patient
@@ -106,41 +131,54 @@ def look(live: Snapshot) -> Stall:
 def why_busy(live: Snapshot) -> Stall | None:
     """Return what must end before we may take the partition, if anything."""
     if live.partition_holder:
-        return Stall(Reason.BUSY, partition_cause(live))
+        return Stall(Severity.BUSY, partition_held(live))
     if live.newest_revision is None:
         return _SETTLING
     is_rolling = live.rolls_by_itself and any(map(live.is_behind, live.pods))
     if is_rolling and not live.we_hold_partition and not live.is_stalled:
-        return Stall(Reason.BUSY, "waiting for the present rollout to end before resizing in place")
+        return Stall(Severity.BUSY, Resizing.ROLLOUT_FIRST())
     return None
 
 
-def lagging(pods: Iterable[Obj], goal: Mapping[Slot, Quantity]) -> list[Obj]:
+def lagging(pods: Iterable[k8s.Pod], goal: Mapping[Slot, Quantity]) -> list[k8s.Pod]:
     """Return the pods whose spec lacks one of these amounts."""
     return [pod for pod in pods if _missing(pod, goal)]
 
 
 def send_resize(
-    app: StatefulSetClient, pod: Obj, goal: Mapping[Slot, Quantity], *, dry_run: bool = False
-) -> Obj:
+    app: StatefulSetClient, pod: k8s.Pod, goal: Mapping[Slot, Quantity], *, dry_run: bool = False
+) -> k8s.Pod:
     """Give a pod these amounts, unless it has changed since we read it."""
     present = {container["name"] for container in pod["spec"]["containers"]}
     containers = [{"name": n, "resources": r} for n, r in nest(goal).items() if n in present]
-    body: Obj = {"spec": {"containers": containers}}
+    body: Json = {"spec": {"containers": containers}}
     if not dry_run:
         body["metadata"] = {"resourceVersion": pod["metadata"]["resourceVersion"]}
     return app.api.patch(app.pod_path(name_of(pod), "resize"), body, dry_run=dry_run)
 
 
-def send_label(app: StatefulSetClient, pod: Obj, revision: str, *, dry_run: bool = False) -> None:
+def send_label(
+    app: StatefulSetClient, pod: k8s.Pod, revision: str, *, dry_run: bool = False
+) -> None:
     """Label a pod with a revision, unless it has changed since we read it."""
-    metadata: Obj = {"labels": {REVISION_LABEL: revision}}
+    metadata: Json = {"labels": {REVISION_LABEL: revision}}
     if not dry_run:
         metadata["resourceVersion"] = pod["metadata"]["resourceVersion"]
     app.api.patch(app.pod_path(name_of(pod)), {"metadata": metadata}, kind="merge", dry_run=dry_run)
 
 
-def same_but_for(slots: Collection[Slot], one: Obj | None, other: Obj | None) -> bool:
+def replaces_no_running_pod(
+    app: StatefulSetClient, live: Snapshot, template: k8s.PodTemplate
+) -> bool:
+    """Report whether a template is the one that the running pods already have."""
+    running = filter(runs_hooks, live.placed_pods)
+    revisions = (app.revision_template(revision_of(pod)) for pod in running)
+    return all(same_but_for((), revision, template) for revision in revisions)
+
+
+def same_but_for(
+    slots: Collection[Slot], one: k8s.PodTemplate | None, other: k8s.PodTemplate | None
+) -> bool:
     """Report whether two pod templates differ in these amounts alone."""
     if one is None or other is None:
         return False
@@ -152,7 +190,7 @@ class _Run:
 
     def __init__(self, app: StatefulSetClient) -> None:
         self._app = app
-        self._deadline = time.monotonic() + RESIZE_WAIT
+        self._deadline = time.monotonic() + wait_time(RESIZE_WAIT)
         self._has_asked = False
         self._kept_as_is: set[str] = set()
 
@@ -161,13 +199,15 @@ class _Run:
         return time.monotonic() < self._deadline
 
     def is_worth_waiting_for(self, stall: Stall, resize: Resize) -> bool:
-        if stall.reason is Reason.SETTLING:
+        if stall.severity is Severity.SETTLING:
             return self.is_patient
-        return stall.reason is Reason.IN_PROGRESS and self._waits_for_kubelets(resize)
+        return stall.severity is Severity.IN_PROGRESS and self._waits_for_kubelets(resize)
 
     def _waits_for_kubelets(self, resize: Resize) -> bool:
         """A kubelet that has already taken long must not hold up every later hook too."""
-        return self.is_patient and (self._has_asked or time.time() - resize.since < RESIZE_WAIT)
+        return self.is_patient and (
+            self._has_asked or time.time() - resize.since < wait_time(RESIZE_WAIT)
+        )
 
     def move(self, live: Snapshot, resize: Resize) -> Stall | None:
         """Make the next write, or return what it has to wait for."""
@@ -210,9 +250,11 @@ class _Run:
         if answer is None or resize.undo is not None:
             return answer
         is_waiting = self._waits_for_kubelets(resize)
-        return answer._replace(reason=Reason.IN_PROGRESS) if is_waiting else None
+        return answer._replace(severity=Severity.IN_PROGRESS) if is_waiting else None
 
-    def _resize(self, pods: list[Obj], goal: Mapping[Slot, Quantity], *, is_way_back: bool) -> None:
+    def _resize(
+        self, pods: list[k8s.Pod], goal: Mapping[Slot, Quantity], *, is_way_back: bool
+    ) -> None:
         self._app.forget()
         self._has_asked = True
         for pod in pods:
@@ -224,7 +266,9 @@ class _Run:
                     raise
                 self._put_back_requests(pod, goal, error)
 
-    def _put_back_requests(self, pod: Obj, goal: Mapping[Slot, Quantity], why: Rejected) -> None:
+    def _put_back_requests(
+        self, pod: k8s.Pod, goal: Mapping[Slot, Quantity], why: Rejected
+    ) -> None:
         """Kubernetes 1.33 lowers no memory limit; the requests are what the node lacks room for."""
         logger.warning("cannot put pod %s back in full: %r", name_of(pod), str(why))
         rest = {slot: amount for slot, amount in goal.items() if slot[1:] != ("limits", "memory")}
@@ -258,11 +302,10 @@ class _Run:
         return has_relabelled
 
 
-def _first_unready(pods: Iterable[Obj]) -> Stall | None:
+def _first_unready(pods: Iterable[k8s.Pod]) -> Stall | None:
     for pod in pods:
         if not is_ready(pod):
-            cause = f"waiting for pod {name_of(pod)} to be Ready before the next unit restarts"
-            return Stall(Reason.IN_PROGRESS, cause)
+            return Stall(Severity.IN_PROGRESS, Resizing.NOT_READY(pod=name_of(pod)))
     return None
 
 
@@ -282,14 +325,7 @@ def _record_after(live: Snapshot, resize: Resize) -> Record:
     )
 
 
-def _save(
-    app: StatefulSetClient, live: Snapshot, resize: Resize, infeasible: Infeasible | None
-) -> None:
-    record = live.record._replace(resize=resize, infeasible=infeasible)
-    app.write(live, owned_template(live, live.our_amounts), record, hold=live.we_hold_partition)
-
-
-def _missing(pod: Obj, goal: Mapping[Slot, Quantity]) -> bool:
+def _missing(pod: k8s.Pod, goal: Mapping[Slot, Quantity]) -> bool:
     now = amounts_of(pod)
     present = {container["name"] for container in pod["spec"]["containers"]}
     return any(
@@ -298,11 +334,11 @@ def _missing(pod: Obj, goal: Mapping[Slot, Quantity]) -> bool:
     )
 
 
-def _without(slots: Collection[Slot], template: Obj) -> Any:
-    rest = copy.deepcopy(template)
-    dig(rest, "metadata", default={}).pop("creationTimestamp", None)
+def _without(slots: Collection[Slot], template: k8s.PodTemplate) -> Any:
+    rest: Json = copy.deepcopy({**template})
+    rest.get("metadata", {}).pop("creationTimestamp", None)
     for container in rest["spec"]["containers"]:
-        resources: Obj = container.setdefault("resources", {})
+        resources: Json = container.setdefault("resources", {})
         for side in SIDES:
             amounts = resources.get(side, {}).items()
             resources[side] = {

@@ -1,4 +1,4 @@
-"""The two ways from one container's requirements to the engine: in a charm, and without one."""
+"""The two ways from one container's requirements to the loop: in a charm, and without one."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ import ops
 from resource_patch._charm.coordinator import Coordinator
 from resource_patch._desired.builder import build
 from resource_patch._desired.model import Desired, Instance, Options
-from resource_patch._errors import ClusterError, Refusal
+from resource_patch._errors import ClusterError, Refusal, reason_of
 from resource_patch._kube import connection
 from resource_patch._kube.client import Api
 from resource_patch._reasons.desired import CharmCode
-from resource_patch._reconcile.loop import Engine, Trigger
-from resource_patch._reconcile.status import Outcome, after_fault
+from resource_patch._reconcile.hook import Hook, Trigger
+from resource_patch._reconcile.loop import reconcile
+from resource_patch._reconcile.status import Outcome, after_error
 from resource_patch._statefulset.client import StatefulSetClient
 
 from ._specs import read_instance
@@ -78,7 +79,7 @@ class InCharm:
         if self._is_cut_off():
             desired = self._coordinator.desired()
             return (
-                Outcome("blocked", str(desired))
+                Outcome("blocked", desired.reason)
                 if isinstance(desired, Refusal)
                 else Outcome("active")
             )
@@ -114,12 +115,12 @@ class Alone:
             if app is None:
                 return Outcome("active")
             # The controller replaces this pod last, so it speaks for the whole rollout.
-            engine = Engine(app, f"{self._name}-0", {})
-            return engine.settle(desired, Trigger.CONFIG if write else Trigger.QUERY)
+            hook = Hook(app, f"{self._name}-0", {})
+            return reconcile(hook, desired, Trigger.CONFIG if write else Trigger.QUERY)
         except ValueError as error:
-            return Outcome("blocked", str(error))
+            return Outcome("blocked", reason_of(error))
         except ClusterError as error:
-            return after_fault(error, self._name)
+            return after_error(error, self._name)
 
     def _beside_the_others(self, app: StatefulSetClient | None, wanted: Wanted | None) -> Desired:
         """An apply takes off whatever it leaves out, and only one container is ours to change."""

@@ -14,10 +14,11 @@ from resource_patch._charm.coordinator import as_events, as_status
 from resource_patch._charm.patch import PatchFailedEvent
 from resource_patch._desired.builder import build
 from resource_patch._desired.model import Instance
-from resource_patch._errors import Forbidden
+from resource_patch._errors import reason_of
 from resource_patch._kube import connection
-from resource_patch._reconcile.status import ROLLING_OUT, after_fault
-from resource_patch._text import status_line
+from resource_patch._reasons import Common, Reason
+from resource_patch._reasons.reconcile import Fault, Rollout
+from resource_patch._reconcile.status import Outcome, blocked, waiting
 
 from . import _mocks
 from ._backends import InCharm
@@ -116,16 +117,19 @@ class KubernetesComputeResourcesPatch(ops.Object):
 
     def get_status(self) -> ops.StatusBase:
         """Return Active exactly when `is_ready`, or else Waiting or Blocked with the cause."""
+        return as_status(self._outcome())
+
+    def _outcome(self) -> Outcome:
         patcher = self.patcher
         if not self._has_replaced("is_failed", "is_in_progress"):
-            return as_status(patcher.backend.settle(None, write=False))
+            return patcher.backend.settle(None, write=False)
 
         # A mock that was given no return value stands for success.
         answer: Any = patcher.is_failed(self.resource_reqs_func)
         if isinstance(answer, tuple | list) and answer[0]:
-            return ops.BlockedStatus(cast("str", answer[1]))
+            return blocked(Common.VERBATIM(cause=cast("str", answer[1]), way_out=""))
         is_waiting = patcher.is_in_progress() is True
-        return ops.WaitingStatus(ROLLING_OUT) if is_waiting else ops.ActiveStatus()
+        return waiting(Rollout.UNDER_WAY()) if is_waiting else Outcome("active")
 
     @property
     def _namespace(self) -> str:
@@ -146,15 +150,14 @@ class KubernetesComputeResourcesPatch(ops.Object):
         is_unasked = is_periodic and not self._asked_for_update_status
         if is_unasked and self._is_unit_test and self._has_replaced("apply"):
             return
-        message = self._why_not_applied()
-        was_fine = self._latch.note(self.container_name, is_fine=message is None)
-        if message is None:
-            self._latch.release(self.get_status)
+        reason = self._why_not_applied()
+        was_fine = self._latch.note(self.container_name, is_fine=reason is None)
+        if reason is None:
+            self._latch.release(self._outcome)
             return
         # A charm may keep a failure until config-changed, which the end of a passing 403 is not.
-        is_denial = message == after_fault(Forbidden(""), self.model.app.name).message
-        if not (is_denial and is_unasked and was_fine):
-            self._announce(message)
+        if not (reason.code is Fault.NO_PERMISSION and is_unasked and was_fine):
+            self._announce(reason.line())
 
     def _announce(self, message: str) -> None:
         self._is_announcing = True
@@ -164,19 +167,19 @@ class KubernetesComputeResourcesPatch(ops.Object):
         finally:
             self._is_announcing = False
 
-    def _why_not_applied(self) -> str | None:
+    def _why_not_applied(self) -> Reason | None:
         try:
             wanted = self.resource_reqs_func()
-        except Exception:  # The engine words the cause, and still frees a pod that is stuck.
+        except Exception:  # The loop words the cause, and still frees a pod that is stuck.
             outcome = self._backend.settle(None, write=True)
-            return outcome.message if outcome.state == "blocked" else None
+            return outcome.reason if outcome.state == "blocked" else None
         try:
             try:
                 self.patcher.apply(wanted)
             except lightkube.ApiError:  # Only a replaced `apply` raises these.
                 self.patcher.apply(wanted)
         except (ValueError, lightkube.ApiError, lightkube.ConfigError) as error:
-            return status_line(str(error))
+            return reason_of(error)
         return None
 
     def _follow_patcher_class(self) -> None:

@@ -10,7 +10,9 @@ from collections.abc import Callable, Generator
 
 import ops
 
-from resource_patch._reconcile.status import ROLLING_OUT
+from resource_patch._charm.coordinator import as_status
+from resource_patch._reasons.reconcile import Rollout
+from resource_patch._reconcile.status import Outcome
 
 _ATTRIBUTE = "_resource_patch_latch"
 
@@ -47,7 +49,7 @@ class Latch(ops.Object):
                 self._stored.before = _plain(before) if is_worth_keeping else None
             self._stored.held = _plain(after)
 
-    def release(self, get_status: Callable[[], ops.StatusBase]) -> None:
+    def release(self, get_outcome: Callable[[], Outcome]) -> None:
         """Put the earlier status back, unless the charm has set another since."""
         held = self._recall("held")
         if not held:
@@ -55,9 +57,10 @@ class Latch(ops.Object):
         self._stored.held = None
         if _plain(self.model.unit.status) != held:
             return
-        status = get_status()
+        outcome = get_outcome()
         # A rollout takes this state away with the pod. Any other wait may yet end in a refusal.
-        if status.name == "waiting" and status.message != ROLLING_OUT:
+        if outcome.state == "waiting" and outcome.reason != Rollout.UNDER_WAY():
+            status = as_status(outcome)
             self._stored.held = _plain(status)
         else:
             name, message = self._recall("before") or ("active", "")

@@ -44,8 +44,8 @@ class ResourcePatcher:
             ValueError: with the message for a Blocked status.
         """
         outcome = self.backend.settle(lambda: resource_reqs, write=not dry_run)
-        if outcome.state == "blocked":
-            raise Refusal(outcome.message)
+        if outcome.state == "blocked" and outcome.reason:
+            raise Refusal(outcome.reason)
 
     def is_failed(self, resource_reqs_func: Callable[[], ResourceRequirements]) -> tuple[bool, str]:
         """Report whether the callback's values are refused, and why. Nothing is written."""

@@ -1,0 +1,135 @@
+"""One hook of one unit: how much it may do, what it reads, and what it remembers."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+from collections.abc import MutableMapping
+from typing import TYPE_CHECKING
+
+from .._desired.model import Desired
+from .._errors import Forbidden, Refusal
+from .._kube.managed_fields import we_own
+from .._kube.objects import amounts_of, runs_hooks
+from .._reasons import Common, Reason
+from .._statefulset.client import StatefulSetClient
+from .._statefulset.snapshot import Snapshot
+from .._text import digest
+from .status import Outcome, of_unstarted_change
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
+
+class Trigger(enum.IntEnum):
+    """How much a hook may do; each level includes those before it."""
+
+    QUERY = enum.auto()
+    """Nothing but reads and dry runs."""
+    ANY_HOOK = enum.auto()
+    """Finish a recorded step."""
+    UPDATE_STATUS = enum.auto()
+    """Start a change, unless this unit may be running old charm code."""
+    CONFIG = enum.auto()
+    """Start a change."""
+
+
+class Hook:
+    """What the stages of the loop share.
+
+    `notes` is a cache on the unit's disk. It saves later hooks from repeating a check, and may
+    vanish at any time.
+    """
+
+    def __init__(
+        self, app: StatefulSetClient, pod_name: str, notes: MutableMapping[str, str]
+    ) -> None:
+        self.app = app
+        self.pod_name = pod_name
+        self.checked: dict[str, Refusal | None] = {}
+        """The results of this hook's rollout checks, so that a lost race costs no second one."""
+        self.has_begun_resize = False
+        """Two units with different configs must not resize back and forth for a whole hook."""
+        self.put_back_for: Reason | None = None
+        self._notes = notes
+        self._lone_pod: k8s.Pod | None = None
+
+    def read(self, *, patient: bool = False) -> Snapshot:
+        """Return the application. Unless `patient`, believe the first 403."""
+        try:
+            live = self.app.live(patient=patient)
+        except Forbidden:
+            self._notes["untrusted"] = "yes"
+            raise
+        self._notes.pop("untrusted", None)
+        if we_own(live.statefulset, ("spec", "template")):
+            self._notes["patched"] = "yes"
+        else:
+            self._notes.pop("patched", None)
+        return live
+
+    def own_pod(self) -> k8s.Pod | None:
+        """Return this unit's pod, which even an untrusted application may read."""
+        if self._lone_pod is None and "untrusted" not in self._notes:
+            with contextlib.suppress(Forbidden):
+                return self.read().pod(self.pod_name)
+        self._lone_pod = self._lone_pod or self.app.api.find(self.app.pod_path(self.pod_name))
+        return self._lone_pod
+
+    def needs_trust(self, desired: Desired) -> bool:
+        """After a 403, report whether we had something to set, or to take off again."""
+        return "untrusted" not in self._notes or self._has_work(desired)
+
+    def should_wait_for_roles(self, desired: Desired, trigger: Trigger) -> bool:
+        """A 403 is retried for seconds, which a charm that is simply untrusted should not pay."""
+        if "untrusted" in self._notes and trigger < Trigger.CONFIG:
+            return False
+        if self._has_work(desired):
+            return True
+        try:
+            self.read()
+        except Forbidden:
+            pod = self.own_pod()
+            if not (pod and any(slot.container in desired.containers for slot in amounts_of(pod))):
+                raise  # There is nothing to set, and nothing that could be left over.
+        return True
+
+    def may_start(self, live: Snapshot, trigger: Trigger) -> bool:
+        """Report whether this hook may start a change."""
+        if trigger is not Trigger.UPDATE_STATUS:
+            return trigger is Trigger.CONFIG
+        pod = live.pod(self.pod_name)
+        if pod is not None and not live.is_behind(pod):
+            return True
+        # The units that could have the newer code are the ones that cannot run.
+        down = [failing for failing, _ in live.failing_pods if not runs_hooks(failing)]
+        return any(not live.is_behind(stuck) for stuck in (*live.stuck_pods, *down))
+
+    def remember(self, live: Snapshot, desired: Desired, outcome: Outcome | None) -> None:
+        """Keep what a check found, for hooks that may start no change. None means it passed."""
+        self._notes.update(
+            situation=_situation(live, desired),
+            refusal=outcome.message if outcome else "",
+            state=outcome.state if outcome else "",
+        )
+
+    def recall(self, live: Snapshot, desired: Desired) -> Outcome | None:
+        """Return the outcome of the last check, if it was made on the same StatefulSet."""
+        if self._notes.get("situation") != _situation(live, desired):
+            return None
+        if not self._notes["refusal"]:
+            return of_unstarted_change(live, self.pod_name)
+        state = "waiting" if self._notes.get("state") == "waiting" else "blocked"
+        return Outcome(state, Common.VERBATIM(cause=self._notes["refusal"], way_out=""))
+
+    def forget(self) -> None:
+        """Drop what `remember` kept."""
+        self._notes.pop("situation", None)
+
+    def _has_work(self, desired: Desired) -> bool:
+        return not desired.is_empty() or "patched" in self._notes
+
+
+def _situation(live: Snapshot, desired: Desired) -> str:
+    """Return a digest of all that a check rests on, the rest of the cluster aside."""
+    return digest([live.annotations, live.template, live.replicas, desired.fingerprint()])

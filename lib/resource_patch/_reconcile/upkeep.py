@@ -1,0 +1,56 @@
+"""What a hook may still have to do when the template needs no change."""
+
+from __future__ import annotations
+
+import contextlib
+
+from .._desired.model import Desired
+from .._errors import ClusterError, Refusal
+from .._kube.objects import revision_of
+from .._statefulset.plan import Plan, make_plan
+from .._statefulset.snapshot import Snapshot
+from .hook import Hook
+from .status import is_in_force
+
+
+def look_after(hook: Hook, live: Snapshot, desired: Desired, plan: Plan, may_start: bool) -> bool:
+    """See to our records, and to pods that lack the template; report whether to read again."""
+    app = hook.app
+    hook.forget()
+    if plan.hand_back is not None:
+        app.hand_back(plan.hand_back)
+        return True
+    # An undone change brings a revision back, and the next refresh must not doubt its pods.
+    outdated = tuple(name for name in live.record.outdated if name != live.newest_revision)
+    record = live.record._replace(overrides=plan.record.overrides, outdated=outdated)
+    # Only a lost annotation leaves the partition held without a step.
+    if live.we_hold_partition or record != live.record:
+        app.write(live, plan.owned, record, force=plan.force)
+        return True
+
+    # If a change undoes one that never reached this pod, no restart brings it a new hook.
+    pod, last_seen = live.pod(hook.pod_name), live.statefulset["status"].get("updateRevision")
+    if live.newest_revision is None and pod and revision_of(pod) != last_seen:
+        app.wait_for_controller()
+    app.replace_stuck_pods()
+    if app.live() is not live and make_plan(app.live(), desired).changed:
+        return True
+
+    live = app.live()
+    current = [pod for pod in live.placed_pods if not live.is_behind(pod)]
+    has_drifted = not all(is_in_force(live, plan, pod) for pod in current)
+    if has_drifted and may_start and desired.settings.mode != "recreate":
+        from .in_place.resume import correct_drift
+
+        return correct_drift(hook, live, desired, plan)
+    return False
+
+
+def leave_nothing_stuck(hook: Hook) -> None:
+    """When the config is invalid, still finish a resize and replace a stuck pod."""
+    with contextlib.suppress(ClusterError, Refusal):
+        if hook.read().record.resize:
+            from .in_place.steps import drive
+
+            drive(hook.app)
+        hook.app.replace_stuck_pods()

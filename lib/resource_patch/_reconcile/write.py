@@ -1,0 +1,27 @@
+"""Make a change that has passed its check."""
+
+from __future__ import annotations
+
+import logging
+
+from .._statefulset.plan import Plan
+from .._statefulset.snapshot import Snapshot
+from .checks import Method
+from .hook import Hook
+
+logger = logging.getLogger(__name__)
+
+
+def write(hook: Hook, live: Snapshot, plan: Plan, method: Method) -> None:
+    """Apply the new template, or record a resize in place for the next pass to carry out."""
+    app = hook.app
+    if method == "rollout":
+        app.write(live, plan.owned, plan.record, force=plan.force)
+        logger.info("patched StatefulSet %s: %s", app.name, plan.describe())
+    else:
+        from .in_place import steps
+
+        steps.begin(app, live, plan, {})
+        hook.has_begun_resize = True
+        logger.info("resizing the pods of %s in place: %s", app.name, plan.describe())
+    hook.forget()
