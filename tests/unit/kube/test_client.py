@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from resource_patch import _errors as errors
 from resource_patch._kube import client
 from resource_patch._kube.transport import Response
-from resource_patch._reconcile.status import after_fault
+from resource_patch._reconcile.status import after_error
 
 SILENCE = object()
 RBAC = 'nodes is forbidden: User "demo" cannot list resource "nodes" in API group ""'
@@ -88,7 +88,7 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_is_waiting(fault):
         assert api.get("/x") == {"kind": "Pod"}
     with serving(fault) as (api, _), pytest.raises(errors.Unavailable) as caught:
         api.dry_run_create("/x", {})
-    assert after_fault(caught.value, "demo").state == "waiting"
+    assert after_error(caught.value, "demo").state == "waiting"
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_a_gateways_own_json_is_not_read_as_a_status(details):
     with serving(reply(422, {"message": "no", "details": details})) as (api, _):  # noqa: SIM117
         with pytest.raises(errors.Rejected) as caught:
             api.apply("/x", {})
-    assert after_fault(caught.value, "demo").message == "Kubernetes refuses the change: no"
+    assert after_error(caught.value, "demo").message == "Kubernetes refuses the change: no"
 
 
 def test_a_silent_server_costs_at_most_25_seconds_however_often_it_is_asked():

@@ -3,7 +3,7 @@
 import pytest
 
 from resource_patch._errors import Rejected
-from resource_patch._reconcile.status import rejection_cause
+from resource_patch._reconcile.status import rejection
 
 PREFERRED = "affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution[0]"
 ONE_OF = "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`"
@@ -27,4 +27,4 @@ LONG = f'Invalid value: "x": {"because " * 12}'
 def test_a_status_keeps_the_reason(field, message, expected):
     causes = [{"field": f"spec.template.spec.{field}", "message": message}]
     error = Rejected("invalid", {"details": {"causes": causes}})
-    assert rejection_cause(error) == f"Kubernetes refuses {expected}"
+    assert str(rejection(error)) == f"Kubernetes refuses {expected}"
