@@ -1,0 +1,69 @@
+"""A pod that works for an application and is no unit of it: the guard, or a placeholder."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .._kube.objects import CHARM, Json, name_of, named
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
+_ROLE_LABEL = "charm-resource-patch/role"
+_APPLICATION_LABEL = "charm-resource-patch/application"
+_NOBODY = 65534
+
+
+def selector(application: str, role: str) -> str:
+    """Return the label selector for an application's helpers of one role."""
+    return f"{_APPLICATION_LABEL}={application},{_ROLE_LABEL}={role}"
+
+
+def metadata(statefulset: k8s.StatefulSet, role: str, name: str) -> Json:
+    """Return metadata that makes an object go with the StatefulSet, and no Service select it."""
+    owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": name_of(statefulset)}
+    return {
+        "name": name,
+        "labels": {
+            _APPLICATION_LABEL: name_of(statefulset),
+            _ROLE_LABEL: role,
+            # Juju's webhook would add the label by which it counts units.
+            "model.juju.is/disable-webhook": "true",
+            # A service mesh's sidecar would take room, and keep the pod from ending.
+            "sidecar.istio.io/inject": "false",
+        },
+        "annotations": {"linkerd.io/inject": "disabled"},
+        "ownerReferences": [{**owner, "uid": statefulset["metadata"]["uid"]}],
+    }
+
+
+def pod_spec(template: k8s.PodTemplate, role: str, command: Sequence[str], resources: Json) -> Json:
+    """Return the spec of a pod that runs the charm's image, at Pod Security level `restricted`."""
+    spec = template["spec"]
+    charm = named(spec["containers"], CHARM) or spec["containers"][0]
+    container = {
+        "name": role,
+        "image": charm.get("image"),
+        "imagePullPolicy": "IfNotPresent",
+        "command": list(command),
+        "resources": resources,
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": True,
+        },
+    }
+    return {
+        "containers": [container],
+        "imagePullSecrets": spec.get("imagePullSecrets", []),
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": 0,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": _NOBODY,
+            "runAsGroup": _NOBODY,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    }
