@@ -18,6 +18,7 @@ QPS = 2000
 CONTROLLERS = (
     "ephemeral-volume",
     "garbage-collector",
+    "job",
     "namespace",
     "persistentvolume-binder",
     "persistentvolume-protection",
@@ -26,6 +27,7 @@ CONTROLLERS = (
     "resourcequota",
     "serviceaccount",
     "statefulset",
+    "ttl-after-finished",
 )
 _DEVICE_GATES = "DRAPartitionableDevices=true,DRADeviceTaints=true,DRAPrioritizedList=true"
 # The API server keeps these for itself.
@@ -119,7 +121,7 @@ class ControlPlane:
         """
         keys = [key for key in self._keys() - self._baseline if key.split("/")[2] not in _KEPT]
         # Owners go first, so that they do not replace what they own.
-        keys.sort(key=lambda key: key.split("/")[2] not in ("statefulsets", "namespaces"))
+        keys.sort(key=lambda key: key.split("/")[2] not in ("jobs", "statefulsets", "namespaces"))
         for start in range(0, len(keys), 128):
             batch = [{"request_delete_range": {"key": _b64(k)}} for k in keys[start : start + 128]]
             self._ask_etcd("txn", {"success": batch})

@@ -25,6 +25,10 @@ class Child:
             )
         self.pid = self._process.pid
 
+    @property
+    def exit_code(self):
+        return self._process.poll()
+
     def check(self):
         if self._process.poll() is not None:
             tail = self.log.read_text(errors="replace")[-2000:]

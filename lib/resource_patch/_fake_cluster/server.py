@@ -73,6 +73,8 @@ class Server:
             raise ApiRefusal(403, denial)
         if request.method == "POST":
             return self._admit(json.loads(request.body or ""))
+        if plural in ("jobs", "events") and request.method != "GET":
+            return {"kind": "Accepted"}  # No guard runs here, and nothing reads our Events.
         if not names:
             return {"kind": "List", "metadata": {}, "items": self._all(plural)}
         found = next((each for each in self._all(plural) if name_of(each) == names[0]), None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -44,12 +45,16 @@ class StatefulSet:
         self._annotations: Json = {}
         self._partition: int | None = None
         self._created = 0
+        self._current = ""
 
     def as_object(self) -> Any:
         """Return the StatefulSet, with a controller that is never behind."""
         template = self._template.as_object()
         revision = f"{self.name}-{digest(template)}"
         self.revisions[revision] = template
+        if all(_is_running(pod) and revision_of(pod) == revision for pod in self.pods.values()):
+            self._current = revision
+        revisions = {"currentRevision": self._current, "updateRevision": revision}
         ours: list[Path] = [("metadata", "annotations", key) for key in self._annotations]
         ours += [] if self._partition is None else [PARTITION]
         strategy = {"type": "RollingUpdate", "rollingUpdate": {"partition": self._partition or 0}}
@@ -69,7 +74,7 @@ class StatefulSet:
                 "selector": {"matchLabels": {"app.kubernetes.io/name": self.name}},
                 "template": template,
             },
-            "status": {"observedGeneration": 1, "updateRevision": revision},
+            "status": {"observedGeneration": 1, **revisions},
         }
 
     def apply(self, body: Json, *, force: bool, dry_run: bool) -> Json:
@@ -130,6 +135,7 @@ class StatefulSet:
         pod = with_defaults(new_pod.from_template(statefulset, template, ordinal, newest))
         self._created += 1
         pod["metadata"].update(_identity(name_of(pod), f"{self.name}-pod-{self._created}"))
+        pod["metadata"]["creationTimestamp"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         self.pods[ordinal] = pod
         self._schedule(pod)
 

@@ -126,7 +126,9 @@ class Api:
 
     def delete(self, path: str, preconditions: Json) -> None:
         """Delete the object if it still has this `uid` or `resourceVersion`."""
-        self._call(Request("DELETE", path, {}, _encode({"preconditions": preconditions})))
+        # By default, a Job's pods would be left behind.
+        options = {"preconditions": preconditions, "propagationPolicy": "Background"}
+        self._call(Request("DELETE", path, {}, _encode(options)))
 
     def _patch(
         self, path: str, body: object, media: str, params: dict[str, str], dry_run: bool
