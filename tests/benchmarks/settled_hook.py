@@ -1,7 +1,8 @@
 """What the library adds to a hook with nothing to do: whole processes, in pairs beside the floor.
 
 The floor is a charm that imports ops and lightkube, makes the same two reads and sets a status.
-Both sides run from compiled bytecode, as a charm does after its first hook.
+A charm with no library, which makes no request, is the limit. All run from compiled bytecode, as
+a charm does after its first hook.
 """
 
 import argparse
@@ -34,18 +35,18 @@ def on_collect_status(self, event):
 FLOOR = (
     """
 import logging
+import os
 import lightkube
-from lightkube.config import kubeconfig
 from lightkube.resources.apps_v1 import StatefulSet
 from lightkube.resources.core_v1 import Pod
 
-# The library keeps these out of the Juju log too.
+# The library logs no request either.
 for name in ("httpx", "httpx2", "httpcore", "httpcore2"):
     logging.getLogger(name).setLevel(logging.WARNING)
 """,
     """
 def on_collect_status(self, event):
-    config = lightkube.KubeConfig.from_service_account(kubeconfig.SERVICE_ACCOUNT)
+    config = lightkube.KubeConfig.from_service_account(os.path.abspath("../serviceaccount"))
     client = lightkube.Client(config, trust_env=False)
     client.get(StatefulSet, self.app.name)
     list(client.list(Pod, labels={"app.kubernetes.io/name": self.app.name}))
@@ -88,13 +89,32 @@ def spec(self):
 """
     + STATUS,
 )
+MAPPING = (
+    "import resource_patch",
+    """
+    self.resources = resource_patch.ResourcePatch(self, self.spec)
+
+def spec(self):
+    limits = {"cpu": self.config.get("cpu"), "memory": self.config.get("memory")}
+    workload = {"requests": {"cpu": "250m", "memory": "200Mi"}, "limits": limits}
+    return {"containers": {"workload": workload}}
+"""
+    + STATUS,
+)
+NO_LIBRARY = ("", STATUS.replace("self.resources.get_status()", "ops.ActiveStatus()"))
 # Each with its target. The floor beside itself shows the noise.
 CASES = {
     "floor": (FLOOR, None),
-    "drop-in": (DROP_IN, 1.1),
-    "from_config": (FROM_CONFIG, 1.3),
-    "Spec callback": (SPEC, 1.3),
+    "no library": (NO_LIBRARY, None),
+    "drop-in": (DROP_IN, 1.0),
+    "from_config": (FROM_CONFIG, 1.0),
+    "mapping": (MAPPING, 1.0),
+    "Spec callback": (SPEC, 1.1),
 }
+FIND_ACCOUNT = """
+from resource_patch._kube import transport
+transport.SERVICE_ACCOUNT = "../serviceaccount"
+"""
 
 
 def deploy(juju, name, charm, bytecode):
@@ -103,6 +123,9 @@ def deploy(juju, name, charm, bytecode):
     config = {"cpu": "1", "memory": "1Gi"}
     app = juju.deploy(source, name, options=config.keys(), config=config)
     app.fresh, app.env = True, {"PYTHONPYCACHEPREFIX": bytecode}
+    if charm is not DROP_IN:  # Its interface has one of lightkube's classes.
+        app.env["SANDBOX_WITHOUT_LIGHTKUBE"] = "1"
+        app.prelude = FIND_ACCOUNT if "resource_patch" in imports else ""
     measure(app)  # This one compiles.
     return app
 
@@ -112,7 +135,8 @@ def measure(app):
     before = children_cpu()
     hook = app.fire("update-status")
     assert hook.status == ops.ActiveStatus(), hook.status
-    assert [request.method for request in hook.requests] == ["GET", "GET"], hook.requests
+    reads = ["GET", "GET"] if "lightkube" in hook.modules or app.prelude else []
+    assert [request.method for request in hook.requests] == reads, hook.requests
     return hook.seconds, children_cpu() - before
 
 

@@ -97,9 +97,10 @@ def run(job_path):
     sys.argv = [f"{charm}/src/charm.py"]
     tools = subprocess.run = HookTools(job)
     try:
-        from lightkube.config import kubeconfig
+        if "SANDBOX_WITHOUT_LIGHTKUBE" not in os.environ:  # A benchmark must not pay for it.
+            from lightkube.config import kubeconfig
 
-        kubeconfig.SERVICE_ACCOUNT = job["service_account"]
+            kubeconfig.SERVICE_ACCOUNT = job["service_account"]
         exec(job["prelude"], {})
         runpy.run_path(sys.argv[0], run_name="__main__")
     except BaseException as error:

@@ -78,7 +78,7 @@ def server(tmp_path, account, monkeypatch):
 
 def send(timeout=60):
     transport = _transport.in_cluster()
-    with contextlib.closing(transport._session):
+    with contextlib.closing(transport):
         return transport.send(REQUEST, timeout)
 
 
@@ -230,10 +230,24 @@ def test_a_reply_that_quotes_the_token_does_not_pass_it_on(server, caplog):
     assert TOKEN not in body + caplog.text
 
 
-def test_our_requests_log_nothing_and_the_charms_own_still_do(caplog):
+def test_our_requests_log_nothing(caplog):
     caplog.set_level(logging.DEBUG)
     send()
     assert caplog.records == []
-    with contextlib.closing(_transport.in_cluster()._session) as session:
-        session.get("/the-charms-own")
-    assert "/the-charms-own" in caplog.text
+
+
+def test_a_connection_is_used_again_until_the_server_closes_it(server):
+    lasting, closed = answer().replace(b"Connection: close\r\n", b""), threading.Event()
+
+    def twice(connection, request):
+        connection.sendall(lasting)
+        connection.recv(65536)
+        connection.sendall(lasting)
+        connection.close()
+        closed.set()
+
+    server.respond = twice
+    with contextlib.closing(_transport.in_cluster()) as transport:
+        assert [transport.send(REQUEST, 60).code for _ in range(2)] == [200, 200]
+        assert closed.wait(60) and len(server.requests) == 1
+        assert transport.send(REQUEST, 60).code == 200
