@@ -97,6 +97,7 @@ class Charm(NewCharm):
         self.more = resource_patch.ResourcePatch(self, lambda: resource_patch.Spec(containers={}))
 """
 CHARMS = {
+    "mapping": SPEC_CHARM.replace("resource_patch.Spec(", "dict("),
     "drop-in": "from tests.unit.dropin.old_charm import OldCharm as Charm",
     "from_config": "from tests.unit.dropin.new_charm import NewCharm as Charm",
     "Spec": SPEC_CHARM,
@@ -147,6 +148,11 @@ def test_the_package_alone_loads_nothing():
     modules = run("import json, sys, resource_patch; print(json.dumps(sorted(sys.modules)))")
     heavy = ("resource_patch.", "ops", "lightkube", "pydantic")
     assert [name for name in modules if name.startswith(heavy)] == []
+
+
+def test_only_the_drop_in_loads_lightkube():
+    program = "import json, sys; from resource_patch import *; print(json.dumps(list(sys.modules)))"
+    assert "lightkube" not in run(program)
 
 
 def test_loading_spec_leaves_the_garbage_collector_as_it_was():

@@ -72,7 +72,8 @@ def _is_plausible(resource: str, text: str) -> bool:
         check_pages(resource, amount, resource)
     except (_Mistake, Refusal):
         return False
-    return Quantity("0") < amount <= Quantity("16Ti" if is_bytes(resource) else "1024")
+    least = Quantity("16Mi" if resource == "memory" else "1m")  # In less, no container starts.
+    return least <= amount <= Quantity("16Ti" if is_bytes(resource) else "1024")
 
 
 def _read(resource: str, typed: object) -> Quantity | None:

@@ -9,6 +9,10 @@ import pytest
 from ops import testing
 
 import resource_patch
+from charms.observability_libs.v0.kubernetes_compute_resources_patch import (
+    KubernetesComputeResourcesPatch,
+    ResourceRequirements,
+)
 from resource_patch._fake_cluster.statefulset import StatefulSet
 from resource_patch._statefulset.snapshot import Snapshot
 from resource_patch.testing import FakeCluster
@@ -161,3 +165,41 @@ def test_a_pod_that_is_just_starting_does_not_stall_a_rollout(status, reasons):
         reasons,
         bool(reasons),
     )
+
+
+def test_an_option_without_its_container_s_name_is_logged_as_not_read():
+    class Charm(ops.CharmBase):
+        def __init__(self, framework):
+            super().__init__(framework)
+            self.resources = resource_patch.ResourcePatch.from_config(self, ["a", "b"])
+
+    options = {name: {"type": "string"} for name in ("memory", "cpu", "a-memory", "b-memory")}
+    meta = {"name": "demo", "containers": {"a": {}, "b": {}}}
+    ctx = testing.Context(Charm, meta=meta, config={"options": options})
+    with FakeCluster():
+        configure(ctx, "1Gi")
+    (warning,) = [line.message for line in ctx.juju_log if line.level == "WARNING"]
+    assert warning.startswith("option memory is not read")
+    assert warning.endswith("are read: a-memory, b-memory")
+
+
+def test_the_drop_in_s_changes_replace_the_pod_beside_an_in_place_instance():
+    class Charm(ops.CharmBase):
+        def __init__(self, framework):
+            super().__init__(framework)
+            self.new = resource_patch.ResourcePatch.from_config(self, "a", mode="in-place")
+            self.old = KubernetesComputeResourcesPatch(self, "b", resource_reqs_func=self.wanted)
+
+        def wanted(self):
+            return ResourceRequirements(requests={"cpu": self.config["share"]})
+
+    options = {name: {"type": "string"} for name in ("cpu-request", "share")}
+    meta = {"name": "demo", "containers": {"a": {}, "b": {}}}
+    ctx, restarts = testing.Context(Charm, meta=meta, config={"options": options}), []
+    with FakeCluster() as cluster:
+        for own, others in (("1", "1"), ("2", "1"), ("2", "2")):
+            state = testing.State(config={"cpu-request": own, "share": others})
+            ctx.run(ctx.on.config_changed(), state)
+            assert cluster.in_force("a")["requests"] == {"cpu": own}
+            restarts.append(cluster.restarts)
+    assert restarts == [1, 1, 2]
