@@ -45,7 +45,10 @@ class OnlyNode:
             "kind": "Node",
             "metadata": {"name": NAME, "labels": {**_LABELS, **self.labels}},
             "spec": {},
-            "status": {"allocatable": {**dict.fromkeys(plenty, _PLENTY), **room}},
+            "status": {
+                "allocatable": {**dict.fromkeys(plenty, _PLENTY), **room},
+                "features": {"supplementalGroupsPolicy": True},
+            },
         }
 
     def lacks(self, pod: k8s.Pod, others: Iterable[k8s.Pod]) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from .client import Api, path
@@ -76,6 +76,23 @@ def selector_of(label_selector: k8s.LabelSelector) -> Selector:
 def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
     """Report whether the labels meet every requirement."""
     return all(requirement.holds(labels) for requirement in selector)
+
+
+def tolerates(tolerations: Iterable[k8s.Toleration], taint: k8s.Taint) -> bool:
+    """Report whether any toleration covers a taint; an empty key or effect is a wildcard."""
+    return any(
+        toleration.get("effect", "") in ("", taint["effect"])
+        and toleration.get("key", "") in ("", taint["key"])
+        and _covers_value(toleration, taint.get("value", ""))
+        for toleration in tolerations
+    )
+
+
+def _covers_value(toleration: k8s.Toleration, value: str) -> bool:
+    operator = toleration.get("operator") or "Equal"
+    if operator == "Equal":
+        return toleration.get("value", "") == value
+    return operator == "Exists" or compares(operator, value, toleration.get("value"))
 
 
 def node_matches(node_selector: k8s.NodeSelector, node: Labelled, *, fields: bool = True) -> bool:

@@ -164,6 +164,7 @@ class Container(TypedDict, total=False, closed=True):
     ports: list[ContainerPort]
     env: list[dict[str, Any]]
     envFrom: list[dict[str, Any]]
+    securityContext: dict[str, Any]
     volumeMounts: list[dict[str, Any]]
 
 
@@ -190,6 +191,8 @@ class PodSpec(TypedDict, total=False, closed=True):
     securityContext: dict[str, Any]
     hostname: str
     hostNetwork: bool
+    hostUsers: bool
+    os: dict[str, str]
     activeDeadlineSeconds: int
     terminationGracePeriodSeconds: int
 
@@ -275,6 +278,9 @@ class NodeSpec(TypedDict, total=False, closed=True):
 class NodeStatus(TypedDict, total=False, closed=True):
     allocatable: ResourceList
     capacity: ResourceList
+    features: dict[str, bool]
+    runtimeHandlers: list[dict[str, Any]]
+    nodeInfo: dict[str, Any]
     conditions: list[Condition]
 
 

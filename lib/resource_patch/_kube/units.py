@@ -25,6 +25,12 @@ def from_count(resource: str, counted: int) -> Quantity:
     return min(Quantity(f"{counted // 1024}Ki"), in_decimal, key=lambda amount: len(str(amount)))
 
 
+def grain(resource: str) -> int:
+    """Return the smallest step of a counted amount: a page of hugepages, and otherwise 1."""
+    size = resource.removeprefix("hugepages-")
+    return Quantity(size).ceil_units() if size != resource else 1
+
+
 def same_amount(resource: str, one: Quantity | None, other: Quantity | None) -> bool:
     """Report whether two amounts give a container the same: `0.9Gi` and `966367642` do."""
     if one is None or other is None:
@@ -42,10 +48,10 @@ def as_typed(resource: str, amount: Quantity) -> str:
     return min(exact, key=len, default=spellings[0])
 
 
-def legible(resource: str, amount: Quantity) -> str:
+def legible(resource: str, amount: Quantity, *, unlike: int | None = None) -> str:
     """Return an amount as it was typed, or else rounded down if that is too long to read."""
     text = as_typed(resource, amount)
-    return text if len(text) <= 7 else for_people(resource, count(resource, amount))
+    return text if len(text) <= 7 else for_people(resource, count(resource, amount), unlike=unlike)
 
 
 def for_people(resource: str, counted: int, *, unlike: int | None = None) -> str:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._errors import Forbidden, NotFound, Rejected
 from .._kube.client import Api
-from .._kube.objects import is_finished, name_of, named
+from .._kube.objects import amounts_of, is_finished, name_of, named
 from .._kube.pod_totals import as_granted, counted, pod_total
+from .._kube.qos import qos_class
 from .._kube.units import for_people
 from .._reasons.admission import AmountPhrase
 from .._reasons.kubelet import Kubelet, KubeletPhrase
@@ -18,6 +19,7 @@ from .admission.dry_run import describe_rejection, is_by_limit_range, is_over_qu
 from .admission.namespace import NamespaceLimits
 from .change import Change
 from .finding import Finding, conclude
+from .kubelet import numa, pod_spec
 from .largest_fit import Adviser
 from .scheduler.read_cluster import Nodes, Pods
 from .verdict import Answer, Verdict
@@ -50,7 +52,8 @@ class Resize:
     """One change's pods, resized, and what has been read of the cluster for them."""
 
     def __init__(self, api: Api, change: Change) -> None:
-        self._api = api
+        self.api = api
+        self.shared: dict[str, Any] = {}
         self._change = change
         self._live = {name_of(pod): pod for pod in change.pods}
         self._limits = NamespaceLimits(api, change.namespace)
@@ -71,7 +74,8 @@ class Resize:
         """Run every check. Unless the server has `admitted` these pods, the LimitRanges' too."""
         # Their status still has the old amounts.
         pods: list[k8s.Pod] = [{**pod, "status": {}} for pod in resized]
-        findings: list[Finding] = []
+        findings = [*self._static_managers(pods)]
+        findings += (each for pod in pods[:1] for each in pod_spec.findings(self._change, pod))
         for pod in () if admitted else pods:
             findings += limit_range.findings(self._change, pod, self._limits)
         findings += self._quota_findings(pods)
@@ -84,8 +88,22 @@ class Resize:
         is_blind = any(finding.doubt for finding in findings) or self._limits.denials
         return conclude(self._change, findings, lower, exact=not is_blind)
 
+    def _static_managers(self, pods: Sequence[k8s.Pod]) -> Iterator[Finding]:
+        """A kubelet that pins cpu or memory does not change that resource for a Guaranteed pod."""
+        guaranteed = [pod for pod in pods if qos_class(pod) == "Guaranteed"]
+        try:
+            pinned = numa.pinned_by_node(self) if guaranteed else {}
+        except Forbidden as error:
+            yield Finding.denied(error)
+            return
+        for pod in guaranteed:
+            node, now = pod["spec"].get("nodeName", ""), amounts_of(self._live[name_of(pod)])
+            for slot, amount in amounts_of(pod).items():
+                if amount != now.get(slot) and slot.resource in pinned.get(node, ()):
+                    yield Finding(Kubelet.STATIC_MANAGER(resource=slot.resource, node=node))
+
     def _is_too_large(self, pods: Sequence[k8s.Pod]) -> bool:
-        self._api.check_time()
+        self.api.check_time()
         findings = (*self._quota_findings(pods), *self._node_findings(pods))
         return any(not finding.doubt for finding in findings)
 

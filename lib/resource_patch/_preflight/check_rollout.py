@@ -1,4 +1,4 @@
-"""Check a rollout: admission, quota, what the pod refers to, and scheduling."""
+"""Check a rollout: admission, quota, scheduling, and whether the kubelet would start the pod."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from .admission.namespace import NamespaceLimits
 from .admission.references import missing_references
 from .change import Change
 from .finding import Amounts, Finding, conclude
+from .kubelet import pod_spec
 from .largest_fit import UNBOUNDED, Adviser
 from .rollout_order import RolloutOrder, Step, rollout_order
 from .scheduler import explain
@@ -81,14 +82,17 @@ class Rollout:
         self._order = order
         self._limits = NamespaceLimits(api, change.namespace)
         first = next(iter(order.replaced))
-        sent = new_pod.from_template(change.statefulset, change.template, first, order.revision)
-        self._admission = admit(api, change, sent, self._limits)
+        self._sent = new_pod.from_template(
+            change.statefulset, change.template, first, order.revision
+        )
+        self._admission = admit(api, change, self._sent, self._limits)
         self._scheduling: Scheduling | None = None
         self._empty_nodes = False
 
     def check(self, *, thorough: bool) -> Verdict:
         """Run every check, and look for the largest amounts that fit if these do not."""
         findings = [*self._admission.findings]
+        findings += pod_spec.findings(self._change, self._admission.pod or self._sent)
         simulation = None
         if pod := self._admission.pod:
             steps = self._steps(pod)

@@ -96,7 +96,9 @@ def _advise(change: Change, lead: Finding, lower: Amounts, exact: bool) -> Reaso
     cause = lead.reason
     if predicates := _predicates(lead):
         slots = [slot for slot in lower if slot.side == lead.side] or lower
-        subject = _join(AmountPhrase.WITH, (_as_asked(change, slot, lead.side) for slot in slots))
+        subject = _join(
+            AmountPhrase.WITH, (_as_asked(change, slot, lead.side, lower[slot]) for slot in slots)
+        )
         cause = AmountPhrase.CLAUSE(subject=subject, predicate=predicates[0])
     options = _join(AmountPhrase.AND, dict.fromkeys(option_for(change, slot) for slot in lower))
     code = TooLarge.WOULD_FIT if exact else TooLarge.AT_MOST
@@ -130,7 +132,7 @@ def _join(code: AmountPhrase, parts: Iterable[Any]) -> object:
     return functools.reduce(lambda first, second: code(first=first, second=second), parts)
 
 
-def _as_asked(change: Change, slot: Slot, side: Side) -> Reason:
+def _as_asked(change: Change, slot: Slot, side: Side, fits: int) -> Reason:
     amount = from_count(slot.resource, asked(change.template, slot))
     code = AmountPhrase.LIMIT if side == "limits" else AmountPhrase.REQUEST
-    return code(resource=slot.resource, amount=legible(slot.resource, amount))
+    return code(resource=slot.resource, amount=legible(slot.resource, amount, unlike=fits))

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from .._kube.objects import CHARM, SIDES, Slot, amounts_of, named, resources_of
-from .._kube.resources import HUGEPAGES, SMALLEST_BYTES, needs_equal_limit
-from .._kube.units import count, from_count, is_bytes, rounded_down
+from .._kube.resources import SMALLEST_BYTES, SMALLEST_MEMORY_LIMIT, needs_equal_limit
+from .._kube.units import count, from_count, grain, rounded_down
 from .._quantity import Quantity
 from .admission import limit_range
 from .admission.namespace import NamespaceLimits
 from .change import Change, asked
 from .finding import Amounts, Finding
+from .kubelet import pod_spec
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
@@ -79,26 +80,28 @@ class Adviser:
         return lower if self._passes(lower) else {}
 
     def _bisect(self, slot: Slot, ceiling: int, others: Amounts, guess: int = 0) -> int | None:
-        grain = _grain(slot.resource)
-        low, high = min(_least(slot.resource), ceiling) // grain, ceiling // grain
-        if not low or not self._is_small_enough({**others, **self._tied(slot, low * grain)}):
+        step = grain(slot.resource)
+        low, high = min(_least(slot.resource), ceiling) // step, ceiling // step
+        if not low or not self._is_small_enough({**others, **self._tied(slot, low * step)}):
             return None
-        guesses = [guess // grain + 1, guess // grain]
+        guesses = [guess // step + 1, guess // step]
         while low < high:
             # Halving the exponent first finds the scale of an absurd amount in a few tries.
             far_apart = high > low * 16
             middle = low << (high // low).bit_length() // 2 if far_apart else (low + high + 1) // 2
             if guesses and low < (tried := guesses.pop()) <= high:
                 middle = tried
-            if self._is_small_enough({**others, **self._tied(slot, middle * grain)}):
+            if self._is_small_enough({**others, **self._tied(slot, middle * step)}):
                 low = middle
             else:
                 high = middle - 1
-        return low * grain
+        return low * step
 
     def _passes(self, amounts: Amounts) -> bool:
         """Try the amounts both as they are and as a status shows them, rounded down."""
         shown = {slot: rounded_down(slot.resource, amount) for slot, amount in amounts.items()}
+        if any(not each.doubt for each in pod_spec.findings(self.change, self._at(shown)[0])):
+            return False
         return all(
             not any(self._breaches(self._at(each))) and self._is_small_enough(each)
             for each in (amounts, shown)
@@ -166,11 +169,6 @@ def _with_amounts(pod: k8s.Pod, amounts: Amounts) -> k8s.Pod:
     return {**pod, "spec": {**pod["spec"], "containers": containers}}
 
 
-def _grain(resource: str) -> int:
-    size = resource.removeprefix(HUGEPAGES)
-    return Quantity(size).ceil_units() if size != resource else 1
-
-
 def _least(resource: str) -> int:
-    is_paged = resource.startswith(HUGEPAGES)
-    return SMALLEST_BYTES if is_bytes(resource) and not is_paged else _grain(resource)
+    floors = {"memory": SMALLEST_MEMORY_LIMIT, "ephemeral-storage": SMALLEST_BYTES}
+    return floors.get(resource) or grain(resource)

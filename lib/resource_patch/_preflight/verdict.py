@@ -40,10 +40,10 @@ class Shortfall:
         return cls(resource, *(from_count(resource, n) for n in (needed, free, allocatable)))
 
     def __str__(self) -> str:
-        needed, free, allocatable = (
-            _readable(self.resource, amount)
-            for amount in (self.needed, self.free, self.allocatable)
-        )
+        counts = [count(self.resource, each) for each in (self.needed, self.free, self.allocatable)]
+        needed = for_people(self.resource, counts[0], unlike=counts[1])
+        free = for_people(self.resource, counts[1])
+        allocatable = for_people(self.resource, counts[2], unlike=counts[1])
         return f"{self.resource}: needs {needed}, {free} of {allocatable} is free"
 
 
@@ -86,7 +86,8 @@ class Largest:
 
     def __str__(self) -> str:
         name = self.option or f"{self.container} {self.resource} {self.side[:-1]}"
-        return f"{name} {'' if self.exact else 'at most '}{_readable(self.resource, self.amount)}"
+        amount = for_people(self.resource, count(self.resource, self.amount))
+        return f"{name} {'' if self.exact else 'at most '}{amount}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,7 +163,3 @@ class Verdict:
             yield 1, f"{self.stranded} is stranded if {moves}"
         if self.largest:
             yield 1, f"largest that fits: {', '.join(dict.fromkeys(map(str, self.largest)))}"
-
-
-def _readable(resource: str, amount: Quantity) -> str:
-    return for_people(resource, count(resource, amount))

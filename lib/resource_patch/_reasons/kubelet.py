@@ -8,7 +8,48 @@ class Kubelet(Code):
 
     NO_OBJECT = "{kind} {name:name} does not exist", "create it first"
     NO_KEY = "{kind} {name:name} has no key {key:name}", "add it first"
+    MEMORY_TOO_LOW = (
+        "memory limit {amount} is too low for a container to start",
+        "raise {option} to at least {least}",
+    )
+    CHARM_TOO_LARGE = (
+        "ephemeral-storage limit {amount} also covers the charm's own {size} of files",
+        "raise {option}",
+    )
+    """The kubelet would evict the pod again and again."""
+    NO_HUGEPAGES = (
+        "volume {volume:name} needs {pages}, and the pod has none",
+        "set some or remove it",
+    )
+    SEVERAL_PAGE_SIZES = (
+        "volume {volume:name} has medium HugePages, and the pod has several page sizes",
+        "name one, as in HugePages-2Mi",
+    )
+    OTHER_OS = "the pod names operating system {os:q}, and a unit runs on linux", "remove that"
+    NODE_SYSCTL = "sysctl {name:name} cannot be set for one pod", "set it on the nodes instead"
+    NO_HANDLER = (
+        "node {node:name} lacks handler {handler:name} of RuntimeClass {name:name}",
+        "install it or select other nodes",
+    )
+    NO_FEATURE = "node {node:name} does not support {field}", "remove it or select other nodes"
+    PRESSURE = (
+        "node {node:name} has {condition}, so it would reject the pod",
+        "do not tolerate that",
+    )
     NO_ROOM_TO_RESIZE = "{resource} {amount} for {pods:name} {predicate}", "free some"
+    STATIC_MANAGER = (
+        "the static {resource} manager of {node:name} cannot resize a Guaranteed pod",
+        "use resize-mode in-place-or-recreate",
+    )
+
+
+class KubeletDoubt(Code):
+    """Whether the pod starts depends on what only its node knows."""
+
+    UNSAFE_SYSCTL = "sysctl {name:name} is unsafe", "make sure that the kubelets allow it"
+    LOCAL_PROFILE = "{field} {name:name} must be on the node", "make sure that every node has it"
+    CHARM_SIZE = "ephemeral-storage limit {amount} may be less than the charm's own files"
+    """Only a hook can measure them."""
 
 
 class Numa(Code):

@@ -88,10 +88,10 @@ def describe(overrun: Overrun) -> Finding:
         return Finding(Quota.NO_MORE_PODS(quota=quota, key=key))
     side: Side = "limits" if key.startswith("limits.") else "requests"
     resource = key.removeprefix(f"{side}.")
-    needed, left = (
-        for_people(resource, amount if resource == "cpu" else amount // 1000)
-        for amount in (overrun.needed, max(overrun.left, 0))
-    )
+    scale = 1 if resource == "cpu" else 1000
+    room = max(overrun.left, 0) // scale
+    needed = for_people(resource, -(-overrun.needed // scale), unlike=room)
+    left = for_people(resource, room)
     reason = Quota.TOO_LITTLE_LEFT(pod=overrun.pod, needed=needed, key=key, quota=quota, left=left)
     return Finding(reason, False, (resource,), side, AmountPhrase.EXCEEDS_QUOTA(quota=quota))
 

@@ -83,11 +83,22 @@ class Node(NamedTuple):
     """Without zeros: cpu in millicores, the rest in whole units."""
     taints: Sequence[k8s.Taint] = ()
     cordoned: bool = False
+    features: Mapping[str, bool] = {}
+    handlers: Mapping[str, Mapping[str, bool]] = {}
+    """The features of each runtime handler, if the runtime lists them; "" is the default one."""
+    kubelet_version: str = ""
 
     @classmethod
     def of(cls, manifest: k8s.Node) -> Node:
         """Read a Node object."""
-        allocatable, spec = manifest["status"].get("allocatable", {}), manifest["spec"]
-        amounts = counted({resource: milli(text) for resource, text in allocatable.items()})
-        taints, cordoned = spec.get("taints", ()), spec.get("unschedulable", False)
-        return cls(name_of(manifest), labels_of(manifest), amounts, taints, cordoned)
+        spec, status = manifest["spec"], manifest["status"]
+        return cls(
+            name_of(manifest),
+            labels_of(manifest),
+            counted({key: milli(text) for key, text in status.get("allocatable", {}).items()}),
+            spec.get("taints", ()),
+            spec.get("unschedulable", False),
+            status.get("features", {}),
+            {x.get("name", ""): x.get("features", {}) for x in status.get("runtimeHandlers", ())},
+            status.get("nodeInfo", {}).get("kubeletVersion", ""),
+        )

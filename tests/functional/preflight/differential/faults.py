@@ -16,7 +16,7 @@ from resource_patch._preflight.scheduler import (
 )
 
 _current = threading.local()
-_HARDWARE = ("device claims", "NUMA zones")  # These have their own tests.
+_HARDWARE = ("device claims", "node features", "NUMA zones")  # These have their own tests.
 
 
 def _without_findings(admit):

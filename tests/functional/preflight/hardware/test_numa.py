@@ -8,9 +8,11 @@ import pytest
 import yaml
 
 from resource_patch._preflight.change import Change
+from resource_patch._preflight.check_resize import check_resize
 from resource_patch._preflight.check_rollout import check_rollout
 from resource_patch._preflight.verdict import Answer
 from tests.docs_examples import blocks
+from tests.functional.preflight.asking import change_of, patch_of
 from tests.sandbox import TESTER, wait_for
 from tests.sandbox.client import ignoring
 from tests.unit.preflight.hardware import manifests
@@ -130,3 +132,25 @@ def test_many_nodes_with_unlike_zones_still_get_an_answer(cluster, juju):
         cluster, published_crd(), *({**obj, "apiVersion": f"{GROUP}/v1alpha2"} for obj in objects)
     )
     assert two_gpus(juju.deploy(units=5), cluster.api()).answer is Answer.FITS
+
+
+def test_a_guaranteed_pod_cannot_resize_what_its_kubelet_pins(cluster, juju):
+    def guarantee(statefulset):
+        spec = statefulset["spec"]["template"]["spec"]
+        for container in (*spec["containers"], *spec["initContainers"]):
+            container["resources"] = {"limits": {"cpu": "1", "memory": "1Gi"}}
+
+    def resized(**amounts):
+        patch, api = patch_of(amounts, amounts), app.api()
+        body = {"spec": patch["spec"]["template"]["spec"]}
+        pod = api.patch(cluster.path("Pod", "demo-0", None, "resize"), body, dry_run=True)
+        return check_resize(api, change_of(app, patch), [pod])
+
+    if cluster.plane.minor < 33:
+        pytest.skip("this Kubernetes cannot resize running pods")
+    app = juju.deploy(customize=guarantee)
+    node = app.pod()["spec"]["nodeName"]
+    zones = manifests.topology(node, {"cpu": (2, 4), "memory": (0, 0, "8Gi")}, policy="none")
+    install(cluster, published_crd(), {"apiVersion": f"{GROUP}/v1alpha2", **zones})
+    assert resized(memory="2Gi").fits
+    assert resized(cpu="2").message.startswith(f"the static cpu manager of {node} cannot resize")

@@ -10,6 +10,7 @@ from ...scheduler import discovery
 from ...scheduler.plugin import Filter, Inputs
 
 _GROUP = "topology.node.k8s.io"
+_PLURAL = "noderesourcetopologies"
 _VERSIONS = ("v1beta1", "v1alpha2", "v1alpha1")
 
 
@@ -21,6 +22,17 @@ def load(inputs: Inputs) -> Filter | None:
     return discovery.once(inputs, __name__, lambda: _read(inputs))
 
 
+def pinned_by_node(source: discovery.Source) -> dict[str, tuple[str, ...]]:
+    """Return the resources that each node's kubelet pins, as far as the cluster shows."""
+
+    def read(objects: Iterable[Json]) -> dict[str, tuple[str, ...]]:
+        from .topology import pinned_resources
+
+        return {obj["metadata"]["name"]: pinned_resources(obj) for obj in objects}
+
+    return discovery.read_first_served(source, _GROUP, _VERSIONS, _PLURAL, read) or {}
+
+
 def _read(inputs: Inputs) -> Filter | None:
     def filter_of(objects: Iterable[Json]) -> Filter | None:
         from .judge import Judge
@@ -28,5 +40,4 @@ def _read(inputs: Inputs) -> Filter | None:
         judge = Judge(objects, inputs.old, inputs.api.check_time)
         return Filter(judge, twin=judge.twin, binds_others=False) if judge.strict else None
 
-    plural = "noderesourcetopologies"
-    return discovery.read_first_served(inputs, _GROUP, _VERSIONS, plural, filter_of)
+    return discovery.read_first_served(inputs, _GROUP, _VERSIONS, _PLURAL, filter_of)

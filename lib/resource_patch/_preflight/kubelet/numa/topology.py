@@ -56,13 +56,25 @@ def read_topology(obj: Json) -> Topology | None:
         zones = _zones(_field(obj, "zones"))
     except (AttributeError, KeyError, TypeError) as error:
         raise Malformed(KubeletPhrase.BAD_FIELD()) from error
-    # An exporter reports cpu and memory as allocatable only where their managers pin them.
-    resources = tuple(sorted({name for zone in zones for name, row in zone.items() if row[1]}))
+    resources = _pinned(zones)
     size, allocatable, available = (
         tuple(tuple(zone.get(name, (0, 0, 0))[column] for zone in zones) for name in resources)
         for column in range(3)
     )
     return Topology(policy == "single-numa-node", scope, resources, size, allocatable, available)
+
+
+def pinned_resources(obj: Json) -> tuple[str, ...]:
+    """Return what a node's kubelet pins, whatever its policy; a malformed object gives none."""
+    try:
+        return _pinned(_zones(_field(obj, "zones")))
+    except (AttributeError, KeyError, TypeError, Malformed):
+        return ()
+
+
+def _pinned(zones: list[dict[str, tuple[int, int, int]]]) -> tuple[str, ...]:
+    # An exporter reports cpu and memory as allocatable only where their managers pin them.
+    return tuple(sorted({name for zone in zones for name, row in zone.items() if row[1]}))
 
 
 def _field(obj: Json, name: str) -> list[Json]:

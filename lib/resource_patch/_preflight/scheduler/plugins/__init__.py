@@ -1,7 +1,7 @@
 """The filter plugins, under kube-scheduler's names and in its order within each stage."""
 
 from ...._reasons.scheduler import NoNodeClause as Nodes
-from ...kubelet import numa
+from ...kubelet import node_features, numa
 from ..plugin import Plugin, stateless
 from . import (
     dra,
@@ -34,6 +34,7 @@ PLUGINS = (
     Plugin("pod anti-affinity", "shared", inter_pod.load_anti_affinity, Nodes.ANTI_AFFINITY),
     Plugin("others' anti-affinity", "shared", inter_pod.load_existing, Nodes.ANTI_AFFINITY),
     Plugin("device claims", "shared", dra.load, Nodes.HAS_DEVICES),
+    Plugin("node features", "kubelet", node_features.load),
     Plugin("NUMA zones", "kubelet", numa.load),
 )
 

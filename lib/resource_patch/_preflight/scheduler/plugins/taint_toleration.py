@@ -2,16 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
-
-from ...._kube.selectors import compares
+from ...._kube.selectors import tolerates
 from ...._reasons.scheduler import NodeFilter
 from ...finding import Finding
 from ..model import Node, Pod
-
-if TYPE_CHECKING:
-    from ...._kube import types as k8s
 
 # Kubernetes keeps these taints for as long as a node is unwell, so removing one is no cure.
 _NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
@@ -36,20 +30,3 @@ def judge(pod: Pod, node: Node) -> Finding | None:
             spelled = f"{key}={value}:{effect}" if value else f"{key}:{effect}"
             return Finding(NodeFilter.TAINT(taint=spelled, node=node.name))
     return None
-
-
-def tolerates(tolerations: Iterable[k8s.Toleration], taint: k8s.Taint) -> bool:
-    """Report whether any toleration covers a taint; an empty key or effect is a wildcard."""
-    return any(
-        toleration.get("effect", "") in ("", taint["effect"])
-        and toleration.get("key", "") in ("", taint["key"])
-        and _covers_value(toleration, taint.get("value", ""))
-        for toleration in tolerations
-    )
-
-
-def _covers_value(toleration: k8s.Toleration, value: str) -> bool:
-    operator = toleration.get("operator") or "Equal"
-    if operator == "Equal":
-        return toleration.get("value", "") == value
-    return operator == "Exists" or compares(operator, value, toleration.get("value"))

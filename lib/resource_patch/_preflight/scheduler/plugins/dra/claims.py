@@ -6,9 +6,9 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
+from ....._kube.selectors import tolerates
 from ....._reasons import Reason
 from ....._reasons.dra import DeviceClaim, DeviceDoubt, DevicePhrase
-from ..taint_toleration import tolerates
 from .errors import Aborted, Unsupported
 from .inventory import Device
 
