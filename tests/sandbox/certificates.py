@@ -19,8 +19,8 @@ class Certificates(NamedTuple):
     key: pathlib.Path
 
 
-def issue(folder, name, host=None):
-    """Write the three files. They pass Python 3.13's strict verification; `host` is a DNS name."""
+def issue(folder, name, host=None, *, key_usage=True):
+    """Write the three files. `host` is a DNS name. Python 3.13 is strict about `key_usage`."""
     authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     issuer = f"{name} authority"
     signing_only = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
@@ -33,7 +33,7 @@ def issue(folder, name, host=None):
             authority_key,
             issuer,
             authority_key,
-            [x509.BasicConstraints(ca=True, path_length=None), signing_only],
+            [x509.BasicConstraints(ca=True, path_length=None), *[signing_only] * key_usage],
         )
     )
     files.certificate.write_bytes(_sign(name, key, issuer, authority_key, [names]))
