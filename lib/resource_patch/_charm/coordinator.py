@@ -17,7 +17,7 @@ from .._desired.model import Desired, Instance, Options
 from .._errors import ClusterError, NoCredentials, Refusal
 from .._kube import connection
 from .._kube.client import Api
-from .._kube.objects import Slot, amounts_in_force
+from .._kube.objects import Slot
 from .._quantity import Quantity
 from .._reasons import Common
 from .._reasons.desired import CharmCode
@@ -106,8 +106,7 @@ class Coordinator(ops.Object):
         """Return the amounts that this unit's pod has, or None if it cannot be read."""
         self._follow_cluster()
         try:
-            pod = self._current_hook().own_pod()
-            return None if pod is None else amounts_in_force(pod)
+            return self._current_hook().in_force()
         except Exception as error:
             logger.warning("cannot read this unit's pod: %s", printable(str(error)))
             return None

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import datetime
+import time
+from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from .._quantity import Quantity
@@ -91,8 +93,11 @@ def container_statuses(pod: k8s.Pod) -> list[k8s.ContainerStatus]:
     return pod.get("status", {}).get("containerStatuses", [])
 
 
-def amounts_in_force(pod: k8s.Pod) -> dict[Slot, Quantity]:
-    """Return what a pod really has: what the kubelet reports, or else what the spec says."""
+def amounts_in_force(pod: k8s.Pod, first_limits: Collection[Slot] = ()) -> dict[Slot, Quantity]:
+    """Return what a pod really has: what the kubelet reports, or else what the spec says.
+
+    `first_limits` are those that a resize has added. A kubelet reports one before it applies it.
+    """
     amounts = amounts_of(pod)
     for status in container_statuses(pod):
         if status.get("resources") is None:
@@ -110,7 +115,48 @@ def amounts_in_force(pod: k8s.Pod) -> dict[Slot, Quantity]:
         if amounts.get(request) == _MAX_CPU_SHARES:
             allocated = Quantity(status.get("allocatedResources", {}).get("cpu", "0"))
             amounts[request] = max(allocated, _MAX_CPU_SHARES)
-    return amounts
+    absent = {*(first_limits if condition(pod, "PodResizeInProgress") else ()), *unenforced(pod)}
+    return {slot: amount for slot, amount in amounts.items() if slot not in absent}
+
+
+def unenforced(pod: k8s.Pod) -> list[Slot]:
+    """Return the cpu limits that a finished resize has left as they were in the status.
+
+    A kubelet with `cpuCFSQuota: false` does that, and its containers have no cpu limit at all.
+    """
+    status, changed_at = pod.get("status", {}), resized_at(pod)
+    if (
+        not changed_at
+        or condition(pod, "PodResizeInProgress")
+        or condition(pod, "PodResizePending")
+    ):
+        return []
+    seen = status.get("observedGeneration")  # Before 1.34, only time tells.
+    if seen != pod["metadata"].get("generation") if seen else time.time() - changed_at < 60:
+        return []
+    wanted = amounts_of(pod)
+    return [
+        slot
+        for each in container_statuses(pod)
+        if (text := resources_of(each, "limits").get("cpu"))
+        and Quantity(text) != wanted.get(slot := Slot(each["name"], "limits", "cpu"))
+    ]
+
+
+def resized_at(pod: k8s.Pod) -> float:
+    """Return when a pod was last resized in place, to the second; 0 if it never was."""
+    entries = pod["metadata"].get("managedFields") or ()
+    times = (seconds(each.get("time")) for each in entries if each.get("subresource") == "resize")
+    return max(times, default=0)
+
+
+def seconds(timestamp: str | None) -> float:
+    """Return one of Kubernetes' timestamps as `time.time` would; 0 if there is none."""
+    return (
+        datetime.datetime.fromisoformat(timestamp.replace("Z", "+00:00")).timestamp()
+        if timestamp
+        else 0
+    )
 
 
 def reports_resources(pod: k8s.Pod) -> bool:

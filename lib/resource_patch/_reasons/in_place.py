@@ -21,8 +21,6 @@ class NeedsNewPods(Code):
     KIND_OF_POD = "pod {pod} is of a kind that cannot be resized", _RECREATE
     WEBHOOK = "a webhook would change the amounts of pod {pod} in a resize", _RECREATE
     RELABELLING = "the cluster forbids relabelling pod {pod}", _RECREATE
-    REFUSED_BEFORE = "{cause}", "ask for less, or use in-place-or-recreate"
-    """A kubelet has found these amounts infeasible, and is not asked again."""
 
 
 class Resizing(Code):
@@ -30,9 +28,27 @@ class Resizing(Code):
 
     IN_PROGRESS = "resize of {pod} is in progress"
     DEFERRED = "resize of {pod} is deferred{detail}"
-    INFEASIBLE = "resize of {pod} is infeasible{detail}"
+    INFEASIBLE = (
+        "resize of {pod} is infeasible{detail}",
+        "ask for less, or use in-place-or-recreate",
+    )
+    """The kubelet is not asked again until the amounts or the nodes change."""
+    STATIC_MANAGER = (
+        "resize of {pod} is infeasible: it is Guaranteed, under the static {manager} manager",
+        "use in-place-or-recreate",
+    )
+    BELOW_USAGE = (
+        "resize of {pod}: memory {limit} is below current usage of {usage}",
+        "ask for more, or use in-place-or-recreate",
+    )
+    """The kubelet counts the page cache as usage."""
     ERROR = "resize of {pod} hit an error{detail}"
     NOT_READY = "waiting for pod {pod} to be Ready before the next unit restarts"
+    JUST_RESTARTED = "waiting for pod {pod} to stay up before the next unit restarts"
+    OOM_KILLED = (
+        "{container:name} of {pod} was OOM-killed at its new size, so no other unit gets it",
+        "raise its memory limit",
+    )
     SETTLING = "waiting for the StatefulSet to settle after a resize"
     ROLLOUT_FIRST = "waiting for the present rollout to end before resizing in place"
     TOO_RECENT = "the last resize is too recent; the next may start in {seconds} s"

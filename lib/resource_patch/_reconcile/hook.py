@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from .._desired.model import Desired
 from .._errors import Forbidden, Refusal
 from .._kube.managed_fields import we_own
-from .._kube.objects import amounts_of, runs_hooks
+from .._kube.objects import Slot, amounts_in_force, amounts_of, runs_hooks
+from .._quantity import Quantity
 from .._reasons import Common, Reason
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.snapshot import Snapshot
@@ -75,6 +76,13 @@ class Hook:
                 return self.read().pod(self.pod_name)
         self._lone_pod = self._lone_pod or self.app.api.find(self.app.pod_path(self.pod_name))
         return self._lone_pod
+
+    def in_force(self) -> dict[Slot, Quantity] | None:
+        """Return the amounts that this unit's pod has, or None if there is no such pod."""
+        pod = self.own_pod()
+        if pod is None:
+            return None
+        return amounts_in_force(pod) if pod is self._lone_pod else self.app.live().in_force(pod)
 
     def needs_trust(self, desired: Desired) -> bool:
         """After a 403, report whether we had something to set, or to take off again."""

@@ -6,7 +6,14 @@ import re
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from .. import _errors as errors
-from .._kube.objects import Slot, amounts_in_force, condition, name_of, revision_of
+from .._kube.objects import (
+    Slot,
+    amounts_of,
+    condition,
+    name_of,
+    revision_of,
+    unenforced,
+)
 from .._kube.units import same_amount
 from .._reasons import Reason
 from .._reasons.reconcile import Fault, Rollout
@@ -107,7 +114,7 @@ def is_in_force(live: Snapshot, plan: Plan, pod: k8s.Pod) -> bool:
         return False
     if live.is_behind(pod) and revision_of(pod) in live.record.outdated:
         return False
-    return _first_missing(plan, pod) is None
+    return _first_missing(live, plan, pod) is None
 
 
 def partition_held(live: Snapshot) -> Reason:
@@ -139,8 +146,9 @@ def _pending(live: Snapshot) -> Reason | None:
     )
 
 
-def _first_missing(plan: Plan, pod: k8s.Pod) -> Slot | None:
-    in_force = amounts_in_force(pod)
+def _first_missing(live: Snapshot, plan: Plan, pod: k8s.Pod) -> Slot | None:
+    # A limit that this node does not enforce is as much in force as it will ever be.
+    in_force = live.in_force(pod) | {slot: amounts_of(pod)[slot] for slot in unenforced(pod)}
     wanted = plan.wanted.items()
     return min(
         (s for s, a in wanted if not same_amount(s.resource, a, in_force.get(s))), default=None
@@ -157,8 +165,8 @@ def _altered(live: Snapshot, plan: Plan, pod: k8s.Pod) -> Reason:
     """Explain a pod that is from the right template, and yet has other amounts."""
     if slot := _leftover(live, plan, pod):
         return Rollout.LEFTOVER(slot=slot, pod=name_of(pod))
-    if slot := _first_missing(plan, pod):
-        actual = amounts_in_force(pod).get(slot, "unset")
+    if slot := _first_missing(live, plan, pod):
+        actual = live.in_force(pod).get(slot, "unset")
         return Rollout.ALTERED(slot=slot, actual=actual, amount=plan.wanted[slot])
     return Rollout.UNDER_WAY()
 

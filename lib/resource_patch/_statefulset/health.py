@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import datetime
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._kube.client import Api, path
-from .._kube.objects import container_statuses
+from .._kube.objects import container_statuses, seconds
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
@@ -37,7 +36,7 @@ def oom_kills(pod: k8s.Pod) -> dict[str, Kills]:
         states = (status.get("state", {}), status.get("lastState", {}))
         known = [state["terminated"] for state in states if "terminated" in state]
         if known and all(end.get("reason") == "OOMKilled" for end in known):
-            found[status["name"]] = Kills(ends(status), _seconds(known[0].get("finishedAt")))
+            found[status["name"]] = Kills(ends(status), seconds(known[0].get("finishedAt")))
     return found
 
 
@@ -48,13 +47,8 @@ def evictions(api: Api, namespace: str, pod_name: str) -> list[float]:
     """
     selector = {"fieldSelector": f"involvedObject.name={pod_name},reason=Evicted"}
     times = {
-        event["involvedObject"].get("uid"): _seconds(event.get("lastTimestamp"))
+        event["involvedObject"].get("uid"): seconds(event.get("lastTimestamp"))
         for event in api.items(path("v1", "events", namespace=namespace), selector)
         if _OVER_A_LIMIT.search(event.get("message", ""))
     }
     return sorted(times.values())
-
-
-def _seconds(timestamp: str | None) -> float:
-    text = (timestamp or "1970-01-01T00:00:00Z").replace("Z", "+00:00")
-    return datetime.datetime.fromisoformat(text).timestamp()

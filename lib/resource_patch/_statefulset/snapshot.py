@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import datetime
+import contextlib
 import functools
 import time
 from typing import TYPE_CHECKING
 
+from .._errors import Refusal
 from .._kube.managed_fields import PARTITION, other_owners, slot_path, we_own
 from .._kube.objects import (
     CHARM,
     Json,
     Slot,
+    amounts_in_force,
     amounts_of,
     container_statuses,
     is_placed,
@@ -22,6 +24,7 @@ from .._kube.objects import (
     ordinal_of,
     partition_of,
     revision_of,
+    seconds,
 )
 from .._quantity import Quantity
 from .annotation import ANNOTATION, Record, read_changes, read_record
@@ -127,6 +130,14 @@ class Snapshot:
         """Return the pod of that name."""
         return next((pod for pod in self.pods if name_of(pod) == name), None)
 
+    def in_force(self, pod: k8s.Pod) -> dict[Slot, Quantity]:
+        """Return the amounts that a pod's cgroups have."""
+        # The template gets a limit only once every pod has it in force.
+        added = amounts_of(pod).keys() - amounts_of(self.template).keys()
+        with contextlib.suppress(Refusal):
+            added |= self.record.resize.added_limits if self.record.resize else set[Slot]()
+        return amounts_in_force(pod, [slot for slot in added if slot.side == "limits"])
+
     def is_held_back(self, pod: k8s.Pod) -> bool:
         """Report whether the partition keeps the controller from replacing a pod."""
         first = self.statefulset["spec"].get("ordinals", {}).get("start", 0)
@@ -145,8 +156,7 @@ def _why_failing(pod: k8s.Pod) -> str:
             reason = each.get("lastState", {}).get("terminated", {}).get("reason", reason)
         if reason not in (None, "ContainerCreating", "PodInitializing"):
             return f"container {each['name']}: {reason}"
-    if created := pod["metadata"].get("creationTimestamp"):
-        since = datetime.datetime.fromisoformat(created.replace("Z", "+00:00")).timestamp()
-        if time.time() - since >= _PROGRESS_MINUTES * 60:
-            return f"not Ready after {_PROGRESS_MINUTES} minutes"
+    created = seconds(pod["metadata"].get("creationTimestamp"))
+    if created and time.time() - created >= _PROGRESS_MINUTES * 60:
+        return f"not Ready after {_PROGRESS_MINUTES} minutes"
     return ""

@@ -18,6 +18,7 @@ from ..._kube.objects import (
 from ..._preflight.change import Change
 from ..._preflight.verdict import Answer, Verdict
 from ..._quantity import Quantity
+from ..._reasons import Common
 from ..._reasons.in_place import NeedsNewPods
 from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.plan import Plan
@@ -55,7 +56,7 @@ def check_in_place(
         raise Refusal(NeedsNewPods.OLD_CLUSTER())
     refused = live.record.infeasible
     if refused and refused.key == infeasible_key(app, live, goal):
-        raise Refusal(NeedsNewPods.REFUSED_BEFORE(cause=refused.cause))
+        raise Refusal(Common.VERBATIM(cause=refused.cause, way_out=""))
 
     resized: list[k8s.Pod] = []
     for pod in lagging(live.placed_pods, goal):

@@ -3,19 +3,37 @@
 from __future__ import annotations
 
 import enum
+import re
+import time
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..._kube.objects import Slot, amounts_in_force, amounts_of, condition, name_of
-from ..._kube.units import same_amount
+from ..._kube.connection import wait_time
+from ..._kube.objects import (
+    Slot,
+    amounts_in_force,
+    amounts_of,
+    condition,
+    container_statuses,
+    is_ready,
+    name_of,
+    resized_at,
+    seconds,
+    unenforced,
+)
+from ..._kube.units import for_people, same_amount
 from ..._quantity import Quantity
 from ..._reasons import Reason
 from ..._reasons.in_place import Resizing
+from ..._statefulset.health import oom_kills
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
 
 RESIZABLE = ("cpu", "memory")
+MIN_READY = 10.0
+"""Seconds for which a restarted container must stay up before the next unit restarts."""
+_MIN_READY_AFTER_OOM = 300.0
 
 
 class Severity(enum.IntEnum):
@@ -65,22 +83,62 @@ def would_restart(pod: k8s.Pod, goal: Mapping[Slot, Quantity]) -> bool:
     )
 
 
+def why_unproven(pod: k8s.Pod) -> Stall | None:
+    """Return why a pod that a resize has restarted does not yet show that the new size works.
+
+    Without probes, a pod that is OOM-killed every few seconds is Ready in between.
+    """
+    name, since = name_of(pod), resized_at(pod)
+    starts = (each.get("state", {}).get("running", {}) for each in container_statuses(pod))
+    started = max((seconds(each.get("startedAt")) for each in starts), default=0)
+    uptime = time.time() - started if is_ready(pod) else 0
+    for container, kills in oom_kills(pod).items():
+        if kills.last >= since and uptime < _MIN_READY_AFTER_OOM:
+            return Stall(Severity.IN_PROGRESS, Resizing.OOM_KILLED(container=container, pod=name))
+    if not is_ready(pod):
+        return Stall(Severity.IN_PROGRESS, Resizing.NOT_READY(pod=name))
+    if started >= since and uptime < wait_time(MIN_READY):
+        return Stall(Severity.SETTLING, Resizing.JUST_RESTARTED(pod=name))
+    return None
+
+
+def _infeasible(pod_name: str, message: str) -> Reason:
+    """Return the reason in a kubelet's answer of Infeasible."""
+    if found := re.search(r"Guaranteed Pods alongside (CPU|Memory) Manager", message):
+        return Resizing.STATIC_MANAGER(pod=pod_name, manager=found[1])
+    return Resizing.INFEASIBLE(pod=pod_name, detail=message and f": {message}")
+
+
+def _error(pod_name: str, found: k8s.Condition) -> Reason:
+    # The pod's own limit comes first, and a container's is the one that was typed.
+    pairs = re.findall(r"limit \((\d+)\) below current usage \((\d+)\)", found.get("message", ""))
+    if not pairs:
+        return Resizing.ERROR(pod=pod_name, detail=_detail(found))
+    limit, usage = map(int, pairs[-1])
+    return Resizing.BELOW_USAGE(
+        pod=pod_name,
+        limit=for_people("memory", limit),
+        usage=for_people("memory", usage, unlike=limit),
+    )
+
+
 def _answer(pod: k8s.Pod) -> Stall | None:
     name = name_of(pod)
     pending = _current(pod, "PodResizePending")
     running = _current(pod, "PodResizeInProgress")
     if pending and pending.get("reason") == "Infeasible":
-        return Stall(Severity.INFEASIBLE, Resizing.INFEASIBLE(pod=name, detail=_detail(pending)))
+        return Stall(Severity.INFEASIBLE, _infeasible(name, pending.get("message", "")))
     if pending:
         return Stall(Severity.DEFERRED, Resizing.DEFERRED(pod=name, detail=_detail(pending)))
     if running and running.get("reason") == "Error":
-        return Stall(Severity.ERROR, Resizing.ERROR(pod=name, detail=_detail(running)))
+        return Stall(Severity.ERROR, _error(name, running))
     in_force = amounts_in_force(pod)
+    enforced = {slot: a for slot, a in amounts_of(pod).items() if slot not in unenforced(pod)}
     # Just after a patch there is no condition yet, so their absence alone proves nothing.
     if (
         condition(pod, "PodResizePending")
         or running
-        or not all(same_amount(s.resource, a, in_force.get(s)) for s, a in amounts_of(pod).items())
+        or not all(same_amount(s.resource, a, in_force.get(s)) for s, a in enforced.items())
     ):
         return Stall(Severity.IN_PROGRESS, Resizing.IN_PROGRESS(pod=name))
     return None

@@ -37,7 +37,7 @@ from ..._statefulset.plan import Plan, owned_template
 from ..._statefulset.snapshot import Snapshot
 from ..._text import digest
 from ..status import partition_held, rejection
-from .kubelet import RESIZABLE, Severity, Stall, gravest_answer, would_restart
+from .kubelet import RESIZABLE, Severity, Stall, gravest_answer, why_unproven, would_restart
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
@@ -80,7 +80,7 @@ def put_back(app: StatefulSetClient, live: Snapshot, stall: Stall) -> None:
     assert resize is not None and resize.undo is not None
     infeasible = None
     if stall.severity is Severity.INFEASIBLE:
-        infeasible = Infeasible(infeasible_key(app, live, resize.goal.pods), str(stall.reason))
+        infeasible = Infeasible(infeasible_key(app, live, resize.goal.pods), stall.reason.line())
     back = resize._replace(goal=resize.undo, undo=None, since=round(time.time(), 3))
     app.annotate(live, {}, live.record._replace(resize=back, infeasible=infeasible))
 
@@ -215,16 +215,15 @@ class _Run:
         if is_template_due and (busy := why_busy(live)):
             return busy
 
-        # A first limit cannot be taken back, so it waits until all else is in force everywhere.
         goal, is_way_back = resize.goal.pods, resize.undo is None
-        for stage in ({s: a for s, a in goal.items() if s not in resize.added_limits}, goal):
+        for stage in _stages(live, resize):
             pods = lagging(live.placed_pods, stage)
             pods = [pod for pod in pods if pod["metadata"]["uid"] not in self._kept_as_is]
             if any(would_restart(pod, stage) for pod in pods):
                 # One unit goes down at a time, as in a rollout. Those that are down go first.
                 down = [pod for pod in pods if not is_ready(pod)]
                 done = [pod for pod in live.placed_pods if pod not in pods]
-                answer = gravest_answer(done) or _first_unready(done)
+                answer = gravest_answer(done) or next(filter(None, map(why_unproven, done)), None)
                 if not down and (stall := self._heed(answer, resize)):
                     return stall
                 pods = down or pods[-1:]
@@ -302,11 +301,13 @@ class _Run:
         return has_relabelled
 
 
-def _first_unready(pods: Iterable[k8s.Pod]) -> Stall | None:
-    for pod in pods:
-        if not is_ready(pod):
-            return Stall(Severity.IN_PROGRESS, Resizing.NOT_READY(pod=name_of(pod)))
-    return None
+def _stages(live: Snapshot, resize: Resize) -> list[Mapping[Slot, Quantity]]:
+    """A first limit cannot be taken back, so it comes last, unless that costs a second restart."""
+    goal = resize.goal.pods
+    limits = {slot: a for slot, a in goal.items() if slot in resize.added_limits}
+    rest = {slot: a for slot, a in goal.items() if slot not in limits}
+    restarts = any(would_restart(pod, limits) for pod in live.placed_pods)
+    return [goal] if restarts else [rest, goal]
 
 
 def _record_after(live: Snapshot, resize: Resize) -> Record:

@@ -8,7 +8,7 @@ from lightkube.models.core_v1 import ResourceRequirements
 
 from resource_patch._errors import ContainerNotFoundError, Refusal
 from resource_patch._kube import connection
-from resource_patch._kube.objects import Obj, Slot, amounts_in_force, amounts_of, named
+from resource_patch._kube.objects import Obj, Slot, amounts_in_force, amounts_of, condition, named
 from resource_patch._quantity import Quantity
 from resource_patch._reasons.desired import CharmCode
 from resource_patch._reconcile.status import is_in_force
@@ -80,7 +80,12 @@ class ResourcePatcher:
     def get_actual(self, pod_name: str) -> ResourceRequirements:
         """Return the container's requests and limits that are in force in a pod."""
         app = self.backend.application()
-        return self._requirements(app and app.api.get(app.pod_path(pod_name)), amounts_in_force)
+        if app is None:
+            return ResourceRequirements()
+        pod = app.api.get(app.pod_path(pod_name))
+        # Only a resize that is under way needs the StatefulSet, which takes trust to read.
+        is_resizing = condition(pod, "PodResizeInProgress")
+        return self._requirements(pod, app.live().in_force if is_resizing else amounts_in_force)
 
     def _requirements(
         self, pod: Obj | None, read: Callable[[Obj], Mapping[Slot, Quantity]]
