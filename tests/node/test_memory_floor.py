@@ -1,0 +1,31 @@
+"""The smallest memory limit that the library accepts, against real container runtimes."""
+
+import pytest
+
+from .harness import pods
+
+FLOOR = 13 << 20
+
+
+@pytest.mark.parametrize(
+    ("runtime", "limits"),
+    [
+        ("runc", {FLOOR: "Completed", FLOOR - (1 << 20): "StartError"}),
+        ("crun", {FLOOR: "Completed", 1 << 20: "Completed"}),
+    ],
+)
+def test_every_runtime_starts_at_the_floor_and_runc_no_lower(cluster, runtime, limits):
+    containers = [
+        pods.container(f"limit-{limit}", command=["true"], resources={"limits": {"memory": limit}})
+        for limit in limits
+    ]
+    runtime_class = cluster.add_runtime_class(runtime)
+
+    cluster.add_pod(
+        "floor", containers=containers, restartPolicy="Never", runtimeClassName=runtime_class
+    )
+
+    pod = cluster.wait_for_pod(
+        "floor", lambda pod: pod["status"]["phase"] in ("Succeeded", "Failed")
+    )
+    assert {limit: pods.last_exit(pod, f"limit-{limit}") for limit in limits} == limits
