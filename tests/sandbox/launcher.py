@@ -129,22 +129,36 @@ def _use_other_library():
 
 
 def serve(descriptor):
-    import signal
+    """For each job, fork a hook, and send its process id and later its exit code down a pipe."""
+    import select
     import socket
 
     _preload()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    control = socket.socket(fileno=descriptor)
-    while (message := socket.recv_fds(control, 4096, 1))[0]:
-        job_path, (reply,), *_ = message
-        if os.fork() == 0:  # This one waits for the hook, to say how it ended.
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            if (pid := os.fork()) == 0:
-                os._exit(run(job_path))
-            os.write(reply, b"%d\n" % pid)
-            os.write(reply, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-            os._exit(0)
-        os.close(reply)
+    control, running = socket.socket(fileno=descriptor), {}
+    while True:
+        for ready in select.select([control, *running], [], [])[0]:
+            if ready is control:
+                job_path, pipes, *_ = socket.recv_fds(control, 4096, 1)
+                if not job_path:
+                    return
+                ended, alive = os.pipe()  # It closes when the hook ends, however that is.
+                if (pid := os.fork()) == 0:
+                    os._exit(run(job_path))
+                os.close(alive)
+                running[ended] = pid, pipes[0]
+                _tell(pipes[0], pid)
+            else:
+                pid, pipe = running.pop(ready)
+                _tell(pipe, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+                os.close(pipe)
+                os.close(ready)
+
+
+def _tell(pipe, number):
+    try:  # noqa: SIM105
+        os.write(pipe, b"%d\n" % number)
+    except BrokenPipeError:  # The test has ended.
+        pass
 
 
 def _preload():
@@ -164,7 +178,21 @@ def _preload():
     for name in names:
         with contextlib.suppress(Exception):  # The hook that needs it will show what is wrong.
             importlib.import_module(name)
+    _warm_up()
     gc.freeze()
+
+
+def _warm_up():
+    """Fill the caches of OpenSSL and of Python that every hook would otherwise fill again."""
+    import contextlib
+    import ssl
+
+    import ops
+
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    with contextlib.suppress(ssl.SSLWantReadError):
+        tls.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname="127.0.0.1").do_handshake()
+    ops.CharmMeta.from_yaml("{name: a, containers: {b: {}}}")
 
 
 if __name__ == "__main__":
