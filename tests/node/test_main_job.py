@@ -33,7 +33,7 @@ def test_juju_config_sizes_a_real_container_and_never_strands_it(cluster, tmp_pa
     assert files > 20
     (hook,) = app.config({**dict.fromkeys(too_much), "workload-ephemeral-storage": "20Mi"})
     assert (hook.status.name, hook.writes) == ("blocked", [])
-    assert "ephemeral-storage 20Mi" in hook.status.message
+    assert "charm's own" in hook.status.message
 
     assert app.identity() == running
     assert pods.is_ready(app.pod())

@@ -20,7 +20,7 @@ _AGENT = "/var/lib/juju/agents/unit"
 
 def install_wheel(folder, packages):
     """Build the wheel, and install it with its dependencies for the Python of container `charm`."""
-    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    pip = [sys.executable, "-m", "pip", "-qq", "--disable-pip-version-check"]
     source, venv = stage_library(folder / "source"), folder / "venv"
     subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, source], check=True)
     (wheel,) = folder.glob("*.whl")
