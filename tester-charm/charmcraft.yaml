@@ -126,3 +126,9 @@ config:
     resource-preflight:
       type: string
       description: enforce (the default), strict, warn or off.
+    resource-rollback:
+      type: string
+      description: How long a new pod may fail to come up (2m by default), or off.
+    resource-scale-up:
+      type: string
+      description: How long to wait for an autoscaler (15m by default), or off.

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         ResourcePatchEvents,
         Resources,
     )
+    from ._desired.parse_amount import parse_amount
     from ._desired.spec import ContainerSpec, Spec
     from ._overrides.policy import OverridePolicy
     from ._preflight.verdict import Answer, Verdict
@@ -31,6 +32,7 @@ __all__ = [
     "Resources",
     "Spec",
     "Verdict",
+    "parse_amount",
 ]
 
 _MODULES = {
@@ -40,6 +42,7 @@ _MODULES = {
     "Quantity": "_quantity",
     "Spec": "_desired.spec",
     "Verdict": "_preflight.verdict",
+    "parse_amount": "_desired.parse_amount",
 }
 
 if not TYPE_CHECKING:  # A type checker would take every misspelt name for a real one.

@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import decimal
 import functools
+import numbers
 import re
 from decimal import Decimal
-from typing import Literal, NoReturn
+from typing import TYPE_CHECKING, Literal, NoReturn, overload
 
 from ._text import quote
+
+if TYPE_CHECKING:
+    from fractions import Fraction
+
+    _Number = int | float | Decimal | Fraction
 
 _Notation = Literal["binary", "decimal", "exponent"]
 
@@ -35,6 +41,9 @@ class Quantity:
     Quantities are immutable, and compare and hash by value: `0.9Gi` equals `966367641600m`.
     As in Kubernetes, what is finer than `1n` rounds away from zero, and an amount with a binary
     suffix stops at 2**63 - 1. `str()` gives the canonical form.
+
+    Arithmetic is exact down to `1n`, and a float counts as it is printed, so `0.1` is a tenth.
+    `//` rounds down to whole base units (cores, bytes or pieces), and `int()` towards zero.
 
     Args:
         text: An amount in exactly Kubernetes' grammar.
@@ -90,6 +99,36 @@ class Quantity:
     def __sub__(self, other: Quantity) -> Quantity:
         return self + -other if _is_quantity(other) else NotImplemented
 
+    def __mul__(self, factor: _Number) -> Quantity:
+        if not _is_number(factor):
+            return NotImplemented
+        return _rounded(_fraction(self) * _fraction(factor), self._notation)
+
+    __rmul__ = __mul__
+
+    @overload
+    def __truediv__(self, divisor: Quantity) -> Fraction: ...
+    @overload
+    def __truediv__(self, divisor: _Number) -> Quantity: ...
+    def __truediv__(self, divisor: Quantity | _Number) -> Quantity | Fraction:
+        if not (_is_number(divisor) or _is_quantity(divisor)):
+            return NotImplemented
+        ratio = _fraction(self) / _fraction(divisor)
+        return ratio if _is_quantity(divisor) else _rounded(ratio, self._notation)
+
+    @overload
+    def __floordiv__(self, divisor: Quantity) -> int: ...
+    @overload
+    def __floordiv__(self, divisor: _Number) -> Quantity: ...
+    def __floordiv__(self, divisor: Quantity | _Number) -> Quantity | int:
+        if not (_is_number(divisor) or _is_quantity(divisor)):
+            return NotImplemented
+        whole = _fraction(self) // _fraction(divisor)
+        return whole if _is_quantity(divisor) else _build(Decimal(whole), self._notation)
+
+    def __int__(self) -> int:
+        return int(_fraction(self))
+
     def __repr__(self) -> str:
         return f"Quantity({str(self)!r})"
 
@@ -127,6 +166,25 @@ class Quantity:
 
 def _is_quantity(value: object) -> bool:
     return isinstance(value, Quantity)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, float | Decimal | numbers.Rational)
+
+
+def _fraction(value: Quantity | _Number) -> Fraction:
+    from fractions import Fraction
+
+    number = value.as_decimal() if isinstance(value, Quantity) else value
+    if isinstance(number, Decimal) and abs(number.adjusted()) > 1000:
+        raise OverflowError("the exact result has too many digits")
+    return Fraction(str(number) if isinstance(number, float) else number)
+
+
+def _rounded(value: Fraction, notation: _Notation) -> Quantity:
+    """Return a value as a quantity, rounded away from zero to `1n`."""
+    nanos = -(-abs(value) * 10**-_NANO // 1)
+    return _build(_EXACT.scaleb(Decimal(nanos if value > 0 else -nanos), _NANO), notation)
 
 
 def _build(value: Decimal, notation: _Notation) -> Quantity:

@@ -60,7 +60,7 @@ def test_the_spec_shows_every_key_with_its_default():
 def test_the_quantity_session():
     session = doctest.DocTestParser().get_doctest(blocks(API, "pycon")[0], {}, API, API, 0)
     failed, attempted = doctest.DocTestRunner().run(session)
-    assert (failed, attempted) == (0, 5)
+    assert (failed, attempted) == (0, 7)
 
 
 def test_every_public_name_is_in_the_reference():

@@ -103,3 +103,43 @@ def test_it_is_an_immutable_value():
     assert quantity != "1.5Gi"
     with pytest.raises(TypeError):
         quantity + 1
+
+
+@pytest.mark.parametrize(
+    ("result", "text"),
+    [
+        (Quantity("1Gi") * 3, "3Gi"),
+        (0.25 * Quantity("1Gi"), "256Mi"),
+        (Quantity("3") * 0.1, "300m"),
+        (Quantity("1G") * Decimal("0.07"), "70M"),
+        (Quantity("3Gi") * Fraction(1, 3), "1Gi"),
+        (Quantity("1Gi") / 4, "256Mi"),
+        (Quantity("1") / 3, "333333334n"),
+        (Quantity("-1") / 3, "-333333334n"),
+        (Quantity("1Gi") // 4, "256Mi"),
+        (Quantity("1Gi") // 3, "357913941"),
+        (Quantity("1Gi") * 0, "0"),
+    ],
+)
+def test_multiplying_and_dividing(result, text):
+    assert (str(result), result) == (text, Quantity(text))
+
+
+def test_a_quantity_as_a_number():
+    assert [int(Quantity(text)) for text in ("1Ki", "1500m", "-1500m")] == [1024, 1, -1]
+    assert Quantity("1Gi") / Quantity("3Gi") == Fraction(1, 3)
+    assert Quantity("1Gi") // Quantity("1Mi") == 1024
+
+
+@pytest.mark.parametrize(
+    ("other", "error"),
+    [
+        ("2", TypeError),
+        (float("nan"), ValueError),
+        (0, ZeroDivisionError),
+        (Decimal("1e99999999"), OverflowError),
+    ],
+)
+def test_a_division_with_no_answer_raises_at_once(other, error):
+    with pytest.raises(error):
+        Quantity("1Gi") / other

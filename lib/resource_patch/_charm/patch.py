@@ -129,6 +129,8 @@ class ResourcePatch(ops.Object):
         min_resize_interval: float = DEFAULT.min_resize_interval,
         deferred_timeout: float = DEFAULT.deferred_timeout,
         in_progress_timeout: float = DEFAULT.in_progress_timeout,
+        rollback_after: float | None = DEFAULT.rollback_after,
+        scale_up_timeout: float | None = DEFAULT.scale_up_timeout,
     ) -> ResourcePatch:
         """Size containers from whichever of the standard config options the charm declares.
 
@@ -148,6 +150,8 @@ class ResourcePatch(ops.Object):
             "min_resize_interval": min_resize_interval,
             "deferred_timeout": deferred_timeout,
             "in_progress_timeout": in_progress_timeout,
+            "rollback_after": rollback_after,
+            "scale_up_timeout": scale_up_timeout,
         }
         instance = Instance(
             containers=(*names, *more_containers),
@@ -207,7 +211,7 @@ class ResourcePatch(ops.Object):
 
     def _log_unread_options(self) -> None:
         if isinstance(desired := self._coordinator.desired(), Desired):
-            unread, read = unread_options(desired.instances, self._coordinator.options())
+            unread, read = unread_options(desired.instances, desired.config)
             for option in unread:
                 logger.warning(
                     "option %s is not read: with several containers, an option starts with its "

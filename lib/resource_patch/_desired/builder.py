@@ -82,6 +82,7 @@ def build(
         settings=merge_settings(instances, options),
         recreated=recreated_containers(instances, options),
         instances=tuple(instances),
+        config=options,
     )
 
 
@@ -120,9 +121,10 @@ def _amounts_in_code(instance: Instance, *, are_defaults: bool) -> dict[Slot, _A
     for side in SIDES:
         for container, name, typed in _entries(instance, "default_" * are_defaults + side):
             slot = Slot(container, side, read_name(name))
-            label = (
-                f"the charm's default {slot.resource} {side[:-1]}" if are_defaults else str(slot)
-            )
+            label = f"the charm's default {slot.resource} {side[:-1]}"
+            if not are_defaults:
+                option = instance.api == "callback" and instance.options.get(slot)
+                label = f"{option}: {slot.resource} {side[:-1]}" if option else str(slot)
             if (value := read_amount(slot.resource, typed, label)) is not None:
                 amounts[slot] = _Amount(value, label, are_defaults)
     return amounts

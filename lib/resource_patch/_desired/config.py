@@ -14,6 +14,8 @@ from .model import Instance, Options, Override, did_you_mean
 from .parse_amount import read_amount
 
 PREFLIGHT_OPTION = "resource-preflight"
+ROLLBACK_OPTION = "resource-rollback"
+SCALE_UP_OPTION = "resource-scale-up"
 MODE_OPTION = "resize-mode"
 POD_OVERRIDES = "pod-overrides"
 CONTAINER_OVERRIDES = "container-overrides"

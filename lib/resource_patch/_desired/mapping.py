@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from .._errors import Refusal
-from .._kube.objects import Json
+from .._kube.objects import SIDES, Json, Slot
 from .._kube.resources import read_name
 from .._quantity import Quantity
 from .._reasons.desired import CharmCode
@@ -18,8 +18,8 @@ from .parse_amount import read_amount
 if TYPE_CHECKING:
     from .._overrides.policy import OverridePolicy
 
-_AMOUNT_KEYS = ("requests", "limits", "min_allowed", "max_allowed")
-_CONTAINER_KEYS = (*_AMOUNT_KEYS, "overrides", "resize_policy")
+_AMOUNT_KEYS = (*SIDES, "default_requests", "default_limits", "min_allowed", "max_allowed")
+_CONTAINER_KEYS = (*_AMOUNT_KEYS, "options", "overrides", "resize_policy")
 _SPEC_KEYS = ("containers", "pod_overrides", "override_policy", *settings.NAMES)
 KEYS = (*_SPEC_KEYS, *_CONTAINER_KEYS)
 
@@ -38,15 +38,18 @@ def read_instance(given: object) -> Instance:
     containers = _as_map(spec["containers"], "containers")
     maps: dict[str, Any] = {key: {} for key in (*_AMOUNT_KEYS, "resize_policy")}
     overrides: list[Override] = []
+    behind: dict[Slot, str] = {}
     for name, each in containers.items():
         fields = _fields(each, f"containers.{name}", _CONTAINER_KEYS)
         try:
+            options = read_options(fields.get("options", {}))
             for key in _AMOUNT_KEYS:
-                maps[key][name] = read_amounts(fields.get(key), key)
+                maps[key][name] = read_amounts(fields.get(key), key, options)
             maps["resize_policy"][name] = _as_map(fields.get("resize_policy", {}), "resize_policy")
             patches = read_patches(fields.get("overrides"), "overrides")
         except Refusal as refusal:
             raise refusal.within(name) from None
+        behind |= {Slot(name, side, key): options[key] for side in SIDES for key in options}
         overrides += (Override(f"{name} overrides", name, patch) for patch in patches)
     for patch in read_patches(spec.get("pod_overrides"), "pod_overrides"):
         overrides.append(Override("pod_overrides", None, patch))
@@ -54,6 +57,7 @@ def read_instance(given: object) -> Instance:
     return Instance(
         tuple(containers),
         **maps,
+        options=behind,
         overrides=tuple(overrides),
         override_policy=read_override_policy(spec.get("override_policy")),
         settings=settings.read_settings(stated),
@@ -61,14 +65,24 @@ def read_instance(given: object) -> Instance:
     )
 
 
-def read_amounts(given: object, key: str) -> dict[str, Quantity]:
+def read_options(given: object) -> dict[str, str]:
+    """Return the config option behind each of a container's resources."""
+    options = {read_name(name): option for name, option in _as_map(given, "options").items()}
+    for resource, option in options.items():
+        if not (isinstance(option, str) and option.strip()):
+            raise Refusal(CharmCode.NOT_AN_OPTION(given=option, resource=resource))
+    return options
+
+
+def read_amounts(given: object, key: str, options: Mapping[str, str]) -> dict[str, Quantity]:
     """Return one of a container's maps of amounts, without those that are unset."""
     if given is not None and not isinstance(given, Mapping):
         raise Refusal(CharmCode.NOT_AMOUNTS(key=key, given=given))
     amounts: dict[str, Quantity] = {}
     for name, typed in cast("Mapping[object, object]", given or {}).items():
         resource = read_name(name)
-        amount = read_amount(resource, typed, f"{resource} {key.removesuffix('s')}")
+        option = options.get(resource) if key in SIDES else None
+        amount = read_amount(resource, typed, option or f"{resource} {key.removesuffix('s')}")
         if amount is not None and amounts.setdefault(resource, amount) != amount:
             raise Refusal(CharmCode.RESOURCE_TWICE(key=key, resource=resource))
     return amounts
@@ -126,6 +140,8 @@ def _setting(name: str, given: Any) -> object:
         if (text := str(given).lower()) not in _SWITCHES:
             raise Refusal(CharmCode.NOT_A_SWITCH(key=name, given=given))
         return _SWITCHES[text]
+    if name in settings.OPERATORS and name != "preflight" and isinstance(given, str):
+        return settings.read_time(name, given)
     if name not in ("mode", "preflight") and not isinstance(given, int):
         with contextlib.suppress(TypeError, ValueError):
             return float(given)

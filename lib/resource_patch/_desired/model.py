@@ -49,6 +49,8 @@ class Settings(NamedTuple):
     min_resize_interval: float = 0
     deferred_timeout: float = 300
     in_progress_timeout: float = 3600
+    rollback_after: float | None = 120
+    scale_up_timeout: float | None = 900
     stated: tuple[str, ...] = ()
     """The names of the settings that the charm or its config gave, even at their default."""
 
@@ -93,7 +95,8 @@ class Desired(NamedTuple):
     recreated: tuple[str, ...] = ()
     """The containers whose changes replace the pod, whatever the mode of the others."""
     instances: tuple[Instance, ...] = ()
-    """What it was built from, besides the config."""
+    config: Mapping[str, object] = {}
+    """What it was built from."""
 
     def is_empty(self) -> bool:
         """Report whether there is nothing to set."""

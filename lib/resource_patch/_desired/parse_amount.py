@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 
 from .._errors import Refusal
-from .._kube.resources import HUGEPAGES, SMALLEST_BYTES, check_pages, is_extended
+from .._kube.resources import HUGEPAGES, SMALLEST_BYTES, check_pages, is_extended, read_name
 from .._kube.units import count, from_count, is_bytes
 from .._quantity import Quantity
 from .._reasons import Reason
@@ -35,12 +35,25 @@ class _Mistake(Exception):
         self.code, self.meant, self.advice = code, meant, advice
 
 
-def read_amount(resource: str, typed: object, label: str) -> Quantity | None:
-    """Return what was typed, rounded up as Kubernetes counts it, or None if it is unset.
+def parse_amount(resource: str, typed: object, *, option: str | None = None) -> Quantity | None:
+    """Read an amount as an operator types it, such as `2 GiB` or `0,5`.
+
+    Args:
+        resource: What it is an amount of, such as `memory` or `cpu`.
+        typed: Text, a number or a `Quantity`.
+        option: The config option that holds it, for the error to name.
+
+    Returns:
+        The amount, rounded up to whole bytes or millicores. None or blank text gives None.
 
     Raises:
-        Refusal: naming `label`, the value and the likely fix.
+        ValueError: with the cause and the likely fix, as a message for a Blocked status.
     """
+    return read_amount(read_name(resource), typed, option or resource)
+
+
+def read_amount(resource: str, typed: object, label: str) -> Quantity | None:
+    """As `parse_amount`, for a valid resource name. A `Refusal` calls the amount `label`."""
     try:
         amount = _read(resource, typed)
     except _Mistake as mistake:

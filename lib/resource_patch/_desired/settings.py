@@ -1,21 +1,35 @@
-"""Read the settings that code gives, and merge them with those that config gives."""
+"""Read the settings that code gives, and rank them below config and annotations."""
 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._errors import Refusal
-from .._reasons.desired import CharmCode
-from .config import MODE_OPTION, PREFLIGHT_OPTION, values_of
+from .._reasons.desired import CharmCode, Config
+from .config import MODE_OPTION, PREFLIGHT_OPTION, ROLLBACK_OPTION, SCALE_UP_OPTION, values_of
 from .model import MODES, POLICIES, Instance, Options, Settings, read_choice
 
 DEFAULT = Settings()
 NAMES = Settings._fields[:-1]
 """The settings that `Spec` and `from_config` take."""
+OPERATORS = {
+    "preflight": (PREFLIGHT_OPTION, "charm-resource-patch/preflight"),
+    "rollback_after": (ROLLBACK_OPTION, "charm-resource-patch/rollback"),
+    "scale_up_timeout": (SCALE_UP_OPTION, "charm-resource-patch/scale-up"),
+}
+"""The settings that an operator can overrule with any API: the option, then the annotation."""
 
 _STRICTEST_FIRST = ("strict", "enforce", "warn", "off")
+_OFF = ("off", "false", "no", "none", "never", "disabled")
+# A comma before three digits may group thousands.
+_TIME_PART = re.compile(
+    r"([0-9]*\.[0-9]+|[0-9]+,[0-9]{1,2}|[0-9]+) ?"
+    r"(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) ?"
+)
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def read_settings(given: Mapping[str, object]) -> Settings:
@@ -35,14 +49,40 @@ def merge_settings(instances: Sequence[Instance], options: Options) -> Settings:
     chosen: dict[str, Any] = {}
     if policies := [value for name, value in given if name == "preflight"]:
         chosen["preflight"] = min(policies, key=_STRICTEST_FIRST.index)
-    for option, typed in values_of(options, PREFLIGHT_OPTION):
-        chosen["preflight"] = read_choice(option, typed, POLICIES)
+    for name, (standard_name, _) in OPERATORS.items():
+        for option, typed in values_of(options, standard_name):
+            chosen[name] = _read_typed(name, option, typed)
     if any(instance.api != "drop-in" for instance in instances):
         for option, typed in values_of(options, MODE_OPTION):
             chosen["mode"] = read_choice(option, typed, MODES)
     changed = ((n, value) for n, value in given if n not in chosen and value != getattr(DEFAULT, n))
     values: dict[str, Any] = {**dict(given), **agreed(changed), **chosen}
     return Settings(**values, stated=tuple(sorted(values)))
+
+
+def with_annotations(settings: Settings, annotations: Mapping[str, str]) -> Settings:
+    """Return the settings in force: a StatefulSet's annotations overrule config and code."""
+    chosen: dict[str, Any] = {
+        name: _read_typed(name, annotation, annotations[annotation])
+        for name, (_, annotation) in OPERATORS.items()
+        if annotations.get(annotation, "").strip()
+    }
+    return settings._replace(**chosen)
+
+
+def read_time(label: str, typed: object) -> float | None:
+    """Return the seconds in what an operator typed, such as 120 or 1h30m; None for `off`."""
+    text = " ".join(str(typed).replace("\ufeff", "").lower().split())
+    if text in _OFF:
+        return None
+    text += "s" if re.fullmatch(r"[0-9.,]+", text) else ""
+    if not 0 < len(text) <= 40 or _TIME_PART.sub("", text):
+        raise Refusal(Config.NOT_A_TIME(label=label, typed=typed))
+    parts = _TIME_PART.findall(text)
+    seconds = sum(float(number.replace(",", ".")) * _SECONDS[unit[0]] for number, unit in parts)
+    if not seconds:
+        raise Refusal(Config.ZERO_TIME(label=label, typed=typed))
+    return seconds
 
 
 def recreated_containers(instances: Sequence[Instance], options: Options) -> tuple[str, ...]:
@@ -64,11 +104,17 @@ def agreed(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     return merged
 
 
+def _read_typed(name: str, label: str, typed: object) -> object:
+    return read_choice(label, typed, POLICIES) if name == "preflight" else read_time(label, typed)
+
+
 def _read(name: str, given: object) -> object:
     if name in ("mode", "preflight"):
         return read_choice(name, given, MODES if name == "mode" else POLICIES)
     if name == "shrink_by_restart":
         return bool(given)
+    if name in OPERATORS and (given is None or given is False):  # YAML reads `off` as false.
+        return None
     if not isinstance(given, int | float) or not 0 <= given < math.inf:
         raise Refusal(CharmCode.NOT_SECONDS(key=name, given=given))
     return given

@@ -13,7 +13,7 @@ from . import mapping
 from .builder import build
 from .model import MODES, POLICIES, Mode, Policy, RestartPolicy, did_you_mean, read_choice
 from .parse_amount import Typed
-from .settings import DEFAULT
+from .settings import DEFAULT, read_time
 
 # Loading pydantic makes enough objects to set off a full collection, which finds no garbage and
 # costs a hook more than all of our own modules do.
@@ -29,7 +29,7 @@ finally:
 
 
 def _read_amounts(given: object, info: pydantic.ValidationInfo) -> dict[str, Quantity]:
-    return mapping.read_amounts(given, info.field_name or "")
+    return mapping.read_amounts(given, info.field_name or "", info.data.get("options", {}))
 
 
 def _write_amounts(amounts: Mapping[str, Quantity]) -> dict[str, str]:
@@ -38,6 +38,11 @@ def _write_amounts(amounts: Mapping[str, Quantity]) -> dict[str, str]:
 
 def _read_patches(given: object, info: pydantic.ValidationInfo) -> tuple[dict[str, Any], ...]:
     return mapping.read_patches(given, info.field_name or "")
+
+
+def _read_time(given: object, info: pydantic.ValidationInfo) -> object:
+    is_typed = isinstance(given, str | bool)
+    return read_time(info.field_name or "", given) if is_typed else given
 
 
 def _read_mode(typed: object) -> Mode:
@@ -64,6 +69,7 @@ else:
     ]
     _Patches = Annotated[tuple[dict[str, Any], ...], pydantic.BeforeValidator(_read_patches)]
 _Seconds = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
+_SecondsOrOff = Annotated[_Seconds | None, pydantic.BeforeValidator(_read_time)]
 
 
 class _Model(pydantic.BaseModel):
@@ -73,10 +79,16 @@ class _Model(pydantic.BaseModel):
 class ContainerSpec(_Model):
     """What one container is to have. Amounts are read as operators type them, into `Quantity`."""
 
+    options: Annotated[Mapping[str, str], pydantic.BeforeValidator(mapping.read_options)] = {}
+    """The config option from which the charm derives each resource, for a status to name."""
     requests: _Amounts = {}
     limits: _Amounts = {}
+    default_requests: _Amounts = {}
+    """Requests that give way to a lower limit, to config and to a Juju constraint."""
+    default_limits: _Amounts = {}
+    """Limits that give way to a higher request, to config and to a Juju constraint."""
     overrides: _Patches = ()
-    """Strategic merge patches on the container; their amounts win over the two maps above."""
+    """Strategic merge patches on the container; their amounts win over the maps above."""
     resize_policy: Mapping[str, RestartPolicy] = {}
     """Whether resizing `cpu` or `memory` restarts the container. Setting it costs one rollout."""
     min_allowed: _Amounts = {}
@@ -102,6 +114,10 @@ class Spec(_Model):
     min_resize_interval: _Seconds = DEFAULT.min_resize_interval
     deferred_timeout: _Seconds = DEFAULT.deferred_timeout
     in_progress_timeout: _Seconds = DEFAULT.in_progress_timeout
+    rollback_after: _SecondsOrOff = DEFAULT.rollback_after
+    """How long a new pod may fail to come up before the change is taken back; None for ever."""
+    scale_up_timeout: _SecondsOrOff = DEFAULT.scale_up_timeout
+    """How long to wait for an autoscaler to add a node; with None, it is never asked."""
 
     @pydantic.model_validator(mode="after")
     def _amounts_go_together(self) -> Spec:

@@ -58,6 +58,8 @@ class Config(Code):
 
     UNKNOWN_OPTION = "unknown option {option:q40}"
     UNKNOWN_CHOICE = "{label} {typed:q} is unknown", "use {others} or {last}"
+    NOT_A_TIME = "{label} {typed:q} is not a time", "write one like 90s, 2m or 1h, or off"
+    ZERO_TIME = "{label} {typed:q} could mean at once or never", "write 1s or off"
     DISAGREE = "{label} {amount} and {other_label} {other} disagree", "unset one"
     NOT_A_LIST = "{option} {typed:q} is not a short list", "write nvidia.com/gpu=1, ..."
     NO_AMOUNT = "{option}: {entry:q40} has no amount", "write it like nvidia.com/gpu=1"
@@ -82,6 +84,7 @@ class CharmCode(Code):
     PATCH_IS_TEXT = "{key} is text", "give a map or a list of maps"
     NOT_A_POLICY = "override_policy is {given:q}", "give an OverridePolicy"
     NOT_SECONDS = "{key} is {given:q}", "give a number of seconds, 0 or more"
+    NOT_AN_OPTION = "options gives {given:q} for {resource}", "give a config option's name"
     NOT_A_SWITCH = "{key} is {given:q}", "give True or False"
     INVALID_FIELD = "{key:name}: {problem}"
     """pydantic has refused a `Spec`, for the reason that follows."""

@@ -8,7 +8,8 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
-from .._desired.model import POLICIES, Desired, Policy, read_choice
+from .._desired.model import Desired, Policy
+from .._desired.settings import OPERATORS, with_annotations
 from .._errors import Conflict, Refusal, Rejected
 from .._kube.objects import Slot
 from .._preflight.change import Change
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
     from .._kube import types as k8s
 
 logger = logging.getLogger(__name__)
-
-POLICY_ANNOTATION = "charm-resource-patch/preflight"
 
 Method = Literal["rollout", "in-place"]
 
@@ -93,10 +92,7 @@ def check_running_pods(
 
 def policy_for(live: Snapshot, desired: Desired) -> Policy:
     """Return the policy in force: the annotation's, or else the charm's."""
-    typed = live.annotations.get(POLICY_ANNOTATION, "")
-    if not typed.strip():
-        return desired.settings.preflight
-    return read_choice(POLICY_ANNOTATION, typed, POLICIES)
+    return with_annotations(desired.settings, live.annotations).preflight
 
 
 def new_template(
@@ -173,5 +169,5 @@ def _log_refusal(app: StatefulSetClient, verdict: Verdict) -> None:
         "If the cluster adds nodes on demand, apply it anyway with `juju config %s "
         "resource-preflight=warn`, where the charm has that option, or with "
         "`kubectl -n %s annotate --overwrite statefulset %s %s=warn`.",
-        *(verdict.report(), app.name, app.namespace, app.name, POLICY_ANNOTATION),
+        *(verdict.report(), app.name, app.namespace, app.name, OPERATORS["preflight"][1]),
     )

@@ -76,6 +76,13 @@ def db(**fields):
         (db(limits={"memory": "2g"}), "db: memory limit '2g' could be decimal or binary; write 2G"),
         (db(limits={"memroy": "1Gi"}), "db: unknown resource 'memroy'; did you mean memory?"),
         (db(limts={}), "unknown key containers.db.limts; did you mean limits?"),
+        (db(limits={"memory": "2g"}, options={"memory": "size"}), "db: size '2g' could be decimal"),
+        (
+            db(limits={"cpu": 9}, max_allowed={"cpu": 4}, options={"cpu": "profile"}),
+            "profile: cpu limit 9 is above this charm's maximum",
+        ),
+        (db(options={"cpu": 2}), "db: options gives '2' for cpu; give a config option's name"),
+        ({**db(), "rollback_after": "soon"}, "rollback_after 'soon' is not a time"),
         (db(limits="1Gi"), "db: limits is '1Gi'; give a map"),
         (db(requests={"cpu": 2}, limits={"cpu": 1}), "db cpu request 2 is above db cpu limit 1"),
         (db(limits={"cpu": 9}, max_allowed={"cpu": 4}), "db cpu limit 9 is above this charm's max"),
