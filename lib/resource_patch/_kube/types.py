@@ -19,6 +19,7 @@ class ManagedFieldsEntry(TypedDict, total=False, closed=True):
     manager: str
     operation: str
     subresource: str
+    time: str
     fieldsV1: dict[str, Any]
 
 
@@ -225,6 +226,7 @@ class PodStatus(TypedDict, total=False, closed=True):
     phase: str
     reason: str
     message: str
+    observedGeneration: int
     qosClass: str
     resize: str
     nominatedNodeName: str
@@ -282,6 +284,15 @@ class NodeStatus(TypedDict, total=False, closed=True):
     runtimeHandlers: list[dict[str, Any]]
     nodeInfo: dict[str, Any]
     conditions: list[Condition]
+
+
+class Event(TypedDict, total=False, closed=True):
+    metadata: Required[ObjectMeta]
+    involvedObject: Required[dict[str, str]]
+    source: dict[str, str]
+    reason: str
+    message: str
+    lastTimestamp: str
 
 
 Pod = Object[PodSpec, PodStatus]
