@@ -109,9 +109,10 @@ class Api:
             query.pop("resourceVersion", None)
             query["continue"] = token
 
-    def dry_run_create(self, path: str, body: object) -> Any:
+    def dry_run_create(self, path: str, body: object, *, as_user: str = "") -> Any:
         """Return the object as admission and defaulting would store it; nothing is created."""
-        return self._call(Request("POST", path, {"dryRun": "All"}, _encode(body)))
+        request = Request("POST", path, {"dryRun": "All"}, _encode(body), as_user=as_user)
+        return self._call(request, patient=not as_user)
 
     def apply(self, path: str, body: object, *, force: bool = False, dry_run: bool = False) -> Any:
         """Make a server-side apply as our field manager."""

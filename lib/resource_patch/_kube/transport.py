@@ -38,6 +38,7 @@ class Request(NamedTuple):
     params: Mapping[str, str]
     body: bytes | None = None
     content_type: str = "application/json"
+    as_user: str = ""
 
 
 class Response(NamedTuple):
@@ -227,6 +228,7 @@ def _headers(request: Request) -> dict[str, str]:
         "Content-Type": request.content_type,
         "Accept": "application/json",
         "User-Agent": "charm-resource-patch",
+        **({"Impersonate-User": request.as_user} if request.as_user else {}),
     }
 
 

@@ -8,6 +8,11 @@ class Admission(Code):
 
     REFUSED = "pod refused: {message}", "see juju debug-log"
     NO_DRY_RUN = "admission webhook {webhook:name} does not support dry run"
+    REFUSES_US = (
+        "ValidatingAdmissionPolicy {policy:name} does not let us try a pod",
+        "exempt dry runs from it",
+    )
+    """The policy looks only at who creates the pod, and the controller may well be allowed to."""
     NO_CLASS = "{kind} {name:name} does not exist", "create it or name another"
     GATED = "scheduling gate {gate:name} would keep the pod Pending", "remove it"
     ADDS_GATE = "admission adds scheduling gate {gate:name}"
@@ -25,6 +30,11 @@ class Quota(Code):
         "raise the quota",
     )
     EXCEEDED = "ResourceQuota {quota:name} is exceeded: {totals}", "raise the quota"
+    HIDES_POD = (
+        "ResourceQuota {quota:name} hides what admission would make of the pod",
+        "leave room in it for one more pod",
+    )
+    """The change may well fit: the quota only lacks room for the old pod and a dry run together."""
     NEEDS_AMOUNT = (
         "ResourceQuota {quota:name} needs {key} on {containers:name}",
         "add a LimitRange with defaults",

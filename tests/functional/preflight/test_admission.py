@@ -8,6 +8,7 @@ from tests.sandbox import ApiError, wait_for
 from .asking import advised, ask, make, starting_with
 
 DEFAULTS = {"default": {"memory": "1Gi"}, "defaultRequest": {"memory": "64Mi"}}
+HIDDEN = "ResourceQuota tight hides what admission would make of the pod"
 
 
 @pytest.fixture(autouse=True)
@@ -96,7 +97,10 @@ def test_a_full_quota_does_not_charge_us_twice_or_hide_the_other_checks(cluster,
     cluster.add_quota("tight", {"pods": "1", "requests.memory": "1Gi"})
     assert "fits no node" in ask(app, {"cpu": "5"}).message
     assert "nodeSelector" in ask(app, nodeSelector={"disk": "ssd"}).message
-    assert ask(app, {"cpu": "1"}).fits
+    assert ask(app, {"cpu": "1"}).details == (HIDDEN,)
+    cluster.delete("ResourceQuota", "tight")
+    cluster.add_quota("exact", {"requests.memory": "1Gi"})
+    wait_for(lambda: ask(app, {"cpu": "1"}).fits)
     assert make(app, {"cpu": "1"}, patience=30)
 
 

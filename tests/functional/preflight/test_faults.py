@@ -158,7 +158,8 @@ def test_a_change_that_fits_where_the_pod_is_reads_only_that_node(cluster, juju,
     app = juju.deploy(storage=True, customize=starting_with(**spec))
     cluster.add_quota("one", {"pods": "1"})
     with cluster.recording() as requests:
-        assert ask(app, {"memory": "1Gi"}).fits
+        details = ask(app, {"memory": "1Gi"}).details
+    assert details == ("ResourceQuota one hides what admission would make of the pod",)
     assert len(requests) <= 11, requests  # The engine makes the other four of the fifteen.
     assert not any("continue" in each.params or each.path == "/api/v1/nodes" for each in requests)
 

@@ -1,91 +1,156 @@
-"""Admission webhooks, served on the loopback address."""
-
-import base64
-import http.server
-import json
-import ssl
-import threading
+"""Admission that changes or refuses pods: webhooks on the loopback address, and policies."""
 
 import pytest
 
 from resource_patch._preflight.verdict import Answer
+from resource_patch._quantity import Quantity
 from tests.sandbox import ApiError, wait_for
+from tests.sandbox.webhooks import Denied, webhook
 
-from .asking import advised, ask
+from .asking import advised, ask, make, starting_with
 
-SIDECAR = {"name": "mesh", "image": "registry.invalid/mesh:1"}
-SIDECAR["resources"] = {"requests": {"memory": "1Gi"}}
-
-
-class Injector(http.server.BaseHTTPRequestHandler):
-    """Adds a container to every pod, and turns down those that are labelled unwelcome."""
-
-    def do_POST(self):
-        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        request = review.pop("request")
-        if "unwelcome" in request["object"]["metadata"].get("labels", {}):
-            response = {"allowed": False, "status": {"code": 403, "message": "not here"}}
-        else:
-            patch = json.dumps([{"op": "add", "path": "/spec/containers/-", "value": SIDECAR}])
-            response = {"allowed": True, "patchType": "JSONPatch"}
-            response["patch"] = base64.b64encode(patch.encode()).decode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        review["response"] = {"uid": request["uid"], **response}
-        self.wfile.write(json.dumps(review).encode())
-
-    def log_message(self, *_):
-        pass
+DEFAULTS = {"default": {"cpu": "100m", "memory": "1Gi"}, "defaultRequest": {"memory": "64Mi"}}
+GPU = "nvidia.com/gpu"
+CONTROLLERS = ["sandbox", "system:serviceaccount:kube-system:statefulset-controller"]
+HIDDEN = "ResourceQuota team hides what admission would make of the pod"
 
 
-@pytest.fixture
-def app(cluster, juju):
-    tls = cluster.plane.tls
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tls.certificate, tls.key)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Injector) as server:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
-        rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}
-        webhook = {
-            "name": "mesh.example.com",
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "timeoutSeconds": 30,
-            "rules": [{**rule, "operations": ["CREATE"]}],
-            "clientConfig": {
-                "url": f"https://127.0.0.1:{server.server_port}/",
-                "caBundle": base64.b64encode(tls.authority.read_bytes()).decode(),
-            },
-        }
-        kind = "MutatingWebhookConfiguration"
-        cluster.create({"kind": kind, "metadata": {"name": "mesh"}, "webhooks": [webhook]})
-        wait_for(lambda: is_in_force(cluster))
-        cluster.add_node(memory="8Gi")
-        yield juju.deploy()
-        cluster.delete(kind, "mesh")
-        wait_for(lambda: not is_in_force(cluster))
-        server.shutdown()
+def injecting(**resources):
+    sidecar = {"name": "mesh", "image": "registry.invalid/mesh:1", "resources": resources}
+    return lambda pod, user: pod["spec"]["containers"].append(sidecar)
 
 
-def is_in_force(cluster):
-    metadata = {"name": "probe", "labels": {"unwelcome": "yes"}}
-    pod = {"kind": "Pod", "metadata": metadata, "spec": {"containers": [SIDECAR]}}
-    try:
-        cluster.create(pod, dryRun="All")
-    except ApiError as error:
-        return "not here" in error.message
-    return False
+def halving(pod, user):
+    for container in pod["spec"]["containers"][1:]:
+        resources = container["resources"]
+        if limit := resources.get("limits", {}).get("memory"):
+            resources["requests"]["memory"] = str(Quantity(limit).ceil_units() // 2)
 
 
-def test_an_injected_container_counts_even_when_a_full_quota_hides_it(cluster, app):
-    assert advised(ask(app, {"memory": "7Gi"})) == "6.93Gi"
-    cluster.add_quota("one", {"pods": "1"})
-    assert advised(ask(app, {"memory": "7Gi"})) == "6.93Gi"
+def test_an_injected_container_counts_even_when_a_full_quota_hides_it(cluster, juju):
+    cluster.add_node(memory="8Gi")
+    with webhook(cluster, injecting(requests={"memory": "1Gi"})):
+        app = juju.deploy()
+        assert advised(ask(app, {"memory": "7Gi"})) == "6.93Gi"
+        cluster.add_quota("team", {"pods": "1"})
+        verdict = ask(app, {"memory": "7Gi"})
+    if cluster.plane.minor >= 34:
+        assert advised(verdict) == "6.93Gi"
+    else:
+        assert verdict.details == (HIDDEN,)
 
 
-def test_a_webhooks_403_is_a_refusal(app):
-    verdict = ask(app, labels={"unwelcome": "yes"})
+def test_a_smaller_dry_run_shows_the_placement_that_a_quota_hides(cluster, juju):
+    cluster.add_node("large")
+    cluster.add_limit_range("defaults", {**DEFAULTS, "min": {"memory": "32Mi"}})
+    app = juju.deploy(customize=starting_with({"memory": "6Gi"}, {"memory": "6Gi"}))
+    cluster.add_node("small", memory="4Gi", labels={"pool": "small"})
+    cluster.add_quota("team", {"requests.memory": "10Gi"})
+    cluster.add_quota("other", {"limits.memory": "8Gi"})
+    five = {"memory": "5Gi"}
+    assert ask(app, five, five).fits
+    with webhook(cluster, lambda pod, user: pod["spec"]["nodeSelector"].update(pool="small")):
+        verdict = ask(app, five, five)
+        assert (verdict.answer, advised(verdict)) == (Answer.DOES_NOT_FIT, "3.93Gi")
+        assert not make(app, five, five)
+
+
+def test_the_totals_in_a_quotas_refusal_are_enough_to_refuse(cluster, juju):
+    cluster.add_node()
+    cluster.add_limit_range("defaults", DEFAULTS)
+    app = juju.deploy()
+    cluster.add_quota("team", {"limits.cpu": "2"})
+    with webhook(cluster, injecting(requests={"cpu": "10m"}, limits={"cpu": "2"})):
+        verdict = ask(app, None, {"cpu": "500m"})
     assert verdict.answer is Answer.DOES_NOT_FIT
-    assert '"mesh.example.com" denied the request: not here' in verdict.message
+    assert verdict.message.startswith("demo-0 needs 2600m of limits.cpu, and ResourceQuota team")
+
+
+def test_a_taint_is_in_doubt_while_a_quota_hides_the_tolerations(cluster, juju):
+    def tolerate(pod, user):
+        if GPU in pod["spec"]["containers"][-1]["resources"].get("limits", {}):
+            pod["spec"]["tolerations"].append({"key": GPU, "operator": "Exists"})
+
+    cluster.add_node("plain")
+    cluster.add_node("gpu", resources={GPU: 1}, taints=[{"key": GPU, "effect": "NoSchedule"}])
+    app = juju.deploy()
+    cluster.add_quota("team", {"pods": "1"})
+    with webhook(cluster, tolerate):
+        assert ask(app, None, {GPU: "2"}).answer is Answer.DOES_NOT_FIT
+        verdict = ask(app, None, {GPU: "1"})
+        assert (verdict.answer, verdict.details[0]) == (Answer.COULD_NOT_TELL, HIDDEN)
+        assert make(app, None, {GPU: "1"}, patience=30)
+        cluster.patch("Node", "gpu", {"spec": {"unschedulable": True}})
+        assert ask(app, {"cpu": "1"}).answer is Answer.DOES_NOT_FIT
+
+
+def test_amounts_that_admission_derives_from_ours_are_a_guess_behind_a_quota(cluster, juju):
+    cluster.add_node()
+    cluster.add_limit_range("defaults", DEFAULTS)
+    app = juju.deploy()
+    cluster.add_quota("team", {"limits.memory": "4Gi"})
+    with webhook(cluster, halving):
+        assert ask(app, {"memory": "64Mi"}, {"memory": "2Gi"}).details == (HIDDEN,)
+
+
+def test_a_webhook_that_refuses_us_is_told_from_one_that_refuses_the_pod(cluster, juju):
+    def judge(pod, user):
+        if user not in CONTROLLERS:
+            raise Denied("only controllers create pods")
+        if "unwelcome" in pod["metadata"].get("labels", {}):
+            raise Denied("not here")
+
+    cluster.add_node()
+    app = juju.deploy()
+    with webhook(cluster, judge):
+        assert ask(app, {"cpu": "1"}).fits
+        cluster.add_quota("team", {"pods": "1"})
+        verdict = ask(app, labels={"unwelcome": "yes"})
+    assert verdict.answer is Answer.DOES_NOT_FIT
+    assert '"pods.example.com" denied the request: not here' in verdict.message
+
+
+@pytest.mark.parametrize(
+    ("expression", "answer"),
+    [
+        ("request.userInfo.username == 'sandbox'", Answer.COULD_NOT_TELL),
+        ("request.userInfo.username == 'sandbox' && has(object.spec.os)", Answer.DOES_NOT_FIT),
+    ],
+)
+def test_a_policy_that_looks_only_at_the_creator_refuses_nothing(cluster, juju, expression, answer):
+    def is_enforced():
+        pod = {"kind": "Pod", "metadata": {"name": "probe"}, "spec": app.pod()["spec"]}
+        try:
+            cluster.client("demo").create(pod, dryRun="All")
+        except ApiError as error:
+            return "creators" in error.message
+        return False
+
+    if cluster.plane.minor < 30:
+        pytest.skip("this Kubernetes has no ValidatingAdmissionPolicy")
+    cluster.add_node()
+    app = juju.deploy()
+    rule = {
+        "apiGroups": [""],
+        "apiVersions": ["v1"],
+        "resources": ["pods"],
+        "operations": ["CREATE"],
+    }
+    here = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": app.namespace}}}
+    policy = {
+        "matchConstraints": {"resourceRules": [rule], **here},
+        "validations": [{"expression": expression}],
+    }
+    binding = {"policyName": "creators", "validationActions": ["Deny"]}
+    for kind, spec in (("", policy), ("Binding", binding)):
+        cluster.create(
+            {
+                "kind": f"ValidatingAdmissionPolicy{kind}",
+                "metadata": {"name": "creators"},
+                "spec": spec,
+            }
+        )
+    wait_for(is_enforced)
+    verdict = ask(app, {"cpu": "1"})
+    assert verdict.answer is answer
+    assert "creators" in verdict.message

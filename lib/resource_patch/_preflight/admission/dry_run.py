@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..._errors import Forbidden, Rejected, Unavailable
 from ..._kube.client import Api, path
-from ..._kube.objects import name_of
+from ..._kube.objects import Json, name_of
+from ..._kube.pod_totals import all_containers
 from ..._reasons.admission import Admission, LimitRange, Quota
 from ..change import Change
 from ..finding import Finding
-from . import limit_range
-from .forecast import correct, forecast
+from . import behind_quota, limit_range
+from .forecast import forecast
 from .namespace import NamespaceLimits
 
 if TYPE_CHECKING:
@@ -21,6 +24,9 @@ if TYPE_CHECKING:
 _PREFIX = re.compile(r'^(pods|Pod) "[^"]*" is (forbidden|invalid): (pod rejected: )?')
 _BY_LIMIT_RANGE = re.compile(r"(minimum|maximum) \S+ usage per |max limit to request ratio per ")
 _ABOVE_LIMIT = re.compile(r"must be (less than or )?equal to \S+ limit")
+_BY_POLICY = re.compile(r"admission webhook .* denied|ValidatingAdmissionPolicy '([^']+)'")
+_CONTROLLER = ("kube-system", "statefulset-controller")
+"""The service account with which most clusters create a StatefulSet's pods."""
 
 
 class DryRun(NamedTuple):
@@ -35,46 +41,86 @@ class DryRun(NamedTuple):
 
 def admit(api: Api, change: Change, pod: k8s.Pod, limits: NamespaceLimits) -> DryRun:
     """Try the pod that the controller would send."""
+
+    def guess(doubt: Finding) -> DryRun:
+        try:
+            expected = forecast(api, change, pod, limits)
+        except Forbidden:
+            return DryRun(None, [doubt])
+        return DryRun(expected, [doubt, *limit_range.findings(change, expected, limits)])
+
+    create = functools.partial(_create, api, change, "")
+    try:
+        answer = create(pod)
+    except Forbidden as error:
+        return guess(Finding.denied(error))
+    if isinstance(answer, str) and _BY_POLICY.search(answer):
+        # A policy may object to us and not to the pod, so ask as the controller would.
+        as_controller = functools.partial(
+            _create, api, change, "system:serviceaccount:" + ":".join(_CONTROLLER)
+        )
+        with contextlib.suppress(Forbidden):
+            answer, create = as_controller(pod), as_controller
+        if policy := _policy_on_creator(api, answer, create is as_controller):
+            return guess(Finding(Admission.REFUSES_US(policy=policy), doubt=True))
+    if not isinstance(answer, str):
+        return DryRun(answer, [], True)
+
+    if webhook := re.search(r'admission webhook "([^"]+)" does not support dry run', answer):
+        return guess(Finding(Admission.NO_DRY_RUN(webhook=webhook[1]), doubt=True))
+    if quota := re.match(r"exceeded quota: ([^,\s]+)", _PREFIX.sub("", answer)):
+        hidden = Finding(Quota.HIDES_POD(quota=quota[1]), doubt=True)
+        if revealed := behind_quota.reveal(create, change, pod, limits, answer):
+            return DryRun(revealed[0], [] if revealed[1] else [hidden])
+        if expected := guess(hidden).pod:
+            # It costs a request, so it is done only where admission is seen to add containers.
+            if any(len(all_containers(live)) > len(all_containers(pod)) for live in change.pods):
+                behind_quota.correct_by_validation(create, pod, expected)
+            behind_quota.correct(expected, answer)
+        return DryRun(expected, [hidden])
+    rejection = describe_rejection(answer)
+    if is_by_limit_range(answer):
+        expected, (_, *findings), _ = guess(rejection)
+        if findings:
+            return DryRun(expected, findings)
+    return DryRun(None, [rejection])
+
+
+def _create(api: Api, change: Change, user: str, pod: k8s.Pod) -> k8s.Pod | str:
+    """Return the pod as admitted, or else the server's refusal."""
     # The replica's own name is taken, and a dry run reports that only after admission.
     metadata = {key: value for key, value in pod["metadata"].items() if key != "name"}
     sent = {**pod, "metadata": {**metadata, "generateName": f"{name_of(change.statefulset)}-"}}
+    pods = path("v1", "pods", namespace=change.namespace)
     try:
-        admitted: k8s.Pod = api.dry_run_create(path("v1", "pods", namespace=change.namespace), sent)
-    except Forbidden as error:
-        return _unasked(api, change, pod, limits, Finding.denied(error))
+        admitted: k8s.Pod = api.dry_run_create(pods, sent, as_user=user)
     except Rejected as error:
-        reason = str(error)
-    else:
-        return DryRun({**admitted, "status": {}}, [], True)
-
-    if webhook := re.search(r'admission webhook "([^"]+)" does not support dry run', reason):
-        doubt = Finding(Admission.NO_DRY_RUN(webhook=webhook[1]), doubt=True)
-        return _unasked(api, change, pod, limits, doubt)
-    if not is_over_quota(reason) and not is_by_limit_range(reason):
-        return DryRun(None, [describe_rejection(reason)])
-    try:
-        expected = forecast(api, change, pod, limits)
-    except Forbidden as error:
-        doubt = Finding.denied(error)
-        return DryRun(None, [doubt if is_over_quota(reason) else describe_rejection(reason)])
-    if is_over_quota(reason):
-        # Quota comes last in admission, so everything else has accepted the pod.
-        correct(expected, reason)
-        unread = limits.denials.get("limitranges")
-        return DryRun(expected, [Finding.denied(unread)] if unread else [])
-    if findings := limit_range.findings(change, expected, limits):
-        return DryRun(expected, findings)
-    return DryRun(None, [describe_rejection(reason)])
+        return str(error)
+    return {**admitted, "status": {}}
 
 
-def _unasked(
-    api: Api, change: Change, pod: k8s.Pod, limits: NamespaceLimits, doubt: Finding
-) -> DryRun:
-    try:
-        expected = forecast(api, change, pod, limits)
-    except Forbidden:
-        return DryRun(None, [doubt])
-    return DryRun(expected, [doubt, *limit_range.findings(change, expected, limits)])
+def _policy_on_creator(api: Api, answer: k8s.Pod | str, was_as_controller: bool) -> str | None:
+    """Name a policy that looks only at who creates a pod, unless it has refused the controller."""
+    policy = _BY_POLICY.search(answer) if isinstance(answer, str) else None
+    if policy is None or not policy[1]:
+        return None
+    account = path("v1", "serviceaccounts", _CONTROLLER[1], namespace=_CONTROLLER[0])
+    with contextlib.suppress(Forbidden):
+        if was_as_controller and api.find(account):
+            return None
+        found = api.find(
+            path("admissionregistration.k8s.io/v1", "validatingadmissionpolicies", policy[1])
+        )
+        spec: Json = found["spec"] if found else {}
+        rules = (
+            rule
+            for key in ("matchConditions", "variables", "validations")
+            for rule in spec.get(key, ())
+        )
+        expressions = " ".join(rule["expression"] for rule in rules)
+        if "userInfo" in expressions and not re.search(r"\bobject\b", expressions):
+            return policy[1]
+    return None
 
 
 def is_over_quota(reason: str) -> bool:

@@ -20,6 +20,7 @@ from ..._kube.objects import (
     with_default_requests,
 )
 from ..._kube.pod_totals import all_containers, milli, pod_total
+from ..._kube.units import count
 from ..._quantity import Quantity
 from ..._reasons.admission import AmountAdvice, AmountPhrase, LimitRange
 from ..change import Change
@@ -80,6 +81,13 @@ def set_defaults(container: k8s.Container, limits: NamespaceLimits) -> None:
             defaults: k8s.ResourceList = item.get(key) or {}
             given = defaults | given
         resources[side] = given
+
+
+def minimum(limits: NamespaceLimits, resource: str) -> int:
+    """Return the least that a container may ask for, in the scheduler's units."""
+    items = _items(limits.limit_ranges(), "Container")
+    texts = (item.get("min", {}).get(resource, "0") for _, item in items)
+    return count(resource, max(map(Quantity, texts), default=Quantity("0")))
 
 
 def findings(change: Change, pod: k8s.Pod, limits: NamespaceLimits) -> list[Finding]:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from ...._kube.selectors import tolerates
 from ...._reasons.scheduler import NodeFilter
+from ...admission.forecast import is_forecast
 from ...finding import Finding
 from ..model import Node, Pod
 
+_OWN = "node.kubernetes.io/"
 # Kubernetes keeps these taints for as long as a node is unwell, so removing one is no cure.
 _NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _CONDITIONS = {
@@ -20,13 +22,15 @@ _CONDITIONS = {
 def judge(pod: Pod, node: Node) -> Finding | None:
     """Name the first taint in the way. For a pod that names its node, only the kubelet looks."""
     blocking = ("NoExecute",) if pod.node else ("NoSchedule", "NoExecute")
-    for taint in node.taints:
+    # Kubernetes' own taints come first, since only the others can be in doubt.
+    for taint in sorted(node.taints, key=lambda taint: not taint["key"].startswith(_OWN)):
         key, effect, value = taint["key"], taint["effect"], taint.get("value")
         if effect in blocking and not tolerates(pod.spec.get("tolerations", ()), taint):
             if key in _NOT_READY:
                 return Finding(NodeFilter.NOT_READY(node=node.name))
             if key in _CONDITIONS:
                 return Finding(NodeFilter.CONDITION(node=node.name, condition=_CONDITIONS[key]))
+            doubt = is_forecast(pod.manifest) and not key.startswith(_OWN)
             spelled = f"{key}={value}:{effect}" if value else f"{key}:{effect}"
-            return Finding(NodeFilter.TAINT(taint=spelled, node=node.name))
+            return Finding(NodeFilter.TAINT(taint=spelled, node=node.name), doubt)
     return None

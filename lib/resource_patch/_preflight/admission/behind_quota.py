@@ -1,0 +1,164 @@
+"""Learn what admission makes of a pod whose dry run a ResourceQuota refuses.
+
+The server charges a dry run on top of the pod that it would replace, so this is usual. Quota comes
+last in admission: all else has accepted the pod, and the refusal gives the pod's real totals.
+"""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Callable
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from ..._kube.objects import (
+    SIDES,
+    Side,
+    amounts_of,
+    named,
+    newest_revision,
+    resources_of,
+    revision_of,
+)
+from ..._kube.pod_totals import all_containers, milli, pod_total
+from ..._kube.units import count, from_count, grain
+from ..._quantity import Quantity
+from ..change import Change
+from .limit_range import minimum, set_defaults
+from .namespace import NamespaceLimits
+
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
+
+Create = Callable[["k8s.Pod"], "k8s.Pod | str"]
+"""Makes a dry run, and returns the admitted pod or the server's refusal."""
+
+_TOTALS = re.compile(r"exceeded quota: \S+, requested: (\S+), used: (\S+), limited: (\S+)")
+_AGGREGATE = re.compile(r"requests\[(\w+)\][^[]* aggregate container requests of ([\w.]+)")
+_ATTEMPTS = 3
+"""A refusal names one quota, and another may refuse the next attempt."""
+
+
+def reveal(
+    create: Create, change: Change, sent: k8s.Pod, limits: NamespaceLimits, refusal: str
+) -> tuple[k8s.Pod, bool] | None:
+    """Send the pod again with amounts that the quota has room for, and then put ours back.
+
+    Returns the admitted pod, and whether it is certain: it is not if admission changes amounts.
+    """
+    full = copy.deepcopy(sent)
+    for container in all_containers(full):
+        set_defaults(container, limits)
+    smaller, lowered = copy.deepcopy(full), set[str]()
+    answer: k8s.Pod | str = refusal
+    for _ in range(_ATTEMPTS):
+        factors = _factors(smaller, answer)
+        if not factors:
+            return None
+        for resource, factor in factors.items():
+            _scale(smaller, resource, factor, minimum(limits, resource))
+        lowered.update(factors)
+        if not isinstance(answer := create(smaller), str):
+            is_kept = _put_back(answer, smaller, full, lowered)
+            has_our_totals = not correct(answer, refusal)
+            return answer, is_kept and has_our_totals and _live_pods_agree(change, lowered)
+    return None
+
+
+def correct(pod: k8s.Pod, refusal: str) -> bool:
+    """Give a pod the totals that a quota's refusal shows, and report whether it had others."""
+    is_changed = False
+    # Overhead counts towards the limits too, so the requests come first.
+    for (side, resource), (requested, _) in sorted(_totals(refusal).items(), reverse=True):
+        if resource not in ("pods", "count/pods"):
+            is_changed |= _add(
+                pod, side, resource, requested - pod_total(pod, side).get(resource, 0)
+            )
+    return is_changed
+
+
+def correct_by_validation(create: Create, sent: k8s.Pod, pod: k8s.Pod) -> None:
+    """Give a pod the cpu and memory requests that admission would, on Kubernetes 1.34 and later.
+
+    Validation comes before quota, and says what the containers ask for in all if the pod-level
+    requests are below that.
+    """
+    nothing: k8s.ResourceRequirements = {"requests": {"cpu": "0", "memory": "0"}}
+    answer = create({**sent, "spec": {**sent["spec"], "resources": nothing}})
+    foreseen = pod_total(pod, overhead=False)
+    for resource, text in _AGGREGATE.findall(answer) if isinstance(answer, str) else ():
+        _add(pod, "requests", resource, milli(text) - foreseen.get(resource, 0))
+
+
+def _totals(refusal: str) -> dict[tuple[Side, str], tuple[int, int]]:
+    """Return what the pod needs and what is left of each amount that a quota lacks."""
+    match = _TOTALS.search(refusal)
+    if match is None:
+        return {}
+    needed, used, hard = (
+        {key: milli(text) for key, text in re.findall(r"([^,=]+)=([^,]+)", part)}
+        for part in match.groups()
+    )
+    totals: dict[tuple[Side, str], tuple[int, int]] = {}
+    for key in needed:
+        side = "limits" if key.startswith("limits.") else "requests"
+        totals[side, key.removeprefix(f"{side}.")] = needed[key], hard[key] - used.get(key, 0)
+    return totals
+
+
+def _factors(pod: k8s.Pod, refusal: str) -> dict[str, Fraction]:
+    """Return by how much to scale each resource, or nothing if no smaller pod would pass."""
+    factors: dict[str, Fraction] = {}
+    for (side, resource), (needed, left) in _totals(refusal).items():
+        ours = pod_total(pod, side).get(resource, 0)
+        room = max(left, 0) - max(needed - ours, 0)
+        if not ours:
+            return {}
+        factors[resource] = min(Fraction(max(room, 0), ours), factors.get(resource, Fraction(1)))
+    return factors
+
+
+def _scale(pod: k8s.Pod, resource: str, factor: Fraction, least: int) -> None:
+    """Scale requests and limits alike, which keeps their ratio."""
+    step = grain(resource)
+    for container in all_containers(pod):
+        for amounts in (resources_of(container, side) for side in SIDES):
+            if resource in amounts:
+                scaled = count(resource, Quantity(amounts[resource])) * factor // step * step
+                amounts[resource] = str(from_count(resource, max(scaled, least)))
+
+
+def _put_back(admitted: k8s.Pod, smaller: k8s.Pod, full: k8s.Pod, lowered: set[str]) -> bool:
+    """Restore the lowered amounts, and report whether admission had left them as they were sent."""
+    is_kept = True
+    for tried, wanted in zip(all_containers(smaller), all_containers(full), strict=True):
+        got = named(all_containers(admitted), tried["name"]) or tried
+        for resource in lowered.intersection(resources_of(tried, "requests")):
+            for side in SIDES:
+                before, after = (resources_of(each, side).get(resource) for each in (tried, got))
+                is_kept &= (before and milli(before)) == (after and milli(after))
+                if before:
+                    resources_of(got, side)[resource] = resources_of(wanted, side)[resource]
+    return is_kept
+
+
+def _live_pods_agree(change: Change, resources: set[str]) -> bool:
+    """A webhook that scales amounts leaves a zero as it is, but the live pods show its work."""
+    written, newest = amounts_of(change.live_template), newest_revision(change.statefulset)
+    return all(
+        amount == written.get(slot, amount)
+        for pod in change.pods
+        for slot, amount in amounts_of(pod).items()
+        if revision_of(pod) == newest and slot.resource in resources
+    )
+
+
+def _add(pod: k8s.Pod, side: Side, resource: str, thousandths: int) -> bool:
+    """Add to a pod's total where the search for the largest amount leaves it alone."""
+    if thousandths:
+        amounts = pod["spec"].setdefault("overhead", {})
+        if side == "limits":  # The first container is Juju's own.
+            amounts = pod["spec"]["containers"][0].setdefault("resources", {}).setdefault(side, {})
+        amounts[resource] = f"{milli(amounts.get(resource, '0')) + thousandths}m"
+    return bool(thousandths)
