@@ -181,6 +181,7 @@ def test_the_kubelet_answers_resizes(cluster_of):
         return [
             (c["allocatedResources"]["cpu"], c["resources"]["requests"]["cpu"], c["restartCount"])
             for c in status.get("containerStatuses", ())
+            if "resources" in c
         ] + answers
 
     def resize(cpu):

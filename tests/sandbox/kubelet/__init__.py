@@ -26,6 +26,7 @@ class Kubelet(Script):
     def __init__(self, client, *, reports_resources):
         self._client = client
         self.reports_resources = reports_resources
+        self.reports_generation = client.plane.minor >= 34
         self._lock = threading.RLock()
         self._events = queue.SimpleQueue()
         self._stopped = threading.Event()

@@ -34,6 +34,7 @@ class Sync:
         self.kubelet, self.pod, self.memory = kubelet, pod, memory
         self.events, self.used, self.again_at = [], [], None
         self.now = time.monotonic()
+        self.generation = pod["metadata"].get("generation") if kubelet.reports_generation else None
         self.conditions = {each["type"]: each for each in pod["status"].get("conditions", ())}
         self.containers = {
             each["name"]: each for key in CONTAINER_LISTS for each in pod["spec"].get(key, ())
@@ -56,6 +57,7 @@ class Sync:
             return {}
         if not self.entries and (rule := self.rule("reject")):
             return self._reject(rule)
+        is_new = not self.entries
         for name in self.containers:
             self.entries.setdefault(name, self._new_entry(name))
         if "deletionTimestamp" in self.pod["metadata"]:
@@ -63,13 +65,16 @@ class Sync:
         if verdict := self._eviction() or self._deadline():
             self.events.append(("Warning", verdict["reason"], verdict["message"]))
             return {**self._stop(), "phase": "Failed", **verdict}
+        if is_new:
+            return self._status("Pending", has_sandbox=False)
         if not self._has_started and (rule := self.rule("sandbox")):
             return self._fail_sandbox(rule)
-        status = resizing.answer(self) if self.kubelet.reports_resources else {}
+        if self.kubelet.reports_resources:
+            resizing.answer(self)
         for name in self.containers:
             if not self._advance(name):
                 break
-        return {**status, **self._status(self._phase())}
+        return self._status(self._phase())
 
     def rule(self, kind, container=None):
         """The first rule of a kind that covers this container, or any of the pod's."""
@@ -90,17 +95,17 @@ class Sync:
         self.again_at = min(when, self.again_at or when)
 
     def set_condition(self, kind, status, **fields):
-        """Set a condition, and report whether that is news."""
         old = self.conditions.get(kind, {})
+        fields["observedGeneration"] = self.generation
         fields = {"status": str(status), **{key: value for key, value in fields.items() if value}}
         same = all(old.get(key) == fields.get(key) for key in ("status", "reason"))
         since = old["lastTransitionTime"] if same else timestamp()
         times = {"lastProbeTime": None, "lastTransitionTime": since}
         self.conditions[kind] = {"type": kind, **times, **fields}
-        return self.conditions[kind] != old
 
     def restart(self, name):
         """Stop a container, to start it again at the next step."""
+        self.events.append(("Normal", "Killing", f"Container {name} resize requires restart", name))
         self._terminate(name, exitCode=0, reason="Completed")
         self.memory.restart_at[name] = self.now
 
@@ -118,22 +123,27 @@ class Sync:
         if rule.count and not self.has_waited("reject", 5 * self.kubelet.backoff):
             return {}
         self.used.append(rule)
-        reason, message = rule.details.reason, rule.details.message
+        reason = rule.details.reason
+        message = rule.details.message or resizing.lack_of_memory(self)
         self.events.append(("Warning", reason, message))
         verdict = {"reason": reason, "message": f"Pod was rejected: {message}"}
-        return {"phase": "Failed", "startTime": timestamp(), "conditions": None, **verdict}
+        status = {"phase": "Failed", "startTime": timestamp(), "conditions": None}
+        return {**status, "observedGeneration": self.generation, **verdict}
 
     def _fail_sandbox(self, rule):
-        if self.has_waited("sandbox", 10 * self.kubelet.backoff) or not self._was_reported():
+        is_first = "sandbox" not in self.memory.since
+        if self.has_waited("sandbox", 10 * self.kubelet.backoff) or is_first:
             self.memory.since["sandbox"] = self.now
             self.come_back_at(self.now + 10 * self.kubelet.backoff)
             self.used.append(rule)
-            message = f"Failed to create pod sandbox: {rule.details.message}"
+            handler = self.pod["spec"].get("runtimeClassName", "absent")
+            message = "Failed to create pod sandbox: " + (
+                rule.details.message
+                or "rpc error: code = Unknown desc = failed to get sandbox runtime:"
+                f' no runtime for "{handler}" is configured'
+            )
             self.events.append(("Warning", "FailedCreatePodSandBox", message))
         return self._status("Pending", has_sandbox=False)
-
-    def _was_reported(self):
-        return "containerStatuses" in self.pod["status"]
 
     def _eviction(self):
         rule = self._was_ready and self.rule("evict")
@@ -166,9 +176,13 @@ class Sync:
     def _stop(self):
         for name, entry in self.entries.items():
             if "running" in entry["state"]:
+                self.events.append(("Normal", "Killing", f"Stopping container {name}", name))
                 self._terminate(name, exitCode=0, reason="Completed")
             elif "terminated" not in entry["state"]:
                 unknown = {"exitCode": 137, "reason": "ContainerStatusUnknown"}
+                unknown["message"] = (
+                    "The container could not be located when the pod was terminated"
+                )
                 entry["state"] = entry.get("lastState") or {"terminated": unknown}
         return self._status(self._final_phase())
 
@@ -197,7 +211,7 @@ class Sync:
             self.set_condition("Initialized", True, reason=completed)
         unready = [name for name in self.main if not self.entries[name]["ready"]]
         for kind in ("Ready", "ContainersReady"):
-            if is_over:
+            if is_over and self._has_started:
                 self.set_condition(kind, False, reason=completed or "PodFailed")
             elif unready:
                 message = f"containers with unready status: [{' '.join(unready)}]"
@@ -206,6 +220,7 @@ class Sync:
                 self.set_condition(kind, True)
         self.set_condition("PodScheduled", True)
         status = {"phase": phase, "startTime": self.pod["status"].get("startTime") or timestamp()}
+        status["observedGeneration"] = self.generation
         for spec_key, status_key in CONTAINER_LISTS.items():
             if containers := self.pod["spec"].get(spec_key):
                 status[status_key] = [self._reported(each["name"]) for each in containers]
@@ -229,7 +244,7 @@ class Sync:
 
     def _reported(self, name):
         entry = self.entries[name]
-        if not (self.kubelet.reports_resources and _has_run(entry)):
+        if not (self.kubelet.reports_resources and entry["imageID"]):
             return entry
         allocated = self.memory.allocated[name]
         is_running = "running" in entry["state"]
@@ -272,6 +287,9 @@ class Sync:
             self.events.append(("Warning", "Failed", f"Error: {message}", name))
             entry["state"]["running"]["startedAt"] = "1970-01-01T00:00:00Z"
             self._fail(name, rule, exitCode=128, reason="StartError", message=message)
+            if name in self.memory.restart_at:
+                waiting = {"reason": "RunContainerError", "message": message}
+                entry.update(lastState=entry["state"], state={"waiting": waiting})
         else:
             rule = self.rule("exit", name)
             entry["ready"] = not (rule and not rule.after) and self._may_be_ready()
@@ -306,13 +324,13 @@ class Sync:
         is_due = self.now >= self.memory.restart_at[name]
         if "terminated" in entry["state"]:
             entry["lastState"] = entry["state"]
-            if not is_due:
-                pod = f"{metadata['name']}_{metadata['namespace']}({metadata['uid']})"
-                pause = _BACKOFFS[min(entry["restartCount"], len(_BACKOFFS)) - 1]
-                message = f"back-off {pause} restarting failed container={name} pod={pod}"
-                entry["state"] = {"waiting": {"reason": "CrashLoopBackOff", "message": message}}
-                message = f"Back-off restarting failed container {name} in pod {pod}"
-                self.events.append(("Warning", "BackOff", message, name))
+        if not is_due and entry["state"].get("waiting", {}).get("reason") != "CrashLoopBackOff":
+            pod = f"{metadata['name']}_{metadata['namespace']}({metadata['uid']})"
+            pause = _BACKOFFS[min(entry["restartCount"], len(_BACKOFFS)) - 1]
+            message = f"back-off {pause} restarting failed container={name} pod={pod}"
+            entry["state"] = {"waiting": {"reason": "CrashLoopBackOff", "message": message}}
+            message = f"Back-off restarting failed container {name} in pod {pod}"
+            self.events.append(("Warning", "BackOff", message, name))
         if is_due:
             del self.memory.restart_at[name]
             entry["restartCount"] += 1

@@ -43,21 +43,22 @@ def shown(allocated, applied):
 
 
 def answer(sync):
-    """Take a pod's resize one step on, if it has one. Return fields of the pod's status."""
-    memory, generation = sync.memory, sync.pod["metadata"].get("generation")
+    """Take a pod's resize one step on, if it has one."""
+    memory = sync.memory
     wanted = {name: each.get("resources", {}) for name, each in sync.containers.items()}
     reason = message = None
     if not wanted == memory.allocated == memory.applied:
         reason, message = _admit(sync, wanted)
         if reason == "Silent":
-            return {}
+            sync.generation = sync.pod["status"].get("observedGeneration")
+            return
         if reason not in ("Infeasible", "Deferred"):
             if not reason:  # It reports the new allocation first, and applies it a step later.
                 is_new = wanted != memory.allocated
                 reason, message = ("InProgress", None) if is_new else _apply(sync)
             memory.allocated = wanted
         if not reason:
-            _note(sync, "Normal", "Completed", None)
+            _note_completion(sync)
     memory.infeasible = (wanted, message) if reason == "Infeasible" else (None, None)
     if reason != "InProgress":
         memory.since.pop("resize", None)
@@ -67,13 +68,20 @@ def answer(sync):
     kind = reason and _CONDITIONS[reason in ("InProgress", "Error")]
     for other in set(_CONDITIONS) - {kind}:
         sync.conditions.pop(other, None)
-    if reason == "InProgress":
-        sync.set_condition(kind, True, observedGeneration=generation)
-    elif reason and sync.set_condition(
-        kind, True, observedGeneration=generation, reason=reason, message=message
-    ):
-        _note(sync, "Warning", reason, message)
-    return {"observedGeneration": generation} if generation else {}
+    if reason:
+        named = None if reason == "InProgress" else reason
+        sync.set_condition(kind, True, reason=named, message=message)
+    if reason == "Infeasible":  # The rest of the status stays at the last generation.
+        sync.generation = sync.pod["status"].get("observedGeneration")
+
+
+def lack_of_memory(sync):
+    """The message with which a new pod is rejected as OutOfmemory."""
+    node, _ = sync.kubelet.node_of(sync.pod)
+    asked = _requested(sync.pod, "memory", {}) // 1000
+    capacity = _milli(node["status"]["allocatable"], "memory") // 1000
+    figures = f"requested: {asked}, used: {max(capacity - asked + 1, 0)}, capacity: {capacity}"
+    return f"{MESSAGES['Deferred']}: memory, {figures}"
 
 
 def total(amounts):
@@ -145,14 +153,13 @@ def _below_usage(sync, names):
     ]
 
 
-def _note(sync, kind, outcome, error):
+def _note_completion(sync):
     containers = [
         {"name": name, "resources": each.get("resources", {})}
         for name, each in sync.containers.items()
     ]
-    summary = {"containers": containers, **({"error": error} if error else {})}
-    text = json.dumps(summary, separators=(",", ":"))
-    sync.events.append((kind, f"Resize{outcome}", f"Pod resize {outcome.lower()}: {text}"))
+    text = json.dumps({"containers": containers}, separators=(",", ":"))
+    sync.events.append(("Normal", "ResizeCompleted", f"Pod resize completed: {text}"))
 
 
 def _differ(resource, one, other):

@@ -108,10 +108,6 @@ class Script:
 
     def fail_sandbox(self, pod=EVERY_POD, *, message=None, **scope):
         """Fail to create a new pod's sandbox; by default, for a handler that the node lacks."""
-        message = message or (
-            "rpc error: code = Unknown desc = failed to get sandbox runtime:"
-            ' no runtime for "gone" is configured'
-        )
         return self._add("sandbox", pod, scope, message=message)
 
     def reject(self, pod=EVERY_POD, *, reason="SysctlForbidden", message=None, **scope):
@@ -161,10 +157,7 @@ class Script:
 
 _REJECTIONS = {
     "SysctlForbidden": 'forbidden sysctl: "kernel.msgmax" not allowlisted',
-    "OutOfmemory": (
-        "Node didn't have enough resource: memory, requested: 6442450944, used: 4294967296,"
-        " capacity: 8589934592"
-    ),
+    "OutOfmemory": None,  # It has the pod's own figures.
     "TopologyAffinityError": "Resources cannot be allocated with Topology locality",
     "UnexpectedAdmissionError": (
         "Allocate failed due to [memorymanager] failed to get the default NUMA affinity, no NUMA"
