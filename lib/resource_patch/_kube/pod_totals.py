@@ -50,20 +50,21 @@ def pod_total(pod: k8s.Pod, side: Side = "requests", *, overhead: bool = True) -
         sidecars: dict[str, int] = {}
         peak: dict[str, int] = {}
         for container in init_containers:
+            amounts = _amounts(pod, container, status.get("initContainerStatuses"), side)
             if is_sidecar(container):
-                amounts = _amounts(pod, container, status.get("initContainerStatuses"), side)
                 _add(total, amounts)
                 _add(sidecars, amounts)
             else:
-                for resource, text in _amounts(pod, container, None, side).items():
+                for resource, text in amounts.items():
                     while_it_runs = milli(text) + sidecars.get(resource, 0)
                     peak[resource] = max(peak.get(resource, 0), while_it_runs)
         for resource, amount in peak.items():
             total[resource] = max(total.get(resource, 0), amount)
 
     if "resources" in spec:
-        for resource, text in resources_of(spec, side).items():
-            total[resource] = milli(text)
+        wanted = resources_of(spec, side)
+        amounts = _during_resize(pod, wanted, status, side)
+        total.update({key: milli(amounts.get(key, text)) for key, text in wanted.items()})
     if overhead and "overhead" in spec:
         for resource, text in spec["overhead"].items():
             if side == "requests" or total.get(resource):
@@ -86,18 +87,25 @@ def _amounts(
 ) -> Mapping[str, str]:
     wanted = resources_of(container, side)
     for status in statuses or ():
-        if status["name"] != container["name"] or status.get("resources") is None:
-            continue
-        in_force = resources_of(status, side)
-        allocated = (side == "requests" and status.get("allocatedResources")) or in_force
-        if wanted == in_force == allocated:
-            break
-        larger: dict[str, str] = {}
-        for amounts in (in_force, allocated, {} if _is_infeasible(pod) else wanted):
-            for resource, text in amounts.items():
-                larger[resource] = max(text, larger.get(resource, text), key=milli)
-        return larger
+        if status["name"] == container["name"]:
+            return _during_resize(pod, wanted, status, side)
     return wanted
+
+
+def _during_resize(
+    pod: k8s.Pod, wanted: k8s.ResourceList, status: k8s.ContainerStatus | k8s.PodStatus, side: Side
+) -> Mapping[str, str]:
+    if (reported := status.get("resources")) is None:
+        return wanted
+    in_force: k8s.ResourceList = reported.get(side) or {}
+    allocated = (side == "requests" and status.get("allocatedResources")) or in_force
+    if wanted == in_force == allocated:
+        return wanted
+    larger: dict[str, str] = {}
+    for amounts in (in_force, allocated, {} if _is_infeasible(pod) else wanted):
+        for resource, text in amounts.items():
+            larger[resource] = max(text, larger.get(resource, text), key=milli)
+    return larger
 
 
 def _is_infeasible(pod: k8s.Pod) -> bool:

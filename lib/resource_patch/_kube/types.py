@@ -162,6 +162,7 @@ class Container(TypedDict, total=False, closed=True):
     resources: ResourceRequirements
     resizePolicy: list[ResizePolicy]
     restartPolicy: str
+    restartPolicyRules: list[dict[str, Any]]
     ports: list[ContainerPort]
     env: list[dict[str, Any]]
     envFrom: list[dict[str, Any]]
@@ -230,6 +231,8 @@ class PodStatus(TypedDict, total=False, closed=True):
     qosClass: str
     resize: str
     nominatedNodeName: str
+    resources: ResourceRequirements
+    allocatedResources: ResourceList
     conditions: list[Condition]
     containerStatuses: list[ContainerStatus]
     initContainerStatuses: list[ContainerStatus]
@@ -270,6 +273,7 @@ class StatefulSetStatus(TypedDict, total=False, closed=True):
     observedGeneration: int
     currentRevision: str
     updateRevision: str
+    updatedReplicas: int
 
 
 class NodeSpec(TypedDict, total=False, closed=True):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._kube.objects import Slot, amounts_of, with_default_requests
@@ -10,6 +10,14 @@ from .._kube.units import count
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
+
+
+class OtherRollout(NamedTuple):
+    """Another StatefulSet, and the template that its pods are about to get."""
+
+    statefulset: k8s.StatefulSet
+    template: k8s.PodTemplate
+    in_place: bool = False
 
 
 class Change(NamedTuple):
@@ -23,6 +31,12 @@ class Change(NamedTuple):
     """The config option through which the operator sets each amount."""
     replicas: int | None = None
     """For a what-if, the number of units in all."""
+    statefulsets: Sequence[k8s.StatefulSet] | None = None
+    """The cluster's StatefulSets, if the caller has just listed them."""
+    alongside: Sequence[OtherRollout] = ()
+    """Changes to other StatefulSets that are to count as under way."""
+    uncounted: Collection[str] = ()
+    """The names of pods in our namespace that will be deleted before the change is made."""
 
     @property
     def namespace(self) -> str:

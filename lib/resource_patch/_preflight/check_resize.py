@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._errors import Forbidden, NotFound, Rejected
 from .._kube.client import Api
-from .._kube.objects import amounts_of, is_finished, name_of, named
+from .._kube.objects import (
+    amounts_of,
+    is_finished,
+    is_placed,
+    is_terminating,
+    is_unscheduled,
+    name_of,
+    named,
+)
 from .._kube.pod_totals import as_granted, counted, pod_total
 from .._kube.qos import qos_class
 from .._kube.units import for_people
 from .._reasons.admission import AmountPhrase
 from .._reasons.kubelet import Kubelet, KubeletPhrase
+from . import new_pod
 from .admission import limit_range, quota
 from .admission.dry_run import describe_rejection, is_by_limit_range, is_over_quota
 from .admission.namespace import NamespaceLimits
@@ -21,7 +31,13 @@ from .change import Change
 from .finding import Finding, conclude
 from .kubelet import numa, pod_spec
 from .largest_fit import Adviser
+from .other_rollouts import OtherRollouts, like_live_pod
+from .rollout_order import Step
+from .scheduler.diagnosis import diagnose
+from .scheduler.explain import describe
+from .scheduler.model import Pod
 from .scheduler.read_cluster import Nodes, Pods
+from .scheduler.scheduling import Scheduling
 from .verdict import Answer, Verdict
 
 if TYPE_CHECKING:
@@ -59,11 +75,15 @@ class Resize:
         self._limits = NamespaceLimits(api, change.namespace)
         self._nodes = Nodes(api)
         self._pods = Pods(api)
-        self._neighbours: dict[str, dict[tuple[str, str], dict[str, int]]] = {}
+        self._others = OtherRollouts(api, change, self._limits)
+        self._neighbours: dict[str, list[Pod]] = {}
+        self._scheduling: Scheduling | None = None
 
     def forecast(self) -> list[k8s.Pod]:
         """Return the pods with the template's amounts, for when the server will not."""
-        pods = copy.deepcopy([pod for pod in self._change.pods if not is_finished(pod)])
+        pods = copy.deepcopy(
+            [p for p in self._change.pods if is_terminating(p) or not is_finished(p)]
+        )
         for container in (item for pod in pods for item in pod["spec"]["containers"]):
             if wanted := named(self._change.template["spec"]["containers"], container["name"]):
                 container["resources"] = wanted.get("resources", {})
@@ -74,6 +94,11 @@ class Resize:
         """Run every check. Unless the server has `admitted` these pods, the LimitRanges' too."""
         # Their status still has the old amounts.
         pods: list[k8s.Pod] = [{**pod, "status": {}} for pod in resized]
+        # A pod that is terminating comes back, most likely to the same node, and is resized then.
+        returning = {name_of(pod) for pod in self._change.pods if is_terminating(pod)}
+        returning &= {f"{name_of(self._change.statefulset)}-{n}" for n in self._change.ordinals}
+        returning -= set(map(name_of, pods))
+        pods.extend({**pod, "status": {}} for pod in self.forecast() if name_of(pod) in returning)
         findings = [*self._static_managers(pods)]
         findings += (each for pod in pods[:1] for each in pod_spec.findings(self._change, pod))
         for pod in () if admitted else pods:
@@ -82,6 +107,9 @@ class Resize:
         if denial := self._limits.denials.get("resourcequotas"):
             findings.append(Finding.denied(denial))
         findings += self._node_findings(pods)
+        findings += self._scheduling_findings(pods)
+        if denial := self._others.denial:
+            findings.append(Finding.denied(denial))
 
         adviser = Adviser(self._change, pods, self._limits, self._is_too_large)
         lower = adviser.lower_to_fit(findings)
@@ -104,12 +132,12 @@ class Resize:
 
     def _is_too_large(self, pods: Sequence[k8s.Pod]) -> bool:
         self.api.check_time()
-        findings = (*self._quota_findings(pods), *self._node_findings(pods))
-        return any(not finding.doubt for finding in findings)
+        checks = (self._quota_findings, self._node_findings, self._scheduling_findings)
+        return any(not finding.doubt for check in checks for finding in check(pods))
 
     def _quota_findings(self, pods: Sequence[k8s.Pod]) -> Iterator[Finding]:
         swaps = [(self._live.get(name_of(pod)), pod) for pod in pods]
-        for item in self._limits.quotas():
+        for item in self._others.quotas:
             yield from map(quota.describe, quota.in_resize(item, swaps))
 
     def _node_findings(self, pods: Sequence[k8s.Pod]) -> Iterator[Finding]:
@@ -136,15 +164,13 @@ class Resize:
         return list(growing)
 
     def _on_node(self, name: str, pods: Sequence[k8s.Pod], resource: str) -> Finding | None:
-        """Follow the kubelet: the others' admitted requests and our new ones must fit."""
+        """Follow the kubelet: the others' requests and our new ones must fit."""
         if name not in self._nodes.known:
             raise NotFound(f"node {name} does not exist")
         allocatable = self._nodes.known[name].allocatable.get(resource, 0)
         needs = [counted(pod_total(pod)).get(resource, 0) for pod in pods]
-        ours = {(self._change.namespace, name_of(pod)) for pod in pods}
         try:
-            others = (held for pod, held in self._on(name).items() if pod not in ours)
-            taken = sum(held.get(resource, 0) for held in others)
+            taken = self._taken(name, pods, resource)
         except Forbidden as error:
             if sum(needs) <= allocatable:
                 return Finding.denied(error)
@@ -165,11 +191,63 @@ class Resize:
         )
         return Finding(reason, resources=(resource,), predicate=predicate, detail=detail)
 
-    def _on(self, node: str) -> dict[tuple[str, str], dict[str, int]]:
-        """Return what each pod on a node holds, by its namespace and name."""
+    @functools.cached_property
+    def _unbound(self) -> list[k8s.Pod]:
+        return [pod for pod in self._pods.on("") if pod["status"].get("nominatedNodeName")]
+
+    def _taken(self, node: str, ours: Sequence[k8s.Pod], resource: str) -> int:
+        """Return what the other pods hold on a node, or are about to."""
+        planned = {step.new.key[:2]: step.new for step in self._others.steps}
         if node not in self._neighbours:
-            self._neighbours[node] = {
-                (pod["metadata"]["namespace"], name_of(pod)): counted(pod_total(as_granted(pod)))
-                for pod in self._pods.on(node)
-            }
-        return self._neighbours[node]
+            nominated = (p for p in self._unbound if p["status"].get("nominatedNodeName") == node)
+            self._neighbours[node] = list(map(Pod.of, (*self._pods.on(node), *nominated)))
+        skipped = {
+            (self._change.namespace, n) for n in (*map(name_of, ours), *self._change.uncounted)
+        }
+        free, taken, growths = self._nodes.known[node].allocatable.get(resource, 0), 0, list[int]()
+        for pod in self._neighbours[node]:
+            held = counted(pod_total(as_granted(pod.manifest))).get(resource, 0)
+            free -= held if pod.node and not is_terminating(pod.manifest) else 0
+            if pod.key[:2] not in skipped:
+                wanted = (
+                    each.requests.get(resource, 0) for each in (pod, planned.get(pod.key[:2], pod))
+                )
+                taken += held
+                growths.append(max(wanted) - held)
+        # A growth that the node has no room for even now will not be granted ahead of ours.
+        return taken + sum(growth for growth in growths if growth <= free)
+
+    def _scheduling_findings(self, pods: Sequence[k8s.Pod]) -> Iterator[Finding]:
+        """Leave a node for each unit that has none, and for the pods of other rollouts."""
+        change, statefulset = self._change, self._change.statefulset
+        placed = [pod for pod in pods if pod["spec"].get("nodeName")]
+        if not self._growing(placed):
+            return
+        resized = [Step(Pod.of(p, is_new=True), Pod.of(self._live[name_of(p)])) for p in placed]
+        absent: list[Step] = []
+        for ordinal in reversed(change.ordinals):
+            new = new_pod.from_template(statefulset, change.template, ordinal, None)
+            live = self._live.get(name_of(new))
+            if live is None or is_unscheduled(live):
+                new = like_live_pod(new, placed[0])
+                absent.append(Step(Pod.of(new, is_new=True), live and Pod.of(live)))
+        steps = [*resized, *absent]
+        if not (absent or self._others.rollouts):
+            return
+        names = {step.new.name for step in steps}
+        staying = [
+            Pod.of(pod) for pod in change.pods if is_placed(pod) and name_of(pod) not in names
+        ]
+        try:
+            self._scheduling = self._scheduling or Scheduling(
+                self.api, change, steps, staying, self._others
+            )
+            found = [self._scheduling.effect_on_others(steps, in_place=True)]
+            if absent:
+                with self._scheduling.after_resize(resized, absent) as simulation:
+                    if failure := simulation.result.failure:
+                        diagnosis = diagnose(*simulation)
+                        found.append(describe(change, simulation, failure, diagnosis, empty=False))
+        except Forbidden as error:
+            found = [Finding.denied(error)]
+        yield from filter(None, found)

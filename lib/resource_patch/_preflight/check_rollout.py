@@ -13,7 +13,8 @@ from .._kube.objects import Slot
 from .._kube.units import from_count
 from .._quantity import Quantity
 from .._reasons.admission import Admission
-from . import new_pod
+from .._reasons.scheduler import SchedulingDoubt
+from . import known_fields, new_pod
 from .admission import quota
 from .admission.dry_run import admit
 from .admission.namespace import NamespaceLimits
@@ -22,6 +23,7 @@ from .change import Change
 from .finding import Amounts, Finding, conclude
 from .kubelet import pod_spec
 from .largest_fit import UNBOUNDED, Adviser
+from .other_rollouts import OtherRollouts
 from .rollout_order import RolloutOrder, Step, rollout_order
 from .scheduler import explain
 from .scheduler.diagnosis import diagnose
@@ -81,6 +83,7 @@ class Rollout:
         self._change = change
         self._order = order
         self._limits = NamespaceLimits(api, change.namespace)
+        self._others = OtherRollouts(api, change, self._limits)
         first = next(iter(order.replaced))
         self._sent = new_pod.from_template(
             change.statefulset, change.template, first, order.revision
@@ -106,6 +109,9 @@ class Rollout:
                 except Forbidden as error:
                     findings.append(Finding.denied(error))
                     self._scheduling = None
+            findings += known_fields.doubts(self._change.statefulset, pod)
+            if denial := self._others.denial:
+                findings.append(Finding.denied(denial))
         if simulation is None:
             return self._conclude(findings)
 
@@ -113,9 +119,12 @@ class Rollout:
         diagnosis = diagnose(*simulation)
         if failure:
             empty = not self._has_counted_pods
-            findings.append(
-                explain.describe(self._change, simulation, failure, diagnosis, empty=empty)
-            )
+            finding = explain.describe(self._change, simulation, failure, diagnosis, empty=empty)
+            # Under a strategy that we do not know, the order of several replicas is a guess.
+            strategy = any(each.reason.code is SchedulingDoubt.UPDATE_STRATEGY for each in findings)
+            is_guess = strategy and len(simulation.steps) > 1
+            findings.append(finding._replace(doubt=finding.doubt or is_guess))
+        findings += filter(None, [simulation.result.for_others])
         verdict = dataclasses.replace(self._conclude(findings), replicas=diagnosis.replicas)
         if self._empty_nodes:
             verdict = dataclasses.replace(verdict, details=(*verdict.details, _NOT_COUNTED))
@@ -135,16 +144,14 @@ class Rollout:
         if pod is None or _unmodelled(self._change, pod):
             return None
         self._scheduling = self._scheduling or Scheduling(
-            self._api, self._change, self._steps(pod), self._order.staying
+            self._api, self._change, self._steps(pod), self._order.staying, self._others
         )
         try:
             amount = self._adviser(pod).largest(slot, UNBOUNDED)
         except Forbidden:
             return None
-        is_known = amount and amount < UNBOUNDED // 2
-        return (
-            amount if is_known and not (self._limits.denials or self._scheduling.is_blind) else None
-        )
+        is_blind = self._limits.denials or self._others.denial or self._scheduling.is_blind
+        return amount if amount and amount < UNBOUNDED // 2 and not is_blind else None
 
     @property
     def _has_counted_pods(self) -> bool:
@@ -158,7 +165,7 @@ class Rollout:
         ]
 
     def _quota_findings(self, steps: Sequence[Step]) -> list[Finding]:
-        if self._admission.within_quota and len(steps) == 1:
+        if self._admission.within_quota and len(steps) == 1 and not self._others.affect_quotas:
             return []
         findings = [quota.describe(overrun) for overrun in self._overruns(steps)]
         denial = self._limits.denials.get("resourcequotas")
@@ -166,16 +173,18 @@ class Rollout:
 
     def _overruns(self, steps: Sequence[Step]) -> Iterator[quota.Overrun]:
         swaps = [(step.old and step.old.manifest, step.new.manifest) for step in steps]
-        for item in self._limits.quotas():
+        for item in self._others.quotas:
             yield from quota.in_rollout(item, swaps)
 
     def _schedule(self, steps: Sequence[Step], thorough: bool) -> Simulation:
-        self._scheduling = Scheduling(self._api, self._change, steps, self._order.staying)
+        self._scheduling = Scheduling(
+            self._api, self._change, steps, self._order.staying, self._others
+        )
         simulation = None if thorough else self._scheduling.beyond_any_node(steps)
         if simulation and not self._scheduling.is_held_back_by_volume(simulation.steps[0].new):
             self._empty_nodes = True
             return simulation
-        return self._scheduling.play(steps, whole=thorough)
+        return self._scheduling.simulate(steps, whole=thorough)
 
     def _conclude(self, findings: Sequence[Finding]) -> Verdict:
         lower: Amounts = {}
@@ -199,8 +208,8 @@ class Rollout:
             return False
         if not self._has_counted_pods:
             return self._scheduling.beyond_any_node(steps) is not None
-        result = self._scheduling.play(steps, quick=True).result
-        return result.failure is not None or result.left_pending is not None
+        result = self._scheduling.simulate(steps, quick=True).result
+        return any((result.failure, result.left_pending, result.for_others))
 
 
 def _unmodelled(change: Change, pod: k8s.Pod) -> Finding | None:

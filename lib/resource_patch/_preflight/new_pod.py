@@ -10,6 +10,7 @@ from .scheduler.storage import claim_name
 if TYPE_CHECKING:
     from .._kube import types as k8s
 
+NAME_LABEL = "statefulset.kubernetes.io/pod-name"
 NEW_REVISION = "preflight"
 """Stands for the hash of a revision that does not exist yet."""
 
@@ -36,7 +37,7 @@ def as_ordinal(statefulset: k8s.StatefulSet, pod: k8s.Pod, ordinal: int) -> k8s.
     name = f"{name_of(statefulset)}-{ordinal}"
     labels = {
         **labels_of(pod),
-        "statefulset.kubernetes.io/pod-name": name,
+        NAME_LABEL: name,
         "apps.kubernetes.io/pod-index": str(ordinal),
     }
     claims = {

@@ -1,13 +1,16 @@
 """Which pods the controller will replace or create, and in what order."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._errors import Forbidden
 from .._kube.client import Api, path
 from .._kube.objects import (
     is_finished,
     is_placed,
+    is_ready,
     is_unscheduled,
     name_of,
     newest_revision,
@@ -17,12 +20,22 @@ from .._kube.selectors import selector_of
 from .change import Change
 from .scheduler.model import Pod
 
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
 
 class Step(NamedTuple):
     """The replacement or creation of one replica's pod."""
 
     new: Pod
     old: Pod | None
+    also_deleted: tuple[Pod, ...] = ()
+    """Old pods of later steps that have gone by now, where several are replaced at a time."""
+
+    @property
+    def deleted(self) -> tuple[Pod, ...]:
+        """The old pods that give up their room for this step."""
+        return (self.leaving, *self.also_deleted) if self.leaving else self.also_deleted
 
     @property
     def leaving(self) -> Pod | None:
@@ -42,7 +55,7 @@ def is_no_worse_off(steps: Sequence[Step], index: int) -> bool:
 
 
 class RolloutOrder(NamedTuple):
-    """The replicas that need a new pod, highest ordinal first, and the live pods of the rest."""
+    """The replicas that need a new pod, in order, and the live pods of the rest."""
 
     replaced: dict[int, Pod | None]
     staying: list[Pod]
@@ -62,7 +75,49 @@ def rollout_order(api: Api, change: Change, *, replace_all: bool = False) -> Rol
             order.staying.append(Pod.of(pod))
         else:
             order.replaced[ordinal] = Pod.of(pod)
+    if _waits_for_every_pod(change):
+        ready = [n for n, old in order.replaced.items() if _is_available(old)]
+        order.replaced.update({ordinal: order.replaced.pop(ordinal) for ordinal in ready})
     return order
+
+
+def possible_orders(change: Change, steps: Sequence[Step]) -> Iterator[Sequence[Step]]:
+    """Yield the orders to simulate. The pods that are replaced together may land in any order."""
+    at_once = _rolling_update(change).get("maxUnavailable", 1)
+    if isinstance(at_once, str):
+        at_once = int(at_once.removesuffix("%")) * len(change.ordinals) // 100
+    if at_once <= 1 or len(steps) == 1 or not all(_is_available(step.old) for step in steps):
+        yield steps
+    if at_once > 1 and len(steps) > 1:
+        batches = [steps[start : start + at_once] for start in range(0, len(steps), at_once)]
+        yield [
+            step._replace(also_deleted=_leaving(steps[index : index + at_once]))
+            for index, step in enumerate(steps)
+        ]
+        yield [
+            step._replace(also_deleted=_leaving(batch)) for batch in batches for step in batch[::-1]
+        ]
+
+
+def _leaving(steps: Sequence[Step]) -> tuple[Pod, ...]:
+    return tuple(step.leaving for step in steps if step.leaving)
+
+
+def _rolling_update(change: Change) -> k8s.RollingUpdate:
+    return change.statefulset["spec"].get("updateStrategy", {}).get("rollingUpdate", {})
+
+
+def _waits_for_every_pod(change: Change) -> bool:
+    """Report whether the controller replaces no ready pod while another is down.
+
+    The server keeps `maxUnavailable` only if MaxUnavailableStatefulSet is on, and then defaults it.
+    """
+    is_ordered = change.statefulset["spec"].get("podManagementPolicy") == "OrderedReady"
+    return is_ordered or "maxUnavailable" in _rolling_update(change)
+
+
+def _is_available(pod: Pod | None) -> bool:
+    return pod is not None and is_placed(pod.manifest) and is_ready(pod.manifest)
 
 
 def _known_revision(api: Api, change: Change) -> str | None:

@@ -29,12 +29,25 @@ class NoNode(Code):
     EMPTY_CLUSTER = "{pod} fits no node: the cluster has none", "add a node"
 
 
+class NoRoom(Code):
+    """Our pods would find nodes, at the cost of another StatefulSet's."""
+
+    NEEDED_BY_ROLLOUT = (
+        "the pods would take the room that {pod:name} is about to need",
+        "free some or add a node",
+    )
+    """Another StatefulSet is rolling out or being resized, and our pods could strand its pod."""
+
+
 class NoNodeClause(Code):
     """The parts of a `NoNode` that vary."""
 
     TOO_LARGE = "fits no node{which}{unit}{race}"
+    TAKES_FROM = "would take the room that {pod:name} is about to need"
     UNIT = " for {pod}"
     RACE = " if waiting pod {pod:name} lands first"
+    ROLLOUT = " while {app:name} is changing"
+    """Another StatefulSet is rolling out or being resized, and may take the room first."""
     SHORT = "{amount} short"
     REST_IN_USE = "the rest are in use"
     NONE_OFFERED = "{node:name} offers no {resource}"
@@ -51,6 +64,7 @@ class NoNodeClause(Code):
     SPREAD = " that topology spread allows"
     POD_AFFINITY = " that pod affinity allows"
     ANTI_AFFINITY = " that anti-affinity allows"
+    CAN_ATTACH = " that can attach its volumes"
     HAS_DEVICES = " that has its devices"
 
 
@@ -87,6 +101,12 @@ class VolumeFilter(Code):
     UNBOUND = "volume claim {claim:name} is not bound yet"
     ELSEWHERE = "volume claim {claim:name} is being provisioned on {node:name}", "try again later"
     TOPOLOGY = "StorageClass {name} does not provision on {node:name}", "add a node where it does"
+    CAPACITY = (
+        "StorageClass {name} has no room for claim {claim:name} on {node:name}",
+        "free some storage",
+    )
+    NO_DRIVER = "{node:name} lacks CSI driver {driver:name}", "install it there"
+    ATTACH_LIMIT = "{node:name} is at its limit of {limit} {driver:name} volumes", "add a node"
     IN_USE = "ReadWriteOncePod claim {claim:name} is another pod's", "use another claim"
 
 
@@ -96,4 +116,7 @@ class SchedulingDoubt(Code):
     PODS_NOT_READ = "its pods were not read"
     DEVICE_CLASS = "{resource} is left to DeviceClass {name}"
     PREEMPTION = "{pod} would fit only by preempting other pods"
+    FIELD = "the pod has field {field}, whose effect on scheduling we do not know"
+    UPDATE_STRATEGY = "we do not know the order of update strategy {strategy}"
+    OTHERS_DEVICES = "{pod:name} is about to be replaced, and may take the same devices"
     TOO_MANY_WAYS = "the pods could be placed in too many ways to try them all"

@@ -75,4 +75,5 @@ def test_a_node_that_we_may_not_read_is_could_not_tell(app):
     namespaced = ["pods", "pods/resize", "resourcequotas", "limitranges"]
     app.grant([{"apiGroups": [""], "resources": namespaced, "verbs": ["*"]}])
     verdict = ask_resize(app, "2Gi")
-    assert (verdict.answer, verdict.details) == (Answer.COULD_NOT_TELL, ("may not get nodes",))
+    assert verdict.answer is Answer.COULD_NOT_TELL
+    assert verdict.details == ("may not get nodes", "may not list statefulsets")

@@ -55,3 +55,12 @@ def test_the_class_takes_init_containers_and_pod_level_resources_into_account():
     assert qos_class(pod(containers=fixed)) == "Guaranteed"
     assert qos_class(pod(containers=fixed, initContainers=[container("init")])) == "Burstable"
     assert qos_class(pod(resources={"requests": both, "limits": both})) == "Guaranteed"
+
+
+def test_a_resize_of_the_pod_or_of_an_init_container_counts_at_the_larger_size():
+    small, large = {"requests": {"cpu": "1"}}, {"requests": {"cpu": "3"}}
+    for wanted, in_force in ((small, large), (large, small)):
+        whole = pod(resources=wanted, status={"resources": in_force})
+        statuses = {"initContainerStatuses": [{"name": "init", "resources": in_force}]}
+        init = pod(initContainers=[{"name": "init", "resources": wanted}], status=statuses)
+        assert Pod.of(whole).requests == Pod.of(init).requests == {"cpu": 3000}

@@ -71,7 +71,7 @@ def test_a_pod_past_its_grace_is_not_refunded():
     assert any(quota.in_rollout(full, [(old, pod(cpu=1))]))
 
 
-def test_a_missing_replica_may_take_the_quota_that_another_frees():
+def test_a_missing_replica_must_fit_the_quota_before_another_is_replaced():
     swaps = [(pod("app-1", 3), pod("app-1", 2)), (None, pod("app-0", 2))]
     (overrun,) = quota.in_rollout(quota_of({"cpu": "3"}, {"cpu": "3"}), swaps)
-    assert overrun.pod == "app-1"
+    assert overrun.pod == "app-0"

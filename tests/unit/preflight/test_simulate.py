@@ -159,14 +159,19 @@ def test_a_what_if_can_have_more_steps_than_python_has_stack():
     assert simulate(view, steps, lambda: None).failure.step == 1199
 
 
-def test_gives_up_with_a_doubt_rather_than_a_fit(monkeypatch):
+@pytest.fixture
+def search_only(monkeypatch):
+    monkeypatch.setattr(simulate_module._Search, "_has_spare_room", lambda _: False)
+
+
+def test_gives_up_with_a_doubt_rather_than_a_fit(monkeypatch, search_only):
     monkeypatch.setattr(simulate_module, "MAX_WORK", 10)
     failure = simulate(*large_rollout(9, 12, **spread("host")), lambda: None).failure
     assert failure.is_doubt
     assert "too many ways" in failure.finding.reason.line()
 
 
-def test_leaves_the_usage_as_it_was_when_time_runs_out():
+def test_leaves_the_usage_as_it_was_when_time_runs_out(search_only):
     view, steps = large_rollout(9, **spread("zone"))
     before, ticks = dict(view.usage.by_node("cpu")), iter(range(20, -1, -1))
 

@@ -14,6 +14,7 @@ from ..._kube.qos import qos_class
 from ..._kube.selectors import Requirement
 from ..._kube.units import for_people
 from ..._reasons.admission import AmountPhrase, Quota
+from ..change import Change
 from ..finding import Finding
 
 if TYPE_CHECKING:
@@ -37,15 +38,9 @@ class Overrun(NamedTuple):
 def in_rollout(quota: ResourceQuota, swaps: Sequence[Swap]) -> Iterator[Overrun]:
     """Yield what the first pod to be refused would exceed, as they are replaced one at a time."""
     left = _left(quota, swaps)
-    pending = list(swaps)
-    while pending:
-        old, new = pending.pop(0)
+    # The controller replaces no pod until it has created those that are missing.
+    for old, new in sorted(swaps, key=lambda swap: swap[0] is not None):
         _charge(left, usage(quota, old), -1)
-        # The controller keeps trying to create a missing replica, which may get in first.
-        for swap in [swap for swap in pending if old and swap[0] is None]:
-            if not any(_over(quota, swap[1], usage(quota, swap[1]), left)):
-                _charge(left, usage(quota, swap[1]), 1)
-                pending.remove(swap)
         charge = usage(quota, new)
         if overruns := list(_over(quota, new, charge, left)):
             yield from overruns
@@ -63,6 +58,33 @@ def in_resize(quota: ResourceQuota, swaps: Sequence[Swap]) -> Iterator[Overrun]:
     if swaps:
         for overrun in _over(quota, swaps[0][1], growth, _left(quota, swaps)):
             yield overrun._replace(pod="the resize")
+
+
+def with_others(
+    quota: ResourceQuota, change: Change, pods: Sequence[k8s.Pod], swaps: Sequence[Swap]
+) -> ResourceQuota:
+    """Return a quota that is charged for what other StatefulSets' `swaps` are about to add.
+
+    The use is summed from the namespace's `pods`, since the status lags while they come and go.
+    """
+    hard = {key: milli(text) for key, text in quota["spec"].get("hard", {}).items()}
+    used, ours, uncounted = (dict.fromkeys(hard, 0) for _ in range(3))
+    swapped, units = {name_of(new) for _, new in swaps}, set(map(name_of, change.pods))
+    for pod in [*(pod for pod in pods if name_of(pod) not in swapped), *(old for old, _ in swaps)]:
+        name = name_of(pod) if pod else ""
+        _charge(uncounted if name in change.uncounted else used, usage(quota, pod), -1)
+        _charge(ours, usage(quota, pod) if name in units else {}, -1)
+    for old, new in swaps:
+        before = usage(quota, old)
+        growth = {key: max(n - before.get(key, 0), 0) for key, n in usage(quota, new).items()}
+        # A pod that the quota would refuse even without ours takes nothing from us.
+        if all(used[key] - ours[key] + n <= hard[key] for key, n in growth.items() if n):
+            _charge(used, growth, -1)
+    amounts = {
+        key: f"{max(milli(text) - uncounted.get(key, 0), used.get(key, 0))}m"
+        for key, text in quota["status"].get("used", {}).items()
+    }
+    return {**quota, "status": {**quota["status"], "used": amounts}}
 
 
 def usage(quota: ResourceQuota, pod: k8s.Pod | None) -> dict[str, int]:

@@ -39,9 +39,9 @@ def diagnose(view: View, steps: Sequence[Step], result: Result) -> Diagnosis:
     ruled_out: list[_RejectedNode] = []
     with contextlib.ExitStack() as stack:
         if failure and failure.after_departures:
-            stack.enter_context(view.usage.departing())
+            stack.enter_context(view.usage.departing(view.replaced))
         for index, step in enumerate(steps[: last + 1]):
-            stack.enter_context(view.usage.freeing(step.leaving))
+            stack.enter_context(view.usage.freeing(*step.deleted))
             if failure and index == last:
                 stack.enter_context(view.usage.binding(bindings[index:]))
             replica, ruled_out, first_open = _tally(view, step)

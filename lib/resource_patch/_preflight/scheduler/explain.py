@@ -1,6 +1,6 @@
 """Say why a pod would find no node."""
 
-from ..._kube.objects import amounts_of
+from ..._kube.objects import amounts_of, name_of
 from ..._kube.units import count, for_people
 from ..._reasons import Reason
 from ..._reasons.scheduler import NoNode
@@ -38,6 +38,8 @@ def describe(
 
     ahead = failure.bindings[failure.step :]
     race = Clause.RACE(pod=ahead[0][0].name) if ahead else ""
+    if owner := next((other.owner for other, _ in ahead if other.owner), None):
+        race = Clause.ROLLOUT(app=name_of(owner))
     is_pinned = any(name in replica.rejected for name in VOLUME_PLUGINS)
     plugin, lead = min(diagnosis.rejections, key=lambda item: bool(item.finding.resources))
     if plugin.name != node_resources.NAME or not lead.resources:

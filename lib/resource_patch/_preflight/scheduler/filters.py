@@ -11,6 +11,7 @@ from . import plugins
 from .model import Node, Pod, PodKey
 from .node_usage import NodeUsage
 from .plugin import Filter, Inputs, Plugin, stateless
+from .plugins import node_resources
 
 _UNREAD = Plugin("pods not read", "shared", stateless(lambda pod, node: None))
 
@@ -111,19 +112,38 @@ class View(NamedTuple):
         """Whether a node can strand the pod just by being among those that the scheduler tries."""
         return bool(self.kubelet) or any(item.filter.aborts for item in self.shared)
 
+    @property
+    def replaced(self) -> list[Pod]:
+        """The pods that other rollouts are going to delete."""
+        return [pod.replaces for pod in self.waiting if pod.replaces and not pod.in_place]
+
     def assess(self, pod: Pod, node: Node) -> Rejection | None:
         """Return what keeps the scheduler from putting one of our pods on a node now."""
         fixed = self.fixed.assess(pod, node)
         if not is_open(fixed):
             return fixed
-        shared = first_certain(rejections(self.shared, pod, node, self.usage))
-        if node.name in self.nominees and is_open(shared):
-            with self.with_nominees(node):
-                shared = first_certain((shared, *rejections(self.shared, pod, node, self.usage)))
+        shared = self.assess_shared(pod, node)
         found = first_certain((fixed, shared)) if fixed else shared
         if found is None and not self.usage.is_read(node):
             return Rejection(_UNREAD, self.unread)
         return found
+
+    def assess_shared(self, pod: Pod, node: Node) -> Rejection | None:
+        """Return what the pods on the nodes, and those nominated to this one, have against it."""
+        shared = first_certain(rejections(self.shared, pod, node, self.usage))
+        if node.name in self.nominees and is_open(shared):
+            with self.with_nominees(node):
+                return first_certain((shared, *rejections(self.shared, pod, node, self.usage)))
+        return shared
+
+    def places(self, pod: Pod, node: Node) -> int:
+        """Return how many such pods a node has the resources and the attachments for."""
+        counters = (node_resources.places, *filter(None, (i.filter.places for i in self.shared)))
+        with self.with_nominees(node):
+            try:
+                return min(count(pod, node, self.usage) for count in counters)
+            except Forbidden:
+                return 0  # `assess` reports the denial.
 
     def assess_with_preemption(self, pod: Pod, node: Node) -> bool:
         """Report whether evicting pods of lower priority might open a node."""

@@ -21,6 +21,9 @@ class PodKey(NamedTuple):
     namespace: str
     name: str
     is_new: bool
+    """Whether it is a new pod of ours."""
+    is_planned: bool = False
+    """Whether it is a pod that another StatefulSet is about to have."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,12 +34,26 @@ class Pod:
     manifest: k8s.Pod
     requests: Mapping[str, int]
     """The whole pod's, without zeros: cpu in millicores, the rest in whole units."""
+    owner: k8s.StatefulSet | None = None
+    """The StatefulSet of a pod that is planned."""
+    replaces: Pod | None = None
+    """The bound pod that has gone by the time that a planned pod lands."""
+    in_place: bool = False
+    """Whether it is that same pod, resized, so that its room is never free in between."""
 
     @classmethod
     def of(cls, manifest: k8s.Pod, *, is_new: bool = False) -> Pod:
         """Read a pod as the server holds it, or as it would after admission."""
         key = PodKey(manifest["metadata"]["namespace"], name_of(manifest), is_new)
         return cls(key, manifest, counted(pod_total(manifest)))
+
+    def as_planned(self, owner: k8s.StatefulSet, replaces: Pod | None, *, in_place: bool) -> Pod:
+        """Return it as a pod that may land at any moment of another StatefulSet's rollout."""
+        manifest: k8s.Pod = self.manifest
+        if in_place and replaces:
+            manifest = {**manifest, "spec": {**self.spec, "nodeName": replaces.node}}
+        key = self.key._replace(is_planned=not self.key.is_new)
+        return Pod(key, manifest, self.requests, owner, replaces, in_place)
 
     @property
     def name(self) -> str:

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from ..rollout_order import Step
 from .filters import View, is_open
 from .model import Node
-from .plugins import node_resources
 
 
 class Groups(NamedTuple):
@@ -29,7 +28,7 @@ def group_nodes(view: View, steps: Sequence[Step], contested: Collection[str]) -
     usage = view.usage
     active = [item.filter for item in (*view.shared, *view.kubelet)]
     keys = sorted({key for item in active for key in item.topology})
-    wide = [key for key in keys if _has_wide_domain(view, key)]
+    wide = [key for key in keys if has_wide_domain(view, key)]
     twins = [item.twin for item in active if item.twin]
     pooled = not (
         twins
@@ -41,14 +40,14 @@ def group_nodes(view: View, steps: Sequence[Step], contested: Collection[str]) -
 
     def places_by_preemption(node: Node) -> int:
         with usage.evicting(node, steps[0].new.priority):
-            return min(node_resources.places(steps[0].new, node, usage), len(steps))
+            return min(view.places(steps[0].new, node), len(steps))
 
     def likeness(node: Node) -> Hashable:
         if node.name in homes or node.name in view.nominees:
             return node.name
         return (
             usage.has_evictable(node, steps[0].new.priority) and places_by_preemption(node),
-            min(node_resources.places(steps[0].new, node, usage), len(steps)),
+            min(view.places(steps[0].new, node), len(steps)),
             usage.is_read(node),
             *(key in node.labels for key in keys),
             *(usage.count(mark, node) for mark in marks),
@@ -73,6 +72,7 @@ def group_nodes(view: View, steps: Sequence[Step], contested: Collection[str]) -
     return Groups(list(members.values()), pooled, steady)
 
 
-def _has_wide_domain(view: View, key: str) -> bool:
+def has_wide_domain(view: View, key: str) -> bool:
+    """Report whether two nodes share a value of this label."""
     values = [node.labels[key] for node in view.usage.nodes.values() if key in node.labels]
     return len(set(values)) < len(values)

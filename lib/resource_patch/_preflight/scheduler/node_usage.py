@@ -32,6 +32,8 @@ class NodeUsage:
         self.nodes_read: Collection[str] = ()
         self.freed: list[Pod] = []
         """Our old pods that the rollout has deleted so far."""
+        self.gone: dict[Pod, None] = {}
+        """Those, and the old pods that other rollouts have deleted."""
         self.placed: list[tuple[Pod, Node]] = []
         """The pods that have landed so far, in order: ours, then any that were waiting."""
         self.terminating: list[tuple[str, Footprint, int]] = []
@@ -96,9 +98,9 @@ class NodeUsage:
         if may_depart:
             self.terminating.append((node, footprint, priority))
 
-    def departing(self) -> contextlib.ExitStack:
-        """Within the block, the terminating occupants are gone."""
-        stack = contextlib.ExitStack()
+    def departing(self, replaced: Iterable[Pod]) -> contextlib.ExitStack:
+        """Within the block, the terminating occupants are gone, and these of other rollouts."""
+        stack = self.freeing(*replaced, ours=False)
         for node, footprint, priority in self.terminating:
             self._shift_within(stack, node, footprint, -1, priority)
         self.have_departed = True
@@ -109,23 +111,38 @@ class NodeUsage:
         """Within the block, the pod is bound to the node."""
         return self.binding([(pod, node)])
 
-    def binding(self, bindings: Iterable[tuple[Pod, Node]]) -> contextlib.ExitStack:
-        """Within the block, each of these pods is bound to its node."""
+    def binding(
+        self, bindings: Iterable[tuple[Pod, Node]], *, replacing: bool = True
+    ) -> contextlib.ExitStack:
+        """Within the block, each pod is on its node, and any that it is `replacing` is gone."""
         stack = contextlib.ExitStack()
         for pod, node in bindings:
+            if pod.replaces and replacing:
+                stack.enter_context(self.freeing(pod.replaces, ours=False))
             self._move(stack, pod, node.name, 1)
             self.placed.append((pod, node))
             stack.callback(self.placed.pop)
         return stack
 
-    def freeing(self, *pods: Pod | None) -> contextlib.ExitStack:
+    def freeing(self, *pods: Pod | None, ours: bool = True) -> contextlib.ExitStack:
         """Within the block, these bound pods are gone."""
         stack = contextlib.ExitStack()
         for pod in pods:
-            if pod and pod not in self.freed:
+            if pod and pod not in self.gone:
                 self._move(stack, pod, pod.node, -1)
-                self.freed.append(pod)
-                stack.callback(self.freed.pop)
+                self.gone[pod] = None
+                stack.callback(self.gone.pop, pod)
+                if ours:
+                    self.freed.append(pod)
+                    stack.callback(self.freed.pop)
+        return stack
+
+    def resizing(self, pods: Iterable[tuple[Pod, Pod]]) -> contextlib.ExitStack:
+        """Within the block, the first of each pair has become the second, on the same node."""
+        stack = contextlib.ExitStack()
+        for old, new in pods:
+            self._move(stack, old, old.node, -1)
+            self._move(stack, new, old.node, 1)
         return stack
 
     def has_evictable(self, node: Node, priority: int) -> bool:

@@ -1,5 +1,7 @@
 """Pods that are waiting for a node, and can take the room that the rollout frees.
 
+They include the pods that other StatefulSets plan, each of which frees its old pod as it lands.
+
 Whatever such a pod could take early in the rollout it can still take later, if our pods have left
 it free. So it is enough to let them in just before each replica is scheduled, and out again after.
 """
@@ -11,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ..rollout_order import Step
 from .filters import Loaded, View, is_open, rejections
 from .model import Node, Pod
+from .storage import claim_names
 
 Binding = tuple[Pod, Node]
 
@@ -18,10 +21,11 @@ _MAX_BINDINGS = 300  # Each is a level of recursion.
 
 
 class PendingPods:
-    """The waiting pods, with the nodes that each could reach if all our old pods were gone."""
+    """The waiting pods, with the nodes that each could reach if all the old pods were gone."""
 
     def __init__(self, view: View, steps: Sequence[Step], spend: Callable[[float], None]) -> None:
         self._view = view
+        self._steps = steps
         self._spend = spend
         self._shared = [item for item in view.shared if item.filter.binds_others]
         # A replica without a node is created, or retried, while those above it are replaced.
@@ -43,7 +47,8 @@ class PendingPods:
         self._reach: dict[int, dict[str, Node]] = known
         for index in self._own.values():
             self._reach.pop(-1 - index, None)
-        with view.usage.freeing(*(step.leaving for step in steps)):
+        leaving = [*(step.leaving for step in steps), *(pod.replaces for pod in view.waiting)]
+        with view.usage.freeing(*leaving, ours=False):
             for pod, kind in self._kinds.items():
                 if kind not in self._reach:
                     self._reach[kind] = {node.name: node for node in self._reachable(pod)}
@@ -79,7 +84,11 @@ class PendingPods:
                 reach = self._reach[self._kinds[waiting]]
                 for node in reach.values() if waiting in far_reaching else serving[:1]:
                     state = frozenset((p, n.name) for p, n in (*landed, (waiting, node)))
-                    if node.name in reach and state not in tried and self._can_land(waiting, node):
+                    if (
+                        node.name in reach
+                        and state not in tried
+                        and self._can_land(waiting, node, index)
+                    ):
                         tried.add(state)
                         with self._view.usage.placing(waiting, node):
                             rest = [other for other in left if other is not waiting]
@@ -92,7 +101,7 @@ class PendingPods:
     def _always_serves(self, node: Node, serves: Callable[[Node], bool], pods: list[Pod]) -> bool:
         """Report whether a node would serve us even with all these pods on it."""
         able = [(pod, node) for pod in pods if node.name in self._reach[self._kinds[pod]]]
-        with self._view.usage.binding(able):
+        with self._view.usage.binding(able, replacing=False):
             return serves(node)
 
     def _reachable(self, waiting: Pod) -> Iterator[Node]:
@@ -101,8 +110,16 @@ class PendingPods:
         self._spend(0)
         return (node for node in view.usage.nodes.values() if self._passes(cheap, waiting, node))
 
-    def _can_land(self, waiting: Pod, node: Node) -> bool:
-        is_possible = self._passes(self._shared, waiting, node)
+    def _can_land(self, waiting: Pod, node: Node, index: int) -> bool:
+        usage, new = self._view.usage, self._steps[index].new
+        # A pod that is resized in place never gives up the room that it has.
+        kept = (
+            [(new.replaces, node)]
+            if new.replaces and new.node == node.name and new.in_place
+            else []
+        )
+        with usage.freeing(waiting.replaces, ours=False), usage.binding(kept):
+            is_possible = self._passes(self._shared, waiting, node)
         return is_possible and is_open(self._view.fixed.assess(waiting, node))
 
     def _passes(self, plugins: Sequence[Loaded], waiting: Pod, node: Node) -> bool:
@@ -119,4 +136,8 @@ class PendingPods:
 
 def _likeness(pod: Pod) -> str:
     """Return the same for pods that no plugin can tell apart, such as those of one Deployment."""
+    if pod.owner:
+        claims = claim_names(pod.manifest)
+        home = pod.replaces and pod.replaces.node
+        return json.dumps([pod.owner["metadata"]["uid"], home, pod.in_place, claims])
     return json.dumps([pod.key.namespace, pod.labels, pod.spec, pod.nominated_node], sort_keys=True)

@@ -61,6 +61,8 @@ class Filter:
 
     Leave it out only if each of our pods uses up exactly one place on its node, whichever it is.
     """
+    places: Callable[[Pod, Node, NodeUsage], int] | None = None
+    """How many such pods the node can take, for a plugin that counts something without marks."""
     local: bool = True
     """Whether a placement can close no node but its own, `topology` aside."""
     aborts: bool = False

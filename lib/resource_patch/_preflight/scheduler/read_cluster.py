@@ -13,6 +13,8 @@ from ..._kube.client import PAGE_SIZE, Api, path
 from ..._kube.objects import Json, is_terminating, is_unscheduled
 from ..._kube.selectors import Term
 from ..finding import Finding
+from ..known_fields import MODELLED
+from ..rollout_order import Step
 from . import filters
 from .filters import Fixed, View
 from .model import Node, Pod
@@ -27,9 +29,6 @@ if TYPE_CHECKING:
 _PODS = path("v1", "pods")
 _CACHED_AND_PAGED = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-_PLACEMENT_FIELDS = {"affinity", "nodeSelector", "tolerations", "topologySpreadConstraints"}
-_AMOUNT_FIELDS = {"overhead", "preemptionPolicy", "priority", "resourceClaims", "resources"}
-_CONTAINER_FIELDS = frozenset(("name", "ports", "resources", "restartPolicy"))
 
 
 class Nodes:
@@ -113,13 +112,28 @@ class Pods:
 class ClusterReader:
     """Builds views of the cluster, from the cheapest to the whole."""
 
-    def __init__(self, inputs: Inputs, ours: Collection[str], occupying: Sequence[Pod]) -> None:
-        """`ours` names all our live pods, and `occupying` are those that hold room on a node."""
+    def __init__(
+        self,
+        inputs: Inputs,
+        ours: Collection[str],
+        occupying: Sequence[Pod],
+        planned: Sequence[Step] = (),
+    ) -> None:
+        """Take what is known already, so that the listings leave it out.
+
+        Args:
+            inputs: What the plugins are loaded from.
+            ours: The names of our live pods, and of others in our namespace that do not count.
+            occupying: Those of our live pods that hold room on a node.
+            planned: The steps of other StatefulSets' rollouts.
+        """
         self.nodes = Nodes(inputs.api)
         self.fixed = Fixed(inputs)
         self._inputs = inputs
-        self._ours = {(inputs.new[0].key.namespace, name) for name in ours}
-        self._occupying = occupying
+        self._known = {(inputs.new[0].key.namespace, name) for name in ours}
+        self._known |= {step.new.key[:2] for step in planned if not step.was_pending}
+        self._occupying = [*occupying, *(step.leaving for step in planned if step.leaving)]
+        self._planned = [step.new for step in planned]
         self._pods = Pods(inputs.api)
         self._waiting: list[Pod] | None = None
 
@@ -144,10 +158,11 @@ class ClusterReader:
 
     def _read(self, homes: Collection[str] | None) -> View:
         if self._waiting is None:
+            unbound = filter(is_unscheduled, self._others(self._pods.on("")))
             self._waiting = [
                 Pod.of(_for_scheduling(pod))
-                for pod in self._others(self._pods.on(""))
-                if is_unscheduled(pod) and not pod["spec"].get("schedulingGates")
+                for pod in unbound
+                if pod["status"].get("nominatedNodeName") or not pod["spec"].get("schedulingGates")
             ]
         view = self._view(self._waiting)
         pods = self._pods.everywhere() if homes is None else self._around(homes, view)
@@ -173,17 +188,20 @@ class ClusterReader:
 
     def _others(self, pods: Iterable[k8s.Pod]) -> Iterator[k8s.Pod]:
         for pod in pods:
-            if (pod["metadata"]["namespace"], pod["metadata"]["name"]) not in self._ours:
+            if (pod["metadata"]["namespace"], pod["metadata"]["name"]) not in self._known:
                 yield pod
 
-    def _view(self, waiting: Sequence[Pod]) -> View:
+    def _view(self, unbound: Sequence[Pod]) -> View:
+        # A gated pod cannot land, but the scheduler keeps the room that it is nominated to.
+        ungated = [pod for pod in unbound if not pod.spec.get("schedulingGates")]
+        waiting = [*ungated, *self._planned]
         inputs = self._inputs._replace(waiting=(*self._inputs.waiting, *waiting))
         shared, kubelet = filters.load("shared", inputs), filters.load("kubelet", inputs)
         usage = self._usage([*shared, *kubelet], inputs.waiting)
         for pod in self._occupying:
             usage.add_occupant(pod.manifest)
         nominees: dict[str, list[Pod]] = collections.defaultdict(list)
-        for pod in waiting:
+        for pod in unbound:
             if pod.nominated_node and pod.priority >= inputs.new[0].priority:
                 nominees[pod.nominated_node].append(pod)
         return View(usage, self.fixed, shared, kubelet, waiting, dict(nominees), {})
@@ -209,11 +227,11 @@ def _collector_paused() -> Generator[None]:
 
 def _for_scheduling(pod: Any) -> k8s.Pod:
     """Drop the bulk of a waiting pod, of which there may be thousands."""
-    spec = {k: v for k, v in pod["spec"].items() if k in _PLACEMENT_FIELDS | _AMOUNT_FIELDS}
+    spec = {k: v for k, v in pod["spec"].items() if k in MODELLED["PodSpec"]}
     spec["volumes"] = [volume for volume in pod["spec"].get("volumes", ()) if is_claim(volume)]
     for kind in ("containers", "initContainers"):
         spec[kind] = [
-            {key: value for key, value in container.items() if key in _CONTAINER_FIELDS}
+            {key: value for key, value in container.items() if key in MODELLED["Container"]}
             for container in pod["spec"].get(kind, ())
         ]
     metadata = {key: pod["metadata"].get(key) for key in ("name", "namespace", "uid", "labels")}

@@ -1,19 +1,22 @@
 """Would the scheduler place every replica? Reads more of the cluster only while that is open."""
 
-from collections.abc import Iterator, Sequence
+import contextlib
+from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple
 
 from ..._kube.client import Api
-from ..._kube.objects import REVISION_LABEL, name_of
+from ..._kube.objects import REVISION_LABEL, is_terminating, name_of
 from ..._kube.selectors import Namespaces
 from ..change import Change
-from ..rollout_order import Step, is_no_worse_off
+from ..finding import Finding
+from ..other_rollouts import OtherRollouts
+from ..rollout_order import Step, is_no_worse_off, possible_orders
 from .filters import View, is_open
 from .model import HOSTNAME, Pod
 from .plugin import Inputs
 from .plugins import VOLUME_PLUGINS, node_resources
 from .read_cluster import ClusterReader
-from .simulate import Result, Unschedulable, simulate
+from .simulate import Result, Unschedulable, effect_on_others, simulate
 from .storage import Storage
 
 
@@ -29,9 +32,16 @@ class Scheduling:
     """Answers for one rollout, at whatever amounts; what it has read it does not read again."""
 
     def __init__(
-        self, api: Api, change: Change, steps: Sequence[Step], staying: Sequence[Pod]
+        self,
+        api: Api,
+        change: Change,
+        steps: Sequence[Step],
+        staying: Sequence[Pod],
+        others: OtherRollouts,
     ) -> None:
         self._api = api
+        self._change = change
+        self._others = others
         old = [step.old for step in steps if step.old]
         leaving = [step.leaving for step in steps if step.leaving]
         inputs = Inputs(
@@ -43,9 +53,13 @@ class Scheduling:
             namespaces=Namespaces(api),
             shared={},
         )
-        self._reader = ClusterReader(
-            inputs, [name_of(pod) for pod in change.pods], [*leaving, *staying]
-        )
+        # A unit that is being removed holds its room like anybody's terminating pod.
+        units = {step.new.name for step in steps}
+        ours = [
+            name_of(pod) for pod in change.pods if name_of(pod) in units or not is_terminating(pod)
+        ]
+        known, occupying = [*ours, *change.uncounted], [*leaving, *staying]
+        self._reader = ClusterReader(inputs, known, occupying, others.steps)
         self._homes = {pod.node for pod in leaving}
         # Only a listing of all pods would show whose anti-affinity selects a label that is new.
         self._same_labels = all(
@@ -95,21 +109,57 @@ class Scheduling:
                 return None if is_no_worse_off(steps, index) else step
         return None
 
-    def play(
+    def simulate(
         self, steps: Sequence[Step], *, whole: bool = False, quick: bool = False
     ) -> Simulation:
         """Simulate on the cheapest view that shows a fit, or else on the whole cluster."""
-        if not whole and self._whole is None and self._homes and self._same_labels:
+        # Another rollout's pods may depend on any node that ours could land on.
+        is_local = self._homes and self._same_labels and not self._others.rollouts
+        if not whole and self._whole is None and is_local:
             for view in self._near_views(steps):
-                result = simulate(view, steps, self._api.check_time, quick=True)
-                if result.failure is None and result.left_pending is None:
-                    return Simulation(view, steps, result)
+                simulation = self._in_every_order(view, steps, quick=True)
+                if simulation.result.failure is None and simulation.result.left_pending is None:
+                    return simulation
+        simulation = self._in_every_order(self._whole_view(), steps, quick=quick)
+        result = simulation.result
+        if result.failure and not result.failure.is_doubt:
+            return simulation
+        return simulation._replace(result=result._replace(for_others=self.effect_on_others(steps)))
+
+    def effect_on_others(self, steps: Sequence[Step], *, in_place: bool = False) -> Finding | None:
+        """Return what these pods could do to the other StatefulSets' rollouts."""
+        if not self._others.rollouts:
+            return None
+        owner, view = self._change.statefulset, self._whole_view()
+        ours = [
+            step.new.as_planned(owner, step.leaving, in_place=in_place and bool(step.leaving))
+            for step in steps
+        ]
+        return effect_on_others(view, ours, self._others.rollouts, self._api.check_time)
+
+    @contextlib.contextmanager
+    def after_resize(self, resized: Sequence[Step], steps: Sequence[Step]) -> Generator[Simulation]:
+        """Simulate some steps while, within the block, other replicas have their new size."""
+        view = self._whole_view()._replace(memo={})
+        with view.usage.resizing((s.leaving, s.new) for s in resized if s.leaving):
+            yield self._in_every_order(view, steps, quick=False)
+
+    def _in_every_order(self, view: View, steps: Sequence[Step], *, quick: bool) -> Simulation:
+        simulations = [
+            Simulation(view, order, simulate(view, order, self._api.check_time, quick=quick))
+            for order in possible_orders(self._change, steps)
+        ]
+        failed = [
+            (each.result.failure.is_doubt, each) for each in simulations if each.result.failure
+        ]
+        return min(failed, key=lambda entry: entry[0])[1] if failed else simulations[0]
+
+    def _whole_view(self) -> View:
         if self._whole is None:
             near = self._near  # In a small cluster its first page of pods was all of them.
             is_all = near and near.usage.scope != "near"
             self._whole = self._with_all_nodes(near) if near and is_all else self._reader.whole()
-        result = simulate(self._whole, steps, self._api.check_time, quick=quick)
-        return Simulation(self._whole, steps, result)
+        return self._whole
 
     def _near_views(self, steps: Sequence[Step]) -> Iterator[View]:
         nodes = self._reader.nodes

@@ -5,9 +5,10 @@ import contextlib
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..._reasons.scheduler import SchedulingDoubt
+from ..._reasons.scheduler import NoNodeClause, NoRoom, SchedulingDoubt
 from ..finding import Finding
 from ..rollout_order import Step, is_no_worse_off
+from . import spare_room
 from .filters import Rejection, View, first_certain, is_open, rejections
 from .model import Node, Pod
 from .node_groups import group_nodes
@@ -27,7 +28,7 @@ class Unschedulable(NamedTuple):
     finding: Finding | None = None
     """Its trouble, unless that is simply that no node is left."""
     after_departures: bool = False
-    """Whether it comes about only once the terminating pods have gone."""
+    """Whether it needs the terminating pods, and those of other rollouts, to have gone."""
 
     @property
     def is_doubt(self) -> bool:
@@ -44,6 +45,8 @@ class Result(NamedTuple):
     """The start of one way in which the rollout could go."""
     left_pending: str | None = None
     """A pod that was Pending and may stay so, although the change brings up another."""
+    for_others: Finding | None = None
+    """What our pods could do to another StatefulSet's rollout."""
 
 
 class _Stop(Exception):
@@ -55,14 +58,47 @@ def simulate(
 ) -> Result:
     """Search the rollout's possible courses. If `quick`, give up sooner, and at the first doubt."""
     result = _Search(view, steps, check_time, quick).run()
-    if not view.usage.terminating or (result.failure and (quick or not result.failure.is_doubt)):
+    may_depart = view.usage.terminating or view.replaced
+    if not may_depart or (result.failure and (quick or not result.failure.is_doubt)):
         return result
     # The room that they leave can let a waiting pod in, or draw a replica to another's only node.
-    with view.usage.departing():
+    with view.usage.departing(view.replaced):
         later = _Search(view, steps, check_time, quick).run()
     if later.failure is None or (result.failure and later.failure.is_doubt):
         return result
     return later._replace(failure=later.failure._replace(after_departures=True))
+
+
+def effect_on_others(
+    view: View,
+    ours: Sequence[Pod],
+    rollouts: Sequence[Sequence[Step]],
+    check_time: Callable[[], None],
+) -> Finding | None:
+    """Simulate each other rollout with our planned pods waiting, to see if they could strand it."""
+    shared = [item for item in view.shared if item.filter.binds_others]
+
+    def failure_of(steps: Sequence[Step], waiting: Sequence[Pod]) -> Unschedulable | None:
+        theirs = view._replace(shared=shared, kubelet=(), waiting=waiting, memo={})
+        return simulate(theirs, steps, check_time).failure
+
+    doubt = None
+    for steps in rollouts:
+        rest = [step.new for other in rollouts if other is not steps for step in other]
+        if ours[0].spec.get("resourceClaims") and steps[0].new.spec.get("resourceClaims"):
+            doubt = Finding(SchedulingDoubt.OTHERS_DEVICES(pod=steps[0].new.name), doubt=True)
+        if not (failure := failure_of(steps, [*ours, *rest])):
+            continue
+        anyway = failure_of(steps, rest)
+        if not failure.is_doubt and (anyway is None or anyway.is_doubt):
+            pod = steps[failure.step].new.name
+            return Finding(
+                NoRoom.NEEDED_BY_ROLLOUT(pod=pod),
+                resources=tuple(ours[0].requests),
+                predicate=NoNodeClause.TAKES_FROM(pod=pod),
+            )
+        doubt = doubt or (None if anyway else failure.finding)
+    return doubt
 
 
 class _Search:
@@ -87,7 +123,7 @@ class _Search:
         # Generators in place of recursion, since a what-if may ask about thousands of units.
         stack = [self._step(0)]
         try:
-            if not self._has_spare_nodes():
+            if len(self._steps) == 1 or not self._has_spare_room():
                 while stack:
                     if next(stack[-1], False):
                         stack.append(self._step(len(stack)))
@@ -100,25 +136,15 @@ class _Search:
                 step.close()
         return self._result
 
-    def _has_spare_nodes(self) -> bool:
-        """Report whether each replica has more nodes than all the other pods could close."""
-        if len(self._steps) == 1:
-            return False
-        for index, step in enumerate(self._steps):
-            needed = index + len(self._pending.at(index)) + 1
-            for node in self._groups.steady:
-                needed -= self._view.assess(step.new, node) is None
-                if not needed:
-                    break
-            else:
-                return False
-            self._check_time()
-        return True
+    def _has_spare_room(self) -> bool:
+        view, steps, pending = self._view, self._steps, self._pending
+        is_spare = spare_room.has_spare_places(view, steps, self._groups, pending)
+        return is_spare or spare_room.spread_leaves_room(view, steps, pending)
 
     def _step(self, index: int) -> Generator[bool]:
         """Yield once for each node that the step's pod could take, with the pod on it."""
         step = self._steps[index]
-        with self._usage.freeing(step.leaving):
+        with self._usage.freeing(*step.deleted):
             for group, node in self._examine(index):
                 bindings = (*self._usage.placed, (step.new, node))
                 if len(bindings) > len(self._result.sample):
@@ -206,8 +232,9 @@ class _Search:
         tests: list[Callable[[Node], bool]] = [] if self._quick else [might_serve]
         if is_sure:
             tests.append(lambda node: view.assess(pod, node) is None)
+        vacated = {old.node for old in view.replaced}
         for serves in tests:
-            nodes = [node for node in self._nodes if serves(node)]
+            nodes = [node for node in self._nodes if node.name in vacated or serves(node)]
             if bindings := self._pending.find_blocking(index, serves, nodes):
                 with self._usage.binding(bindings):
                     self._note_no_sure_node(index)

@@ -12,10 +12,20 @@ from .model import Pod, PodKey
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
-    from .types import PersistentVolume, PersistentVolumeClaim, StorageClass
+    from .types import CSIStorageCapacity, PersistentVolume, PersistentVolumeClaim, StorageClass
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _FEW_VOLUMES = 3
+STORAGE_API = "storage.k8s.io/v1"
+_MIGRATED_DRIVERS = {
+    "awsElasticBlockStore": "ebs.csi.aws.com",
+    "azureDisk": "disk.csi.azure.com",
+    "azureFile": "file.csi.azure.com",
+    "cinder": "cinder.csi.openstack.org",
+    "gcePersistentDisk": "pd.csi.storage.gke.io",
+    "portworxVolume": "pxd.portworx.com",
+    "vsphereVolume": "csi.vsphere.vmware.com",
+}
 
 
 class Claim(NamedTuple):
@@ -37,6 +47,7 @@ class Storage:
         self._statefulset = statefulset
         self._lists: dict[str, dict[str, Any]] = {}
         self._volumes: dict[str, PersistentVolume | None] = {}
+        self._capacities: list[CSIStorageCapacity] | None = None
         self._has_read_page = False
         self._claims: dict[PodKey, list[Claim] | Forbidden] = {}
 
@@ -55,7 +66,7 @@ class Storage:
 
     def class_of(self, claim: Claim) -> tuple[str, StorageClass | None]:
         """Return the name of the class that would provision a claim, and the class if it exists."""
-        classes: dict[str, StorageClass] = self._list(path("storage.k8s.io/v1", "storageclasses"))
+        classes: dict[str, StorageClass] = self._list(path(STORAGE_API, "storageclasses"))
         name = claim.manifest["spec"].get("storageClassName") if claim.manifest else None
         if name is None:
             every = (item["metadata"] for item in classes.values())
@@ -72,11 +83,21 @@ class Storage:
             for volume in volumes.values()
         )
 
+    def csi_driver(self, name: str) -> Json:
+        """Return the spec of a CSIDriver; an empty one if there is no such object."""
+        return self._list(path(STORAGE_API, "csidrivers")).get(name, {}).get("spec", {})
+
+    def capacities(self, class_name: str) -> list[CSIStorageCapacity]:
+        """Return what drivers have published about the room for new volumes of a class."""
+        if self._capacities is None:
+            self._capacities = list(self._api.items(path(STORAGE_API, "csistoragecapacities")))
+        return [item for item in self._capacities if item["storageClassName"] == class_name]
+
     def _claim(self, pod: Pod, volume: Json) -> Claim:
         if "ephemeral" in volume:
             name = f"{pod.name}-{volume['name']}"
             template = volume["ephemeral"]["volumeClaimTemplate"]
-            if pod.key.is_new:  # The old pod's claim goes with it.
+            if pod.key.is_new or pod.owner:  # The old pod's claim goes with it.
                 return Claim(name, template)
         else:
             name = volume["persistentVolumeClaim"]["claimName"]
@@ -87,10 +108,9 @@ class Storage:
         return Claim(name, claims[name], True, self._volume(claims[name]["spec"].get("volumeName")))
 
     def _template(self, pod: Pod, claim: str) -> Any:
-        templates = self._statefulset["spec"].get("volumeClaimTemplates", ())
-        return next(
-            (t for t in templates if pod.key.is_new and claim_name(t, pod.name) == claim), None
-        )
+        owner = self._statefulset if pod.key.is_new else pod.owner
+        templates = owner["spec"].get("volumeClaimTemplates", []) if owner else []
+        return next((item for item in templates if claim_name(item, pod.name) == claim), None)
 
     def _volume(self, name: str | None) -> PersistentVolume | None:
         if name and name not in self._volumes and self._is_worth_a_page():
@@ -121,6 +141,21 @@ class Storage:
 def claim_name(template: Json, pod_name: str) -> str:
     """Return the name of the claim that the controller makes from a template for a replica."""
     return f"{template['metadata']['name']}-{pod_name}"
+
+
+def claim_names(pod: k8s.Pod) -> list[str]:
+    """Return the names of the claims that a pod mounts."""
+    return [
+        volume.get("persistentVolumeClaim", {}).get("claimName")
+        or f"{name_of(pod)}-{volume['name']}"
+        for volume in filter(is_claim, pod["spec"].get("volumes", ()))
+    ]
+
+
+def driver_of(volume: PersistentVolume) -> str:
+    """Return the CSI driver that attaches a volume, or an empty string."""
+    migrated = (driver for source, driver in _MIGRATED_DRIVERS.items() if source in volume["spec"])
+    return volume["spec"].get("csi", {}).get("driver") or next(migrated, "")
 
 
 def is_claim(volume: Json) -> bool:

@@ -6,12 +6,14 @@ from ..._kube import types as k8s
 
 
 class ClaimSpec(TypedDict, total=False, closed=True):
+    resources: k8s.ResourceRequirements
     accessModes: list[str]
     storageClassName: str
     volumeName: str
 
 
 class VolumeSpec(TypedDict, total=False, closed=True):
+    csi: dict[str, str]
     nodeAffinity: dict[str, k8s.NodeSelector]
     storageClassName: str
 
@@ -21,6 +23,13 @@ class StorageClass(TypedDict, total=False, closed=True):
     provisioner: Required[str]
     volumeBindingMode: str
     allowedTopologies: list[dict[str, list[k8s.Requirement]]]
+
+
+class CSIStorageCapacity(TypedDict, total=False, closed=True):
+    storageClassName: Required[str]
+    nodeTopology: k8s.LabelSelector
+    capacity: str
+    maximumVolumeSize: str
 
 
 PersistentVolumeClaim = k8s.Object[ClaimSpec, dict[str, str]]

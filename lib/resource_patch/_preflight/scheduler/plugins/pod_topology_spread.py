@@ -18,7 +18,12 @@ if TYPE_CHECKING:
     from ...._kube import types as k8s
 
 
-class _Constraint(NamedTuple):
+NAME = "topology spread"
+
+
+class Constraint(NamedTuple):
+    """One of a pod's DoNotSchedule constraints."""
+
     term: Term
     max_skew: int
     min_domains: int
@@ -28,7 +33,7 @@ class _Constraint(NamedTuple):
 
 def load(inputs: Inputs) -> Filter | None:
     """Return the plugin, if any incoming pod has such a constraint."""
-    constraints = {pod.key: _constraints(pod) for pod in inputs.incoming}
+    constraints = {pod.key: constraints_of(pod) for pod in inputs.incoming}
     terms = {item.term for items in constraints.values() for item in items}
     if not terms:
         return None
@@ -36,7 +41,7 @@ def load(inputs: Inputs) -> Filter | None:
     # Our pods move during the rollout, so a term that counts them may let a waiting pod in.
     moving = [pod.manifest for pod in (*inputs.new, *inputs.old)]
     unsteady = {t for t in terms if any(t.selects(pod, inputs.namespaces) for pod in moving)}
-    eligible: dict[tuple[PodKey, _Constraint, int], list[Node]] = {}
+    eligible: dict[tuple[PodKey | None, Constraint, int], list[Node]] = {}
 
     def marks(pod: k8s.Pod) -> Iterator[tuple[str, Term]]:
         for term in terms:
@@ -52,9 +57,10 @@ def load(inputs: Inputs) -> Filter | None:
                 continue
             if not pod.key.is_new and (not usage.is_complete or item.term in unsteady):
                 continue
-            key = (pod.key, item, len(usage.nodes))
+            # Our new pods differ in nothing that makes a node eligible.
+            key = (None if pod.key.is_new else pod.key, item, len(usage.nodes))
             if key not in eligible:
-                eligible[key] = _eligible(pod, item, constraints[pod.key], usage)
+                eligible[key] = eligible_nodes(pod, item, constraints[pod.key], usage)
             if finding := judge(pod, node, usage, item, eligible[key]):
                 return finding
         return None
@@ -64,16 +70,12 @@ def load(inputs: Inputs) -> Filter | None:
 
 
 def judge(
-    pod: Pod, node: Node, usage: NodeUsage, constraint: _Constraint, eligible: Sequence[Node]
+    pod: Pod, node: Node, usage: NodeUsage, constraint: Constraint, eligible: Sequence[Node]
 ) -> Finding | None:
     """Check one constraint, counting the pods on the eligible nodes."""
     term = constraint.term
     if (pod.key, constraint) not in usage.memo:
-        on_node = usage.by_node(("spread by", term))
-        counts: dict[str, int] = {}
-        for other in eligible:
-            domain = other.labels[term.topology_key]
-            counts[domain] = counts.get(domain, 0) + on_node.get(other.name, 0)
+        counts = by_domain(constraint, eligible, usage)
         # While some nodes are unread, one of them may make an empty domain.
         enough = usage.has_all_nodes and len(counts) >= constraint.min_domains
         usage.memo[pod.key, constraint] = counts, min(counts.values()) if enough else 0
@@ -85,9 +87,24 @@ def judge(
     return Finding(NodeFilter.SKEW(key=term.topology_key, node=node.name))
 
 
-def _eligible(
-    pod: Pod, constraint: _Constraint, constraints: Sequence[_Constraint], usage: NodeUsage
+def mark(constraint: Constraint) -> tuple[str, Term]:
+    """Return the mark that the pods which a constraint counts leave on their nodes."""
+    return "spread by", constraint.term
+
+
+def by_domain(constraint: Constraint, nodes: Sequence[Node], usage: NodeUsage) -> dict[str, int]:
+    """Count a constraint's pods on these nodes, with a 0 for each domain that has none."""
+    on_node, key = usage.by_node(mark(constraint)), constraint.term.topology_key
+    counts: dict[str, int] = {}
+    for node in nodes:
+        counts[node.labels[key]] = counts.get(node.labels[key], 0) + on_node.get(node.name, 0)
+    return counts
+
+
+def eligible_nodes(
+    pod: Pod, constraint: Constraint, constraints: Sequence[Constraint], usage: NodeUsage
 ) -> list[Node]:
+    """Return the nodes whose pods a constraint counts."""
     return [
         node
         for node in usage.nodes.values()
@@ -98,9 +115,10 @@ def _eligible(
     ]
 
 
-def _constraints(pod: Pod) -> list[_Constraint]:
+def constraints_of(pod: Pod) -> list[Constraint]:
+    """Return the constraints that a pod must meet."""
     return [
-        _Constraint(
+        Constraint(
             Term.of(item, pod.manifest),
             item["maxSkew"],
             item.get("minDomains") or 1,

@@ -1,6 +1,7 @@
 """Each claim must exist, and its volume be within the node's reach: local storage pins a pod."""
 
-from ...._kube.selectors import node_matches
+from ...._kube.pod_totals import milli
+from ...._kube.selectors import matches, node_matches, selector_of
 from ...._reasons.scheduler import VolumeFilter
 from ...finding import Finding
 from ..model import Node, Pod
@@ -40,7 +41,7 @@ def _judge(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | No
 
 
 def _judge_unbound(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | None:
-    """Trust a provisioner to make a volume wherever its class allows."""
+    """Trust a provisioner to make a volume wherever its class allows and it has the room."""
     name, storage_class = storage.class_of(claim)
     is_static = storage_class is None or storage_class["provisioner"] == _NO_PROVISIONER
     if is_static and not storage.has_free_volume(name):
@@ -59,9 +60,28 @@ def _judge_unbound(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Find
     if selected and selected != node.name:
         return Finding(VolumeFilter.ELSEWHERE(claim=claim.name, node=selected))
     terms = [t.get("matchLabelExpressions", ()) for t in storage_class.get("allowedTopologies", ())]
-    if not terms or any(
+    if terms and not any(
         term and all(node.labels.get(item["key"]) in item.get("values", ()) for item in term)
         for term in terms
     ):
-        return None
-    return Finding(VolumeFilter.TOPOLOGY(name=name, node=node.name))
+        return Finding(VolumeFilter.TOPOLOGY(name=name, node=node.name))
+    is_late = storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
+    if is_late and storage.csi_driver(storage_class["provisioner"]).get("storageCapacity"):
+        return _judge_capacity(claim, name, node, storage)
+    return None
+
+
+def _judge_capacity(claim: Claim, class_name: str, node: Node, storage: Storage) -> Finding | None:
+    """Compare each claim alone with what the driver has published, as the scheduler does."""
+    resources = claim.manifest["spec"].get("resources") if claim.manifest else None
+    size = milli(resources.get("requests", {}).get("storage", "0")) if resources else 0
+    for item in storage.capacities(class_name):
+        room, topology = (
+            item.get("maximumVolumeSize") or item.get("capacity"),
+            item.get("nodeTopology"),
+        )
+        is_near = topology is not None and matches(selector_of(topology), node.labels)
+        if is_near and room and milli(room) >= size:
+            return None
+    reason = VolumeFilter.CAPACITY(name=class_name, claim=claim.name, node=node.name)
+    return Finding(reason, doubt=storage.has_free_volume(class_name))

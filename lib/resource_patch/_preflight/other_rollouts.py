@@ -1,0 +1,189 @@
+"""The pods that other StatefulSets are about to create, replace or resize.
+
+The StatefulSets are listed before any pod is read. In the other order, a rollout that ended
+between the two reads would show neither as a rollout nor in the pods' sizes.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from .._errors import Forbidden
+from .._kube.client import Api, path
+from .._kube.objects import (
+    amounts_of,
+    is_finished,
+    is_placed,
+    is_terminating,
+    name_of,
+    named,
+    newest_revision,
+    resources_of,
+    revision_of,
+)
+from .._kube.pod_totals import all_containers
+from . import new_pod
+from .admission import quota
+from .admission.namespace import NamespaceLimits
+from .change import Change, OtherRollout
+from .rollout_order import Step
+from .scheduler.model import Pod
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+    from .admission.types import ResourceQuota
+
+_STATE = "charm-resource-patch/state"
+
+
+def is_under_way(statefulset: k8s.StatefulSet) -> bool:
+    """Report whether a StatefulSet may be about to create, replace or resize a pod."""
+    return _under_way(statefulset) is not None
+
+
+def list_statefulsets(api: Api) -> list[k8s.StatefulSet]:
+    """Return those in the cluster with a change under way; raises `Forbidden` if we may not."""
+    return list(filter(is_under_way, api.items(path("apps/v1", "statefulsets"))))
+
+
+class OtherRollouts:
+    """The rollouts beside one change, read when first asked for."""
+
+    def __init__(self, api: Api, change: Change, limits: NamespaceLimits) -> None:
+        self._limits = limits
+        self._api = api
+        self._change = change
+        self.denial: Forbidden | None = None
+
+    @functools.cached_property
+    def rollouts(self) -> list[list[Step]]:
+        """The remaining steps of each. A partition or OnDelete only puts a step off."""
+        change = self._change
+        try:
+            listed = change.statefulsets
+            under_way = map(_under_way, list_statefulsets(self._api) if listed is None else listed)
+            by_uid = {
+                other.statefulset["metadata"]["uid"]: other
+                for other in (*filter(None, under_way), *change.alongside)
+            }
+            by_uid.pop(change.statefulset["metadata"]["uid"], None)
+            pods = self._read_pods(list(by_uid.values()))
+        except Forbidden as error:
+            self.denial = error
+            return []
+        return list(filter(None, (list(_steps(other, pods)) for other in by_uid.values())))
+
+    @property
+    def steps(self) -> list[Step]:
+        """The steps of all of them."""
+        return [step for steps in self.rollouts for step in steps]
+
+    @property
+    def affect_quotas(self) -> bool:
+        """Whether the quotas' own figures, and so a dry run, leave something out."""
+        namespaces = {step.new.key.namespace for step in self.steps}
+        return self._change.namespace in namespaces or bool(self._change.uncounted)
+
+    @functools.cached_property
+    def quotas(self) -> list[ResourceQuota]:
+        """Our namespace's quotas, charged for the rollouts there."""
+        change, quotas = self._change, self._limits.quotas()
+        if not (quotas and self.affect_quotas):
+            return quotas
+        try:
+            pods = list(self._api.items(path("v1", "pods", namespace=change.namespace)))
+        except Forbidden as error:
+            self.denial = error
+            return quotas
+        steps = (step for step in self.steps if step.new.key.namespace == change.namespace)
+        swaps = [(step.old and step.old.manifest, step.new.manifest) for step in steps]
+        return [quota.with_others(item, change, pods, swaps) for item in quotas]
+
+    def _read_pods(self, others: Sequence[OtherRollout]) -> dict[tuple[str, str], k8s.Pod]:
+        owners = {(o.statefulset["metadata"]["namespace"], name_of(o.statefulset)) for o in others}
+        namespaces = {namespace for namespace, _ in owners}
+        pods = path("v1", "pods", namespace=min(namespaces) if len(namespaces) == 1 else None)
+        listed = self._api.items(pods, {"labelSelector": new_pod.NAME_LABEL}) if others else ()
+        return {
+            (pod["metadata"]["namespace"], name_of(pod)): pod
+            for pod in listed
+            if (pod["metadata"]["namespace"], name_of(pod).rpartition("-")[0]) in owners
+        }
+
+
+def _under_way(statefulset: k8s.StatefulSet) -> OtherRollout | None:
+    template = statefulset["spec"]["template"]
+    if "deletionTimestamp" in statefulset["metadata"]:
+        return None
+    if resized := _recorded_resize(statefulset):
+        return OtherRollout(statefulset, resized, in_place=True)
+    # The controller does not count a pod that is terminating as updated.
+    updated = statefulset.get("status", {}).get("updatedReplicas", 0)
+    if newest_revision(statefulset) and updated >= statefulset["spec"].get("replicas", 1):
+        return None
+    return OtherRollout(statefulset, template)
+
+
+def _recorded_resize(statefulset: k8s.StatefulSet) -> k8s.PodTemplate | None:
+    """Return the template that a resize in place leads to. It is written after the pods are."""
+    try:
+        goal = json.loads(statefulset["metadata"].get("annotations", {})[_STATE])["resize"]["goal"]
+        template = copy.deepcopy(statefulset["spec"]["template"])
+        for container in template["spec"]["containers"]:
+            for side, amounts in goal["pods"].get(container["name"], {}).items():
+                container.setdefault("resources", {}).setdefault(side, {}).update(amounts)
+        amounts_of(template)
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
+        return None  # No resize is recorded, or its own charm cannot read the record either.
+    return template
+
+
+def _steps(other: OtherRollout, pods: dict[tuple[str, str], k8s.Pod]) -> Iterator[Step]:
+    statefulset, template = other.statefulset, other.template
+    change = Change(statefulset, (), template)
+    revision = newest_revision(statefulset) if template == change.live_template else None
+    keys = {n: (change.namespace, f"{name_of(statefulset)}-{n}") for n in change.ordinals}
+    sibling = next((pods[key] for key in keys.values() if key in pods), None)
+    for ordinal in reversed(change.ordinals):
+        live = pods.get(keys[ordinal])
+        if (
+            live
+            and revision_of(live) == revision
+            and not (is_terminating(live) or is_finished(live))
+        ):
+            continue
+        manifest = like_live_pod(
+            new_pod.from_template(statefulset, template, ordinal, revision), live or sibling
+        )
+        step = Step(Pod.of(manifest), live and Pod.of(live))
+        stays = other.in_place and live is not None and is_placed(live)
+        new = step.new.as_planned(statefulset, step.leaving, in_place=stays)
+        had: Mapping[str, int] = step.leaving.requests if step.leaving else {}
+        if not stays or any(amount > had.get(key, 0) for key, amount in new.requests.items()):
+            yield step._replace(new=new)
+
+
+def like_live_pod(sent: k8s.Pod, live: k8s.Pod | None) -> k8s.Pod:
+    """Return a pod with what admission gave another pod of its StatefulSet, without a dry run."""
+    pod = copy.deepcopy(sent)
+    spec = pod["spec"]
+    admitted = all_containers(live) if live else []
+    for container in all_containers(pod):
+        before, limits = named(admitted, container["name"]), resources_of(container, "limits")
+        defaults = {**(resources_of(before, "requests") if before else {}), **limits}
+        requests = {**defaults, **resources_of(container, "requests")}
+        container["resources"] = {"requests": requests, "limits": limits}
+    if live:
+        for kind in ("containers", "initContainers"):
+            injected = [
+                c for c in live["spec"].get(kind, ()) if not named(spec.get(kind), c["name"])
+            ]
+            spec.setdefault(kind, []).extend(injected)
+        spec.setdefault("tolerations", []).extend(live["spec"].get("tolerations", ()))
+        spec["overhead"] = live["spec"].get("overhead", {})
+        spec["priority"] = live["spec"].get("priority", 0)
+    return pod

@@ -1,0 +1,84 @@
+"""The counting arguments, against a search that uses none."""
+
+import collections
+import random
+
+import pytest
+
+from resource_patch._preflight.rollout_order import Step
+from resource_patch._preflight.scheduler import simulate as simulate_module
+from resource_patch._preflight.scheduler.model import Pod
+
+from .plain import new_pod, node, pod, view_of
+from .test_simulate import OURS, can_strand, spread
+
+CONSTRAINTS = "topologySpreadConstraints"
+
+
+def spread_over(**skews):
+    return {CONSTRAINTS: [spread(key, skew)[CONSTRAINTS][0] for key, skew in skews.items() if skew]}
+
+
+def has_spare_room(view, steps):
+    return simulate_module._Search(view, steps, lambda: None, quick=False)._has_spare_room()
+
+
+def draw(seed):
+    rng = random.Random(seed)
+    names = [f"n{n}" for n in range(rng.randint(2, 5))]
+    spec = spread_over(zone=rng.choice([0, 1, 1, 2]), host=rng.choice([0, 1, 1, 2]))
+    old, new, is_even = rng.randint(1, 3), rng.randint(1, 3), rng.random() < 0.6
+    steps, used = [], collections.Counter()
+    for ordinal in range(rng.randint(2, 5)):
+        home = names[ordinal % len(names)] if is_even else rng.choice(names)
+        used[home] += old
+        replacement = new_pod(f"app-{ordinal}", new, labels=OURS, **spec)
+        steps.append(Step(replacement, Pod.of(pod(f"app-{ordinal}", old, home, OURS))))
+    rng.shuffle(steps)
+    nodes = [
+        node(
+            name,
+            used[name] + rng.randint(0, 6),
+            labels={"zone": "ab"[index % 2] if is_even else rng.choice("ab")},
+            unschedulable=rng.random() < 0.1,
+        )
+        for index, name in enumerate(names)
+    ]
+    others = [pod("waiting", rng.randint(1, 4))] if rng.random() < 0.2 else []
+    return nodes, others, steps
+
+
+def test_spare_room_is_claimed_only_where_no_course_strands_a_pod():
+    answers = collections.Counter()
+    for seed in range(300):
+        nodes, others, steps = draw(seed)
+        view = view_of(nodes, others, steps)
+        is_spare = has_spare_room(view, steps)
+        assert not (is_spare and can_strand(view, steps, view.waiting)), seed
+        answers[is_spare, bool(steps[0].new.spec[CONSTRAINTS])] += 1
+    assert min(answers[True, True], answers[False, True]) > 50
+    assert answers[True, False] > 5
+
+
+@pytest.mark.parametrize(
+    ("hosts", "skews"),
+    [
+        (12, {"zone": 1, "host": 1}),
+        (27, {"zone": 1, "host": 1}),
+        (30, {"zone": 1, "host": 2}),
+        (99, {"zone": 1, "host": 1}),
+        (99, {"zone": 2, "host": 3}),
+        (12, {"host": 2}),
+        (12, {"zone": 2}),
+    ],
+)
+def test_sixty_spread_units_that_grow_by_a_tenth_need_no_search(hosts, skews):
+    nodes = [node(f"n{n}", 80, labels={"zone": "abc"[n % 3]}) for n in range(hosts)]
+    steps = [
+        Step(
+            new_pod(f"app-{n}", 11, labels=OURS, **spread_over(**skews)),
+            Pod.of(pod(f"app-{n}", 10, f"n{n % hosts}", OURS)),
+        )
+        for n in range(60)
+    ]
+    assert has_spare_room(view_of(nodes, [], steps), steps)
