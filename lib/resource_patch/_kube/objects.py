@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 _Amount = TypeVar("_Amount")
 _Entry = TypeVar("_Entry", bound=Mapping[str, object])
 
-Obj = Any
 Json = dict[str, Any]
 """An object with no fixed keys, such as a patch. Kubernetes' own are in `types`."""
 Side = Literal["requests", "limits"]
@@ -37,15 +36,6 @@ class Slot(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.container} {self.resource} {self.side[:-1]}"
-
-
-def dig(value: Any, *keys: str, default: Any = None) -> Any:
-    """Follow keys into nested objects; give the default where one is missing or null."""
-    for key in keys:
-        value = value.get(key)
-        if value is None:
-            return default
-    return value
 
 
 def name_of(obj: k8s.AnyObject) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar
 
 from lightkube.models.core_v1 import ResourceRequirements
 
 from resource_patch._errors import ContainerNotFoundError, Refusal
 from resource_patch._kube import connection
-from resource_patch._kube.objects import Obj, Slot, amounts_in_force, amounts_of, condition, named
+from resource_patch._kube.objects import Slot, amounts_in_force, amounts_of, condition, named
 from resource_patch._quantity import Quantity
 from resource_patch._reasons.desired import CharmCode
 from resource_patch._reconcile.status import is_in_force
@@ -17,6 +18,11 @@ from resource_patch._statefulset.plan import make_plan
 
 from . import _mocks
 from ._backends import Alone, Backend, InCharm
+
+if TYPE_CHECKING:
+    from resource_patch._kube import types as k8s
+
+_Pod = TypeVar("_Pod", bound="k8s.Pod | k8s.PodTemplate")
 
 
 class ResourcePatcher:
@@ -88,7 +94,7 @@ class ResourcePatcher:
         return self._requirements(pod, app.live().in_force if is_resizing else amounts_in_force)
 
     def _requirements(
-        self, pod: Obj | None, read: Callable[[Obj], Mapping[Slot, Quantity]]
+        self, pod: _Pod | None, read: Callable[[_Pod], Mapping[Slot, Quantity]]
     ) -> ResourceRequirements:
         if pod is None:
             return ResourceRequirements()
