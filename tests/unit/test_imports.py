@@ -23,8 +23,8 @@ MAY_LOAD = {
     "._kube": "client connection managed_fields objects resources transport units",
     "._overrides": "traces",
     "._reasons": "desired reconcile",
-    "._reconcile": "hook loop status upkeep",
-    "._statefulset": "annotation client plan snapshot",
+    "._reconcile": "hook loop report status upkeep",
+    "._statefulset": "annotation client health plan snapshot",
 }
 ALLOWED = {
     f"resource_patch{folder}{module}"

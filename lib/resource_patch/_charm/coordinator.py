@@ -21,7 +21,7 @@ from .._kube.objects import Slot
 from .._quantity import Quantity
 from .._reasons import Common
 from .._reasons.desired import CharmCode
-from .._reasons.reconcile import Fault
+from .._reasons.reconcile import Fault, Harm
 from .._reconcile.hook import Hook, Trigger
 from .._reconcile.loop import reconcile
 from .._reconcile.status import Outcome, after_error, waiting
@@ -39,12 +39,12 @@ Source = Callable[[Options], Instance]
 """Gives what one instance asks for, with these config options. It may run the charm's own code."""
 
 _ATTRIBUTE = "_resource_patch_coordinator"
-_STATUSES = {"active": ops.ActiveStatus, "waiting": ops.WaitingStatus, "blocked": ops.BlockedStatus}
 
 
 def as_status(outcome: Outcome) -> ops.StatusBase:
-    """Return an outcome as ops' status."""
-    return _STATUSES[outcome.state](outcome.message)
+    """Return an outcome as ops' status. A size that hurts is Blocked, although it is in force."""
+    hurts = outcome.reason and isinstance(outcome.reason.code, Harm)
+    return ops.StatusBase.from_name("blocked" if hurts else outcome.state, outcome.message)
 
 
 def as_events(given: ops.BoundEvent | Sequence[ops.BoundEvent] | None) -> list[ops.BoundEvent]:

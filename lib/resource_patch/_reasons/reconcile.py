@@ -78,8 +78,24 @@ class Rollout(Code):
     POD_PENDING = "pod {pod}{others} is Pending: {why}"
     """A unit that has its own size stays Active, and shows this as its message."""
     POD_FAILING = "pod {pod} holds up the rollout: {why}"
+    NODE_DOWN = "pod {pod} holds up the rollout: node {node:name} is {state}", "repair or delete it"
+    NOT_ENDING = "pod {pod} holds up the rollout: it is still terminating on node {node:name}"
+    NOT_READY = "pod {pod} holds up the rollout: it is not Ready yet on node {node:name}"
+    NOT_SCHEDULED = "pod {pod} holds up the rollout: no scheduler has looked at it"
+    QUOTA_REFUSES = "pod {pod} cannot be created: ResourceQuota {quota:name} refuses it"
+    WEBHOOK_REFUSES = "pod {pod} cannot be created: webhook {webhook:name} refuses it or is down"
+    NOT_CREATED = "pod {pod} cannot be created: {why}"
+    OTHERS_FIRST = "waiting for {app:name} to finish its own change of resources", _RETRYING
+    """Applications take turns, so that two never count on the same room."""
     LEFTOVER = "the {slot:name} of an abandoned resize cannot be removed", "delete pod {pod}"
     ALTERED = (
         "{slot:name} is {actual} in this pod, not {amount}",
         "look for a webhook or a resize, or delete the pod",
     )
+
+
+class Harm(Code):
+    """Blocked, although the size is in force and `is_ready()` is true. The drop-in stays Active."""
+
+    OOM_LOOP = "{container:name} OOM-killed {times} times at memory {limit}", "raise {option}"
+    EVICTIONS = "pod evicted {times} times at ephemeral-storage {limit}", "raise {option}"

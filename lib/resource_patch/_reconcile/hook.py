@@ -52,7 +52,7 @@ class Hook:
         self.has_begun_resize = False
         """Two units with different configs must not resize back and forth for a whole hook."""
         self.put_back_for: Reason | None = None
-        self._notes = notes
+        self.notes = notes
         self._lone_pod: k8s.Pod | None = None
 
     def read(self, *, patient: bool = False) -> Snapshot:
@@ -60,18 +60,18 @@ class Hook:
         try:
             live = self.app.live(patient=patient)
         except Forbidden:
-            self._notes["untrusted"] = "yes"
+            self.notes["untrusted"] = "yes"
             raise
-        self._notes.pop("untrusted", None)
+        self.notes.pop("untrusted", None)
         if we_own(live.statefulset, ("spec", "template")):
-            self._notes["patched"] = "yes"
+            self.notes["patched"] = "yes"
         else:
-            self._notes.pop("patched", None)
+            self.notes.pop("patched", None)
         return live
 
     def own_pod(self) -> k8s.Pod | None:
         """Return this unit's pod, which even an untrusted application may read."""
-        if self._lone_pod is None and "untrusted" not in self._notes:
+        if self._lone_pod is None and "untrusted" not in self.notes:
             with contextlib.suppress(Forbidden):
                 return self.read().pod(self.pod_name)
         self._lone_pod = self._lone_pod or self.app.api.find(self.app.pod_path(self.pod_name))
@@ -86,11 +86,11 @@ class Hook:
 
     def needs_trust(self, desired: Desired) -> bool:
         """After a 403, report whether we had something to set, or to take off again."""
-        return "untrusted" not in self._notes or self._has_work(desired)
+        return "untrusted" not in self.notes or self._has_work(desired)
 
     def should_wait_for_roles(self, desired: Desired, trigger: Trigger) -> bool:
         """A 403 is retried for seconds, which a charm that is simply untrusted should not pay."""
-        if "untrusted" in self._notes and trigger < Trigger.CONFIG:
+        if "untrusted" in self.notes and trigger < Trigger.CONFIG:
             return False
         if self._has_work(desired):
             return True
@@ -115,7 +115,7 @@ class Hook:
 
     def remember(self, live: Snapshot, desired: Desired, outcome: Outcome | None) -> None:
         """Keep what a check found, for hooks that may start no change. None means it passed."""
-        self._notes.update(
+        self.notes.update(
             situation=_situation(live, desired),
             refusal=outcome.message if outcome else "",
             state=outcome.state if outcome else "",
@@ -123,19 +123,19 @@ class Hook:
 
     def recall(self, live: Snapshot, desired: Desired) -> Outcome | None:
         """Return the outcome of the last check, if it was made on the same StatefulSet."""
-        if self._notes.get("situation") != _situation(live, desired):
+        if self.notes.get("situation") != _situation(live, desired):
             return None
-        if not self._notes["refusal"]:
+        if not self.notes["refusal"]:
             return of_unstarted_change(live, self.pod_name)
-        state = "waiting" if self._notes.get("state") == "waiting" else "blocked"
-        return Outcome(state, Common.VERBATIM(cause=self._notes["refusal"], way_out=""))
+        state = "waiting" if self.notes.get("state") == "waiting" else "blocked"
+        return Outcome(state, Common.VERBATIM(cause=self.notes["refusal"], way_out=""))
 
     def forget(self) -> None:
         """Drop what `remember` kept."""
-        self._notes.pop("situation", None)
+        self.notes.pop("situation", None)
 
     def _has_work(self, desired: Desired) -> bool:
-        return not desired.is_empty() or "patched" in self._notes
+        return not desired.is_empty() or "patched" in self.notes
 
 
 def _situation(live: Snapshot, desired: Desired) -> str:

@@ -9,6 +9,7 @@ from .._reasons.reconcile import Fault
 from .._statefulset.plan import make_plan
 from . import status, upkeep
 from .hook import Hook, Trigger
+from .report import report
 from .status import Outcome
 
 _MAX_PASSES = 12
@@ -43,6 +44,8 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
     """Return the outcome, or None after a write, which calls for another pass."""
     live = hook.read(patient=hook.should_wait_for_roles(desired, trigger))
     may_start = hook.may_start(live, trigger)
+    if trigger > Trigger.QUERY and upkeep.reclaim_undone_fields(hook, live):
+        return None
     if live.record.resize:
         from .in_place.resume import resume
 
@@ -52,7 +55,7 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
     if not plan.changed:
         if trigger > Trigger.QUERY and upkeep.look_after(hook, live, desired, plan, may_start):
             return None
-        return status.of_unit(hook.app.live(), plan, hook.pod_name)
+        return report(hook, desired, plan)
     if not may_start and (remembered := hook.recall(live, desired)):
         return remembered
 

@@ -1,4 +1,4 @@
-"""Report: the one outcome of a hook, from which the status, `is_ready` and the events derive."""
+"""The one outcome of a hook, from which the status, `is_ready` and the events derive."""
 
 from __future__ import annotations
 

@@ -46,6 +46,19 @@ def look_after(hook: Hook, live: Snapshot, desired: Desired, plan: Plan, may_sta
     return False
 
 
+def reclaim_undone_fields(hook: Hook, live: Snapshot) -> bool:
+    """Own our fields again after a `kubectl rollout undo`; report whether there were any."""
+    for entry in live.statefulset["metadata"].get("managedFields") or ():
+        # kubectl's other commands have a manager of their own, or use server-side apply.
+        if (entry.get("manager"), entry.get("operation")) == ("kubectl", "Update"):
+            from .._statefulset.rollout_undo import reclaim
+
+            if patch := reclaim(live.statefulset, entry):
+                hook.app.hand_back(patch)
+                return True
+    return False
+
+
 def leave_nothing_stuck(hook: Hook) -> None:
     """When the config is invalid, still finish a resize and replace a stuck pod."""
     with contextlib.suppress(ClusterError, Refusal):

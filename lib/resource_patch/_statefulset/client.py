@@ -7,14 +7,14 @@ import json
 import logging
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from .._errors import Conflict, NotFound
 from .._kube.client import Api, path
 from .._kube.connection import wait_time
 from .._kube.managed_fields import PARTITION, other_owners, we_own
-from .._kube.objects import Json, is_unscheduled, name_of, ordinal_of
+from .._kube.objects import Json, is_ready, name_of, ordinal_of
 from .annotation import ANNOTATION, CHANGES, Record, write_record
 from .plan import owned_template
 from .snapshot import Snapshot
@@ -128,18 +128,17 @@ class StatefulSetClient:
         return self.live().newest_revision is not None
 
     def replace_stuck_pods(self) -> None:
-        """Delete the Pending pods of an earlier template, which the controller may wait on."""
+        """Delete the pods of an earlier template that the controller may wait on for good."""
         # Until it has seen the new template, the controller would recreate the same pod.
-        if not any(map(is_unscheduled, self.live().pods)) or not self.wait_for_controller():
+        if all(map(is_ready, self.live().pods)) or not self.wait_for_controller():
             return
-        live = self.live()
-        for pod in live.pods:
-            if is_unscheduled(pod) and live.is_behind(pod) and not live.is_held_back(pod):
-                logger.info("replacing Pending pod %s, which has an earlier template", name_of(pod))
-                self.forget()
-                with contextlib.suppress(Conflict, NotFound):
-                    preconditions = {k: pod["metadata"][k] for k in ("uid", "resourceVersion")}
-                    self.api.delete(self.pod_path(name_of(pod)), preconditions)
+        for pod in self.live().pods_to_replace:
+            logger.info("replacing pod %s, which is stuck on an earlier template", name_of(pod))
+            self.forget()
+            with contextlib.suppress(Conflict, NotFound):
+                metadata = pod["metadata"]
+                preconditions = {key: metadata[key] for key in ("uid", "resourceVersion")}
+                self.api.delete(self.pod_path(name_of(pod)), preconditions)
 
     replace_stale_pending_pods = replace_stuck_pods  # TRANSITIONAL
 
@@ -149,9 +148,13 @@ class StatefulSetClient:
         pods = self.api.items(
             path("v1", "pods", namespace=self.namespace), {"labelSelector": selector}
         )
-        # A charm's jobs may carry the same labels.
-        is_unit = re.compile(rf"{re.escape(self.name)}-[0-9]+").fullmatch
-        return sorted((pod for pod in pods if is_unit(name_of(pod))), key=ordinal_of)
+        return unit_pods(statefulset, pods)
+
+
+def unit_pods(statefulset: k8s.StatefulSet, pods: Iterable[k8s.Pod]) -> list[k8s.Pod]:
+    """Return the pods that are units, lowest first. A charm's Jobs may carry the same labels."""
+    is_unit = re.compile(rf"{re.escape(name_of(statefulset))}-[0-9]+").fullmatch
+    return sorted((pod for pod in pods if is_unit(name_of(pod))), key=ordinal_of)
 
 
 def _apply_body(

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import re
+import time
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._kube.client import Api, path
-from .._kube.objects import container_statuses, seconds
+from .._kube.objects import amounts_of, container_statuses, name_of, seconds
+from .._kube.units import same_amount
+from .._quantity import Quantity
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
 
-_OVER_A_LIMIT = re.compile(r"exceeds the total limit of containers|exceeded its local ephemeral")
+_OVER_A_LIMIT = re.compile(
+    r'(?:total limit of containers |its local ephemeral storage limit ")([0-9]+[A-Za-z]*)'
+)
+_STABLE_SECONDS = 600
+"""After this long without an end, a kubelet too forgets a container's back-off."""
 
 
 class Kills(NamedTuple):
@@ -40,15 +48,27 @@ def oom_kills(pod: k8s.Pod) -> dict[str, Kills]:
     return found
 
 
-def evictions(api: Api, namespace: str, pod_name: str) -> list[float]:
-    """Return when a unit's pods were evicted for an ephemeral-storage limit, oldest first.
+def is_loop(times: int, last: float, least: int = 3) -> bool:
+    """Report whether kills or evictions, the last of them at this time, are still going on."""
+    return times >= least and time.time() - last < _STABLE_SECONDS
 
-    An evicted pod is replaced, so this takes a request for its Events. They last an hour.
-    """
+
+def read_evictions(api: Api, namespace: str, pod_name: str) -> Iterator[k8s.Event]:
+    """Yield the Events of a unit's evictions. They last an hour, and the pods are gone."""
     selector = {"fieldSelector": f"involvedObject.name={pod_name},reason=Evicted"}
+    return api.items(path("v1", "events", namespace=namespace), selector)
+
+
+def evictions_in(events: Iterable[k8s.Event], pod: k8s.Pod) -> list[float]:
+    """Return when a unit was evicted for the ephemeral-storage limits that its pod has now."""
+    amounts = amounts_of(pod).items()
+    limits = [amount for slot, amount in amounts if slot[1:] == ("limits", "ephemeral-storage")]
+    limits.append(sum(limits, Quantity("0")))
     times = {
         event["involvedObject"].get("uid"): seconds(event.get("lastTimestamp"))
-        for event in api.items(path("v1", "events", namespace=namespace), selector)
-        if _OVER_A_LIMIT.search(event.get("message", ""))
+        for event in events
+        if (event.get("reason"), event["involvedObject"].get("name")) == ("Evicted", name_of(pod))
+        and (found := _OVER_A_LIMIT.search(event.get("message", "")))
+        and any(same_amount("ephemeral-storage", Quantity(found[1]), each) for each in limits)
     }
     return sorted(times.values())

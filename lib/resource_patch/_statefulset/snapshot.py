@@ -19,6 +19,7 @@ from .._kube.objects import (
     is_placed,
     is_ready,
     is_unschedulable,
+    is_unscheduled,
     name_of,
     newest_revision,
     ordinal_of,
@@ -125,6 +126,17 @@ class Snapshot:
     def is_stalled(self) -> bool:
         """Whether a rollout would wait for good, unless the template is corrected."""
         return self.lacks_pods or bool(self.failing_pods)
+
+    @property
+    def pods_to_replace(self) -> list[k8s.Pod]:
+        """The pods of an earlier template that the controller may never replace by itself."""
+        stale = [pod for pod in self.pods if self.is_behind(pod) and not self.is_held_back(pod)]
+        if pending := list(filter(is_unscheduled, stale)):
+            return pending
+        # With the gate MaxUnavailableStatefulSet, it replaces no pod while any is unready.
+        unready = [pod for pod in self.placed_pods if not is_ready(pod)]
+        is_idle = len(self.placed_pods) == self.replicas and all(pod in stale for pod in unready)
+        return unready[-1:] if is_idle and self.rolls_by_itself else []
 
     def pod(self, name: str) -> k8s.Pod | None:
         """Return the pod of that name."""

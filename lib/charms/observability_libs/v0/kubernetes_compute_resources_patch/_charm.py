@@ -10,7 +10,7 @@ import lightkube
 import ops
 from lightkube.models.core_v1 import ResourceRequirements
 
-from resource_patch._charm.coordinator import as_events, as_status
+from resource_patch._charm.coordinator import as_events
 from resource_patch._charm.patch import PatchFailedEvent
 from resource_patch._desired.builder import build
 from resource_patch._desired.model import Instance
@@ -117,7 +117,8 @@ class KubernetesComputeResourcesPatch(ops.Object):
 
     def get_status(self) -> ops.StatusBase:
         """Return Active exactly when `is_ready`, or else Waiting or Blocked with the cause."""
-        return as_status(self._outcome())
+        outcome = self._outcome()
+        return ops.StatusBase.from_name(outcome.state, outcome.message)
 
     def _outcome(self) -> Outcome:
         patcher = self.patcher
