@@ -199,7 +199,8 @@ def _pairs(pod, status):
 
 def _requested(pod, resource, status):
     """A pod's request in thousandths: what `status` has allocated, or else what the spec asks."""
-    allocated = {entry["name"]: entry.get("allocatedResources") for _, entry in _pairs(pod, status)}
+    started = (entry for _, entry in _pairs(pod, status) if "resources" in entry)
+    allocated = {entry["name"]: entry.get("allocatedResources") for entry in started}
 
     def of(container):
         asked = container.get("resources", {}).get("requests")
