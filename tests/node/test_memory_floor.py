@@ -2,9 +2,9 @@
 
 import pytest
 
-from .harness import pods
+from resource_patch._kube.resources import SMALLEST_MEMORY_LIMIT as FLOOR
 
-FLOOR = 13 << 20
+from .harness import pods
 
 
 @pytest.mark.parametrize(

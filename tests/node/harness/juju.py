@@ -55,7 +55,7 @@ def deploy(
         spec = statefulset["spec"]["template"]["spec"]
         del spec["initContainers"]
         for container in spec["containers"]:
-            for field in ("args", "workingDir", *_PROBES):
+            for field in ("args", *_PROBES):
                 del container[field]
             own = command if container["name"] == "workload" else None
             container["command"] = ["sh", "-c", own or images.IDLE]
