@@ -30,14 +30,14 @@ steps:
     workload:
       requests: {memory: 900Gi}
   shows:
-  - observedGeneration: 1
+  - observedGeneration: 2
     phase: Running
     qosClass: Burstable
     conditions:
       PodResizePending: {observedGeneration: 2, status: 'True', reason: Infeasible, message: 'Node
           didn''t have enough capacity: memory, requested: 966367641600, capacity: N'}
-      PodReadyToStartContainers: {observedGeneration: 1, status: 'True'}
-      Ready: {observedGeneration: 1, status: 'True'}
+      PodReadyToStartContainers: {observedGeneration: 2, status: 'True'}
+      Ready: {observedGeneration: 2, status: 'True'}
     containerStatuses:
       workload:
         state:
