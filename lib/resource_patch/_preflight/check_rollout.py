@@ -138,19 +138,27 @@ class Rollout:
             return dataclasses.replace(verdict, message=reason.line(), reason=reason)
         return verdict
 
-    def largest(self, slot: Slot) -> int | None:
-        """Return the most that one amount could be; None if we know of no such bound."""
+    def scheduling(self) -> tuple[Scheduling, list[Step]] | None:
+        """Return what simulates the rollout, and its steps; None if we cannot simulate it."""
         pod = self._admission.pod
         if pod is None or _unmodelled(self._change, pod):
             return None
+        steps, staying = self._steps(pod), self._order.staying
         self._scheduling = self._scheduling or Scheduling(
-            self._api, self._change, self._steps(pod), self._order.staying, self._others
+            self._api, self._change, steps, staying, self._others
         )
+        return self._scheduling, steps
+
+    def largest(self, slot: Slot) -> int | None:
+        """Return the most that one amount could be; None if we know of no such bound."""
+        pod, found = self._admission.pod, self.scheduling()
+        if pod is None or found is None:
+            return None
         try:
             amount = self._adviser(pod).largest(slot, UNBOUNDED)
         except Forbidden:
             return None
-        is_blind = self._limits.denials or self._others.denial or self._scheduling.is_blind
+        is_blind = self._limits.denials or self._others.denial or found[0].is_blind
         return amount if amount and amount < UNBOUNDED // 2 and not is_blind else None
 
     @property

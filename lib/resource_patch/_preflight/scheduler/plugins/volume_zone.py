@@ -1,6 +1,9 @@
 """A volume with zone or region labels holds its pod to nodes with the same."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from ...._kube.objects import labels_of, name_of
 from ...._reasons.scheduler import VolumeFilter
@@ -8,6 +11,9 @@ from ...finding import Finding
 from ..model import Node
 from ..plugin import Filter, Inputs
 from ..storage import Claim
+
+if TYPE_CHECKING:
+    from ..types import PersistentVolume
 
 _CURRENT_NAMES = {
     f"{prefix}/{level}": f"topology.kubernetes.io/{level}"
@@ -21,15 +27,21 @@ def load(inputs: Inputs) -> Filter:
     return Filter(lambda pod, node, _: judge(inputs.storage.claims(pod), node), reads=True)
 
 
+def zones_of(volume: PersistentVolume) -> Iterator[tuple[str, str, list[str]]]:
+    """Yield each of a volume's zone or region labels, its name today, and the places in it."""
+    for label, current_name in _CURRENT_NAMES.items():
+        if all(places := labels_of(volume).get(label, "").split("__")):
+            yield label, current_name, places
+
+
 def judge(claims: Iterable[Claim], node: Node) -> Finding | None:
     """Name a volume that is elsewhere. A node with no such label at all passes."""
     volumes = [claim.volume for claim in claims if claim.volume]
     if not volumes or not any(label in node.labels for label in _CURRENT_NAMES):
         return None
     for volume in volumes:
-        for label, current_name in _CURRENT_NAMES.items():
-            places = labels_of(volume).get(label, "").split("__")
-            if all(places) and node.labels.get(label, node.labels.get(current_name)) not in places:
+        for label, current_name, places in zones_of(volume):
+            if node.labels.get(label, node.labels.get(current_name)) not in places:
                 name, zones = name_of(volume), " or ".join(places)
                 return Finding(VolumeFilter.ZONE(volume=name, zones=zones, node=node.name))
     return None

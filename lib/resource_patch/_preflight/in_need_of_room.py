@@ -1,0 +1,67 @@
+"""For which replicas would room have to be added, so that a rollout can finish?"""
+
+from __future__ import annotations
+
+import contextlib
+from typing import TYPE_CHECKING, NamedTuple
+
+from .._kube.client import Api
+from .change import Change
+from .check_rollout import Rollout
+from .rollout_order import Step, rollout_order
+from .scheduler.model import Node, Pod
+from .scheduler.storage import Storage
+
+if TYPE_CHECKING:
+    from .scheduler.types import PersistentVolume, StorageClass
+
+
+class InNeed(NamedTuple):
+    """A replica's new pod, and what ties it to a place."""
+
+    pod: Pod
+    lacks_room: bool
+    """If false it has room, which a pod that stands for another replica would take."""
+    node: Node | None
+    """Where the old pod runs."""
+    volumes: list[PersistentVolume]
+    storage_classes: list[StorageClass]
+    """Those that have yet to provision a volume for it."""
+
+
+def in_need_of_room(api: Api, change: Change, *, budget: float) -> list[InNeed]:
+    """Return the replicas that would find no node, even if those before them got new ones."""
+    with api.time_limit(budget), contextlib.ExitStack() as moves:
+        order = rollout_order(api, change)
+        if not order.replaced or not (found := Rollout(api, change, order).scheduling()):
+            return []
+        scheduling, steps = found
+        view, rest = scheduling.simulate(steps, whole=True, quick=True).view, list(steps)
+        lacking: list[Step] = []
+        while rest:
+            _, in_order, result = scheduling.simulate(rest, whole=True)
+            if result.failure is None or result.failure.is_doubt:
+                break
+            stranded = in_order[result.failure.step].new
+            lacking.append(rest.pop([step.new for step in rest].index(stranded)))
+            moves.enter_context(view.usage.freeing(lacking[-1].leaving))
+        moves.close()
+
+        # The room that is free now is for the first replicas, so pods must stand for those too.
+        taking: list[Step] = []
+        for step in steps[: max(map(steps.index, lacking), default=0)]:
+            free = (node for node in view.usage.nodes.values() if not view.assess(step.new, node))
+            if step in rest and (node := next(free, None)):
+                taking.append(step)
+                moves.enter_context(view.usage.placing(step.new, node))
+
+        storage = Storage(api, change.statefulset)
+
+        def in_need(step: Step) -> InNeed:
+            claims = storage.claims(step.new)
+            volumes = [claim.volume for claim in claims if claim.volume]
+            classes = [storage.class_of(claim)[1] for claim in claims if not claim.volume]
+            home = view.usage.nodes.get(step.leaving.node) if step.leaving else None
+            return InNeed(step.new, step in lacking, home, volumes, [*filter(None, classes)])
+
+        return [*map(in_need, (*taking, *lacking))]
