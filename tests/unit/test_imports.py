@@ -19,7 +19,7 @@ CONFIG = {"cpu": "1", "memory": "0.9 GiB"}
 MAY_LOAD = {
     "": "_errors _quantity _text",
     "._charm": "coordinator patch",
-    "._desired": "builder config mapping model parse_amount settings spec",
+    "._desired": "builder config mapping model parse_amount recorded settings spec",
     "._kube": "client connection managed_fields objects resources transport units",
     "._overrides": "traces",
     "._reasons": "desired reconcile",
@@ -126,6 +126,8 @@ def run(program, job=None):
 
 @pytest.mark.parametrize("api", CHARMS)
 def test_a_settled_hook_loads_only_what_it_needs_and_does_no_early_io(replies, api):
+    if api != "from_config":  # Such a charm would first remove what that one has recorded.
+        replies = {path: text.replace("from_config", "other") for path, text in replies.items()}
     job = {
         "charm": CHARMS[api],
         "meta": json.dumps({"name": "demo", "containers": {"workload": {}}}),

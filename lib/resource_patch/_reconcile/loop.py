@@ -68,5 +68,5 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
     if not may_start:
         hook.remember(live, desired, None)
         return status.of_unstarted_change(live, hook.pod_name)
-    write(hook, live, plan, method)
+    write(hook, live, desired, plan, method)
     return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 
+from .._desired import recorded
 from .._desired.model import Desired
 from .._errors import ClusterError, Refusal
 from .._kube.objects import revision_of
@@ -27,9 +28,15 @@ def look_after(hook: Hook, live: Snapshot, desired: Desired, plan: Plan, may_sta
     if live.we_hold_partition or record != live.record:
         app.write(live, plan.owned, record, force=plan.force)
         return True
+    # A unit that is behind may run older code, whose record would replace that of the newer.
+    pod = live.pod(hook.pod_name)
+    is_current = may_start and pod and not live.is_behind(pod)
+    if is_current and (news := recorded.news(desired, live.changes)):
+        with contextlib.suppress(ClusterError):  # Only the command reads it, so it can wait.
+            app.annotate(live, news)
 
     # If a change undoes one that never reached this pod, no restart brings it a new hook.
-    pod, last_seen = live.pod(hook.pod_name), live.statefulset["status"].get("updateRevision")
+    last_seen = live.statefulset["status"].get("updateRevision")
     if live.newest_revision is None and pod and revision_of(pod) != last_seen:
         app.wait_for_controller()
     app.replace_stuck_pods()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 
+from .._desired import recorded
+from .._desired.model import Desired
 from .._statefulset.plan import Plan
 from .._statefulset.snapshot import Snapshot
 from .checks import Method
@@ -12,16 +14,16 @@ from .hook import Hook
 logger = logging.getLogger(__name__)
 
 
-def write(hook: Hook, live: Snapshot, plan: Plan, method: Method) -> None:
+def write(hook: Hook, live: Snapshot, desired: Desired, plan: Plan, method: Method) -> None:
     """Apply the new template, or record a resize in place for the next pass to carry out."""
-    app = hook.app
+    app, changes = hook.app, recorded.news(desired, live.changes)
     if method == "rollout":
-        app.write(live, plan.owned, plan.record, force=plan.force)
+        app.write(live, plan.owned, plan.record, changes=changes, force=plan.force)
         logger.info("patched StatefulSet %s: %s", app.name, plan.describe())
     else:
         from .in_place import steps
 
-        steps.begin(app, live, plan, {})
+        steps.begin(app, live, plan, changes)
         hook.has_begun_resize = True
         logger.info("resizing the pods of %s in place: %s", app.name, plan.describe())
     hook.forget()

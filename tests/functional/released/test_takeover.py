@@ -40,7 +40,8 @@ def test_a_settled_application_is_left_as_it_is(juju):
     released.remove(app)
     for name in ("upgrade-charm", "config-changed", "start", "update-status"):
         hook = app.fire(name)
-        assert (hook.status, hook.writes, ran_the_release(hook)) == (ACTIVE, [], False)
+        assert (hook.status, ran_the_release(hook)) == (ACTIVE, False)
+        assert len(hook.writes) <= (name == "config-changed")  # It records its options, once.
     assert app.run("report").results == report  # Nothing was announced a second time.
     assert (app.statefulset()["spec"], app.uids()) == (before["spec"], uids)
 

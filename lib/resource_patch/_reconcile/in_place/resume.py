@@ -53,7 +53,7 @@ def correct_drift(hook: Hook, live: Snapshot, desired: Desired, plan: Plan) -> b
     except Refusal as refusal:
         logger.warning("a pod differs from its template, and stays so: %s", refusal.reason)
         return False
-    write(hook, live, plan, "in-place")
+    write(hook, live, desired, plan, "in-place")
     return True
 
 
@@ -67,7 +67,7 @@ def _give_up(
     if plan and _calls_for_new_pods(stall, resize, desired.settings):
         logger.warning("%s; replacing the pods instead", cause)
         try:
-            write(hook, live, plan, checks.check_new_pods(hook, live, desired, plan))
+            write(hook, live, desired, plan, checks.check_new_pods(hook, live, desired, plan))
             return True
         except Refusal:
             if not is_final:
