@@ -42,12 +42,18 @@ def cache_folder():
     return pathlib.Path(home, "charm-resource-patch")
 
 
+def minor(version):
+    return int(version.removesuffix("+next").split(".")[1])
+
+
 def control_plane(version):
     """The folder that holds etcd and the three Kubernetes servers."""
+    version = version.removesuffix("+next")
     return fetch(f"kubernetes-{version}", f"kubernetes-server {version}.*", "etcd")
 
 
 def kubectl(version):
+    version = version.removesuffix("+next")
     return fetch(f"kubectl-{version}", f"kubernetes-client {version}.*") / "kubectl"
 
 

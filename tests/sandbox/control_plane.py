@@ -30,6 +30,8 @@ CONTROLLERS = (
     "ttl-after-finished",
 )
 _DEVICE_GATES = "DRAPartitionableDevices=true,DRADeviceTaints=true,DRAPrioritizedList=true"
+_NEXT_GATES = "DRAExtendedResource=true,DRAConsumableCapacity=true,MaxUnavailableStatefulSet=true"
+"""Defaults of Kubernetes 1.35 to 1.37, which the version `1.34+next` turns on."""
 # The API server keeps these for itself.
 _KEPT = ("apiregistration.k8s.io", "flowschemas", "prioritylevelconfigurations", "ranges")
 
@@ -37,13 +39,14 @@ _KEPT = ("apiregistration.k8s.io", "flowschemas", "prioritylevelconfigurations",
 class ControlPlane:
     def __init__(self, version, folder):
         self.version = version
-        self.minor = int(version.split(".")[1])
+        self.minor = binaries.minor(version)
         self.folder = folder
         self.tls = certificates.issue(folder, "kubernetes")
         self.tokens = {user: secrets.token_hex(16) for user in ("sandbox", "operator")}
         self.audit = audit.AuditLog(folder / "audit.log")
         self._programs = binaries.control_plane(version)
-        self._gates = [f"--feature-gates={_DEVICE_GATES}"] if self.minor >= 34 else []
+        gates = f"{_DEVICE_GATES},{_NEXT_GATES}" if version.endswith("+next") else _DEVICE_GATES
+        self._gates = [f"--feature-gates={gates}"] if self.minor >= 34 else []
         self._children = {}
 
     def start(self):

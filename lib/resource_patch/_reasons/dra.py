@@ -41,7 +41,8 @@ class DeviceDoubt(Code):
     LISTS_DOMAINS = "a selector both lists the domains and reads one that is absent"
     CEL_GAVE_UP = "the CEL engine gave up on a selector: {error}"
     ATTRIBUTE_TYPE = "device attribute {name:name} has an unsupported type"
-    TAINT_RULE = "a DeviceTaintRule that selects by class or by CEL is not supported"
+    TAINT_RULE = "we cannot tell which devices a DeviceTaintRule selects"
+    SHARING = "{request} would share a device with admin access, counters or a count other than 1"
     ALL_ACROSS_NODES = "{request} asks for all devices of a pool that spans nodes"
     TOO_DEEP = "the claims ask for too many devices to search"
     SCHEDULER_TIMEOUT = "the scheduler may time out before it finds the devices"
@@ -62,6 +63,7 @@ class DevicePhrase(Code):
 
     CLAIM = "claim {claim:name}"
     REQUEST = "claim {claim:name} request {request:name}"
+    RESOURCE = "{resource:name}"
     DEVICE = "device {name:name}"
     SELECTOR = "selector"
     CLASS_SELECTOR = "DeviceClass {name:name}'s selector"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import gc
-from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._errors import Forbidden, Unavailable
@@ -21,6 +21,7 @@ from .model import Node, Pod
 from .node_usage import NodeUsage
 from .plugin import Inputs
 from .plugins import node_resources
+from .plugins.dra import extended
 from .storage import is_claim
 
 if TYPE_CHECKING:
@@ -34,8 +35,9 @@ _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 class Nodes:
     """The nodes that have been read so far."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, adjust: Callable[[Node], Node] = lambda node: node) -> None:
         self._api = api
+        self._adjust = adjust
         self._absent: set[str] = set()
         self.known: dict[str, Node] = {}
         self.complete = False
@@ -47,7 +49,7 @@ class Nodes:
             self.read_all()
         for name in () if self.complete else missing:
             if manifest := self._api.find(path("v1", "nodes", name)):
-                self.known[name] = Node.of(manifest)
+                self.known[name] = self._adjust(Node.of(manifest))
             else:
                 self._absent.add(name)
 
@@ -55,7 +57,7 @@ class Nodes:
         """Read every node."""
         if not self.complete:
             for node in map(Node.of, self._api.items(path("v1", "nodes"))):
-                self.known[node.name] = node
+                self.known[node.name] = self._adjust(node)
             self.complete = True
 
 
@@ -127,7 +129,7 @@ class ClusterReader:
             occupying: Those of our live pods that hold room on a node.
             planned: The steps of other StatefulSets' rollouts.
         """
-        self.nodes = Nodes(inputs.api)
+        self.nodes = Nodes(inputs.api, lambda node: extended.offered(inputs, node))
         self.fixed = Fixed(inputs)
         self._inputs = inputs
         self._known = {(inputs.new[0].key.namespace, name) for name in ours}

@@ -13,6 +13,7 @@ from .filters import Rejection, View, first_certain, is_open, rejections
 from .model import Node, Pod
 from .node_groups import group_nodes
 from .pending_pods import Binding, PendingPods
+from .plugins.dra.extended import needs_claim
 
 MAX_WORK = 200_000
 """How often a simulation may try a pod on a node, beyond what one course takes: a few seconds."""
@@ -85,7 +86,7 @@ def effect_on_others(
     doubt = None
     for steps in rollouts:
         rest = [step.new for other in rollouts if other is not steps for step in other]
-        if ours[0].spec.get("resourceClaims") and steps[0].new.spec.get("resourceClaims"):
+        if all(needs_claim(pod, view.usage.nodes.values()) for pod in (ours[0], steps[0].new)):
             doubt = Finding(SchedulingDoubt.OTHERS_DEVICES(pod=steps[0].new.name), doubt=True)
         if not (failure := failure_of(steps, [*ours, *rest])):
             continue

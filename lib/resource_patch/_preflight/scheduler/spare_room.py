@@ -20,6 +20,8 @@ def has_spare_places(
     view: View, steps: Sequence[Step], groups: Groups, pending: PendingPods
 ) -> bool:
     """Report whether each replica has more places than all the other pods could take."""
+    # A plugin that tells nodes apart, as for devices, may allow fewer pods than there is room for.
+    only_room = not any(item.filter.twin for item in view.shared)
     with view.usage.freeing() as stack:
         for index, step in enumerate(steps):
             stack.enter_context(view.usage.freeing(*step.deleted))
@@ -29,9 +31,8 @@ def has_spare_places(
             for node in groups.steady:
                 if view.assess(step.new, node) is None:
                     nodes_needed -= 1
-                    places_needed -= (
-                        1 if view.usage.marks_of(step.new) else view.places(step.new, node)
-                    )
+                    is_counted = only_room and not view.usage.marks_of(step.new)
+                    places_needed -= view.places(step.new, node) if is_counted else 1
                     if min(nodes_needed, places_needed) <= 0:
                         break
             else:

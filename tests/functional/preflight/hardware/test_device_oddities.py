@@ -70,3 +70,10 @@ def test_oddities(cluster):
     trials = run_batch(cluster, [each for each, _ in expectations.values()])
     found = {name: (t.result, t.ran) for name, t in zip(expectations, trials, strict=True)}
     assert found == {name: expected for name, (_, expected) in expectations.items()}
+
+
+def test_a_taint_rule_without_a_selector_taints_every_device(cluster):
+    tainted = case(0, [([device("good")],)], r=ask())
+    rule = {"kind": "DeviceTaintRule", "metadata": {"name": "all"}, "spec": {"taint": TAINT}}
+    tainted.objects.insert(0, rule)
+    assert run_batch(cluster, [tainted])[0].result == REFUSED

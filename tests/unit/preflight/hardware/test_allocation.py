@@ -123,7 +123,7 @@ def test_taints_from_the_driver_and_from_a_rule(toleration, expected):
 @pytest.mark.parametrize(
     ("spec", "expected"),
     [
-        ({"taint": TAINT}, "fits"),
+        ({"taint": TAINT}, "doubt"),
         ({"taint": TAINT, "deviceSelector": {}}, "refused"),
         ({"taint": TAINT, "deviceSelector": {"device": "other"}}, "fits"),
         ({"taint": {**TAINT, "effect": "None"}, "deviceSelector": {}}, "fits"),
@@ -134,6 +134,12 @@ def test_what_a_taint_rule_selects(spec, expected):
     assert (
         verdict(plain(1), {"kind": "DeviceTaintRule", "spec": spec}, wanting(r=ask())) == expected
     )
+
+
+@pytest.mark.parametrize(("version", "expected"), [("v1.37.0", "refused"), ("v1.37.1", "fits")])
+def test_a_taint_rule_without_a_selector_goes_by_the_release(version, expected):
+    rule = {"kind": "DeviceTaintRule", "spec": {"taint": TAINT}}
+    assert verdict(plain(1), rule, wanting(r=ask()), version=version) == expected
 
 
 def test_only_the_newest_generation_of_a_pool_counts():
@@ -224,7 +230,7 @@ def test_the_faults_of_1_34_are_sure_only_in_the_releases_known_to_have_them(ver
 @pytest.mark.parametrize(
     ("objects", "named"),
     [
-        ([plain(1), wanting(r=ask(capacity={"requests": {"memory": "1Gi"}}))], "field capacity"),
+        ([on_node({**device("a"), "allowMultipleAllocations": True}), wanting(r=ask(2))], "share"),
         ([plain(1), wanting(r=ask(allocationMode="Some"))], "allocationMode Some"),
         ([plain(1), wanting([{"distinctAttribute": "a/b"}], r=ask())], "field distinctAttribute"),
         ([plain(1), wanting(r=ask(1, "isURL('x')"))], "function isURL"),
@@ -237,13 +243,30 @@ def test_what_we_do_not_support_is_a_doubt_that_says_which(objects, named):
     assert named in miss.cause
 
 
-def test_a_device_that_can_be_shared_is_not_taken_by_one_share():
+@pytest.mark.parametrize(
+    ("policy", "asked", "replicas"),
+    [
+        (None, "4Gi", 3),
+        (None, None, 0),
+        ({"default": "5Gi"}, None, 2),
+        ({"validValues": ["2Gi", "6Gi"]}, "3Gi", 2),
+        ({"validValues": ["2Gi", "6Gi"]}, "7Gi", 0),
+        ({"validRange": {"min": "1Gi", "step": "4Gi"}}, "2Gi", 2),
+        ({"validRange": {"min": "1Gi", "max": "4Gi"}}, "5Gi", 0),
+    ],
+)
+def test_a_shareable_device_serves_as_many_as_its_capacity_holds(policy, asked, replicas):
     share = held("a")
-    share["status"]["allocation"]["devices"]["results"][0]["shareID"] = "1"
-    shareable = on_node({**device("a"), "allowMultipleAllocations": True})
-    miss = miss_for(shareable, share, wanting(r=ask()))
-    assert miss.doubt
-    assert "field allowMultipleAllocations" in miss.cause
+    share["status"]["allocation"]["devices"]["results"][0].update(
+        shareID="1", consumedCapacity={"memory": "4Gi"}
+    )
+    shareable = {**device("a", memory="16Gi"), "allowMultipleAllocations": True}
+    shareable["capacity"]["memory"].update({"requestPolicy": policy} if policy else {})
+    claim = wanting(r=ask(capacity={"requests": {"memory": asked} if asked else {}}))
+    answers = [
+        verdict(on_node(shareable), share, claim, nodes="n" * n) for n in range(1, replicas + 2)
+    ]
+    assert answers == ["fits"] * replicas + ["refused"]
 
 
 def test_without_the_extra_only_selectors_are_in_doubt(monkeypatch):

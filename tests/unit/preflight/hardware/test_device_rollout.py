@@ -161,3 +161,24 @@ def test_a_cluster_with_only_a_beta_api_is_a_doubt():
     loaded = device_rule.load(mock.Mock(api=api, new=[new], shared={}))
     miss = ask_judge(loaded.judge, [(new, "n")])
     assert (miss.cause, miss.doubt) == ("the cluster does not serve resource.k8s.io/v1", True)
+
+
+@pytest.mark.parametrize("key", ["nvidia.com/gpu", "deviceclass.resource.kubernetes.io/served"])
+def test_a_claim_counts_as_the_extended_resource_that_its_class_serves(key):
+    served = {
+        "kind": "DeviceClass",
+        "metadata": {"name": "served"},
+        "spec": {"extendedResourceName": "nvidia.com/gpu"},
+    }
+    hard = {f"requests.{key}": "1"}
+    quota = {
+        "kind": "ResourceQuota",
+        "metadata": {"name": "tight"},
+        "spec": {"hard": hard},
+        "status": {},
+    }
+    objects = plain(2), served, quota, wanting(r=ask(device_class="served"))
+    assert miss_for(*objects) is None
+    assert (
+        miss_for(*objects, nodes="nn").cause == f"ResourceQuota tight leaves 0 of 1 {key} devices"
+    )

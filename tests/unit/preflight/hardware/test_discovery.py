@@ -80,6 +80,7 @@ def test_a_version_that_only_another_crd_serves_is_passed_over():
 def test_a_device_class_may_serve_an_extended_resource_and_is_read_once(offered, expected):
     backing = {"metadata": {"name": "gpu"}, "spec": {"extendedResourceName": GPU}}
     server = Server(device_api(deviceclasses=[backing]))
+    server._replies[f"/api/v1/namespaces/{NAMESPACE}/resourcequotas"] = {"items": []}
     server.load(dra)
     server.load(numa)
     node = Node("n", {}, {"pods": 1, **offered})

@@ -11,6 +11,7 @@ from .. import discovery
 from ..model import Node, Pod
 from ..node_usage import NodeUsage
 from ..plugin import Filter, Inputs
+from .dra import extended
 
 NAME = "resources"
 
@@ -35,7 +36,7 @@ def judge(
     ]
     if not short:
         return None
-    # A device plugin that has been replaced by a DeviceClass leaves an allocatable of 0 behind.
+    # This is for waiting pods, and a class's implicit name; `dra.extended` sees to the rest.
     if all("/" in name and not node.allocatable.get(name) and device_class(name) for name in short):
         reason = SchedulingDoubt.DEVICE_CLASS(resource=short[0], name=device_class(short[0]))
         return Finding(reason, doubt=True)
@@ -70,15 +71,10 @@ def _device_classes(inputs: Inputs) -> dict[str, str]:
         classes = discovery.device_classes(inputs)
     except (NotFound, Forbidden):
         return {}  # The refusal stands.
-    return {
-        resource: name_of(item)
-        for item in classes
-        for resource in (
-            item["spec"].get("extendedResourceName"),
-            f"deviceclass.resource.kubernetes.io/{name_of(item)}",
-        )
-        if resource
+    implicit = {
+        f"deviceclass.resource.kubernetes.io/{name}": name for name in map(name_of, classes)
     }
+    return implicit | extended.classes_by_resource(classes)
 
 
 def _needs(pod: Pod) -> dict[str, int]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from ....finding import Finding
 from ... import discovery
 from ...plugin import Filter, Inputs
+from . import extended
 
 
 def load(inputs: Inputs) -> Filter | None:
-    """Read the cluster's devices and claims, if our new pods have claims."""
+    """Read the cluster's devices and claims, if our new pods need a claim."""
     pod = inputs.new[0]
-    if not pod.spec.get("resourceClaims"):
+    if not (pod.spec.get("resourceClaims") or extended.served(inputs)):
         return None
 
     from . import read_cluster

@@ -15,8 +15,8 @@ from ....._reasons import Reason
 from ....._reasons.dra import DeviceAdvice, DeviceClaim, DeviceDoubt, DevicePhrase
 from .claims import Need, Request
 from .errors import Aborted, Unsupported
-from .inventory import Device, DeviceId, Pool
-from .search import MAX_DEVICES, Pick, Search, has_room
+from .inventory import Device, Held, Pool
+from .search import MAX_DEVICES, Pick, Search, has_capacity, has_room
 
 Allocation = frozenset[Pick]
 _Slices = list[list[Device]]
@@ -68,7 +68,7 @@ class Allocator:
 
     requests: Sequence[Request]
     pools: Sequence[Pool]
-    taken: Set[DeviceId]
+    taken: Set[Held]
     tick: Callable[[], None]
     """Called at every step, to raise when time is up."""
     is_faulty: Callable[[], bool]
@@ -222,6 +222,7 @@ class Allocator:
                 for device in matching
                 if (need.is_admin or device.id not in self.taken)
                 and has_room(device, self.taken, {})
+                and has_capacity(Pick(need, device), self.taken)
             ]
             free = unused.count([])
             is_tainted = free < (need.count or len(matching)) <= len(unused)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ....._kube.selectors import tolerates
 from ....._reasons import Reason
 from ....._reasons.dra import DeviceClaim, DeviceDoubt, DevicePhrase
+from . import capacity
 from .errors import Aborted, Unsupported
 from .inventory import Device
 
@@ -21,11 +22,11 @@ Evaluate = Callable[[str, str, "types.Device"], bool]
 
 _REQUEST_FIELDS = {
     *("name", "deviceClassName", "selectors", "allocationMode", "count", "adminAccess"),
-    "tolerations",
+    *("tolerations", "capacity"),
 }
 _DEVICE_FIELDS = {
     *("name", "attributes", "capacity", "consumesCounters", "taints"),
-    *("nodeName", "nodeSelector", "allNodes"),
+    *("nodeName", "nodeSelector", "allNodes", "allowMultipleAllocations"),
 }
 
 
@@ -34,6 +35,7 @@ class Need:
     """A request, or one alternative of a request that has `firstAvailable`."""
 
     claim: str
+    """Empty for the claim that the scheduler makes for extended resources."""
     name: str
     count: int | None
     """None for all the devices that match."""
@@ -43,6 +45,7 @@ class Need:
     tolerations: list[k8s.Toleration]
     constraints: list[tuple[int, str]]
     """The index and the attribute of each `matchAttribute` that applies."""
+    capacity: Mapping[str, str]
     evaluate: Evaluate
     _verdicts: dict[Device, bool | Exception] = dataclasses.field(
         default_factory=dict[Device, bool | Exception]
@@ -51,6 +54,8 @@ class Need:
     @property
     def label(self) -> Reason:
         """Names the claim and the request."""
+        if not self.claim:
+            return DevicePhrase.RESOURCE(resource=self.name)
         return DevicePhrase.REQUEST(claim=self.claim, request=self.name)
 
     def verdict(self, device: Device) -> bool | Exception:
@@ -61,6 +66,10 @@ class Need:
             except (Aborted, Unsupported) as error:
                 self._verdicts[device] = error
         return self._verdicts[device]
+
+    def consumption(self, device: Device) -> capacity.Consumption:
+        """Return what it would take of a device that it selects."""
+        return capacity.consumption(self.capacity, device.spec) or frozenset()
 
     def untolerated(self, device: Device) -> list[k8s.Taint]:
         """Return the taints that keep this request from a device."""
@@ -81,6 +90,11 @@ class Need:
                 raise Unsupported(
                     DeviceDoubt.IN_REQUEST(request=self.label, problem=error.reason)
                 ) from error
+        if capacity.consumption(self.capacity, device.spec) is None:
+            return False
+        # Releases of the scheduler differ on these.
+        if device.is_shareable and (self.count != 1 or self.is_admin or device.consumes):
+            raise Unsupported(DeviceDoubt.SHARING(request=self.label))
         _reject_unknown(device.spec, _DEVICE_FIELDS, DevicePhrase.DEVICE(name=device.id[2]))
         if any(taint in device.doubtful_taints for taint in self.untolerated(device)):
             raise Unsupported(DeviceDoubt.TAINT_RULE())
@@ -105,7 +119,7 @@ def read_requests(
     for constraint in constraints:
         _reject_unknown(constraint, {"requests", "matchAttribute"}, whole)
 
-    def read(parent: str, name: str, body: types.Request) -> Need:
+    def read(parent: str, name: str, body: types.RequestBody) -> Need:
         label = DevicePhrase.REQUEST(claim=claim, request=name)
         _reject_unknown(body, _REQUEST_FIELDS, label)
         mode = body.get("allocationMode", "ExactCount")
@@ -135,6 +149,7 @@ def read_requests(
                 for index, constraint in enumerate(constraints)
                 if not constraint.get("requests") or {parent, name} & {*constraint["requests"]}
             ],
+            capacity=body.get("capacity", {}).get("requests", {}),
             evaluate=evaluate,
         )
 
@@ -142,8 +157,9 @@ def read_requests(
     for request in devices.get("requests", ()):
         name = request["name"]
         _reject_unknown(request, {"name", "exactly", "firstAvailable"}, whole)
-        alternatives = {f"{name}/{x['name']}": x for x in request.get("firstAvailable", ())}
-        bodies = alternatives or {name: request.get("exactly", request)}
+        bodies = {f"{name}/{x.get('name')}": x for x in request.get("firstAvailable", ())}
+        if "exactly" in request:
+            bodies[name] = request["exactly"]
         requests.append([read(name, full_name, body) for full_name, body in bodies.items()])
     return requests
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from ....._kube.objects import Json
 from ....._quantity import Quantity
+from .capacity import Share
 
 if TYPE_CHECKING:
     from ....._kube import types as k8s
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 DeviceId = tuple[str, str, str]
 """Driver, pool and device."""
+Held = DeviceId | Share
+"""A whole device that is allocated, or a share of one."""
 NodeMatcher = Callable[["k8s.NodeSelector", str], bool]
 """Reports whether a NodeSelector picks the node of that name."""
 
@@ -40,6 +44,11 @@ class Device:
     taints: list[k8s.Taint]
     doubtful_taints: list[k8s.Taint]
     """Those of its taints that come from a rule which may not select it."""
+
+    @property
+    def is_shareable(self) -> bool:
+        """Whether several requests can each have a share of its capacity."""
+        return bool(self.spec.get("allowMultipleAllocations"))
 
     def attribute(self, name: str) -> str | None:
         """Return the type and value of a fully qualified attribute, for comparing."""
@@ -71,8 +80,10 @@ class Inventory:
         slices: Iterable[types.ResourceSlice],
         taint_rules: Iterable[k8s.AnyObject],
         node_matches: NodeMatcher,
+        version: Callable[[], str],
     ) -> None:
         self._node_matches = node_matches
+        self._version = version
         self._taint_rules: list[Json] = [rule["spec"] for rule in taint_rules]
         self._specs: dict[tuple[str, str], list[types.SliceSpec]] = {}
         for spec in (each["spec"] for each in slices):
@@ -158,12 +169,18 @@ class Inventory:
     ) -> tuple[list[k8s.Taint], list[k8s.Taint]]:
         taints = list(entry.get("taints", ()))
         doubtful: list[k8s.Taint] = []
-        own = dict(zip(("driver", "pool", "device"), id_, strict=True))
+        own: Json = dict(zip(("driver", "pool", "device"), id_, strict=True))
         for rule in self._taint_rules:
-            selector = rule.get("deviceSelector")
+            selector: Json | None = rule.get("deviceSelector")
+            is_doubtful = bool(selector and selector.keys() - own.keys())
+            if selector is None:
+                # Until 1.37.1 the scheduler took no selector for an empty one (kubernetes#141620).
+                release = tuple(map(int, re.findall(r"[0-9]+", self._version())[:3]))
+                selector = own if release < (1, 37, 1) else None
+                is_doubtful = not release
             if selector is not None and all(selector.get(key, own[key]) == own[key] for key in own):
                 taints.append(rule["taint"])
-                doubtful += [rule["taint"]] if selector.keys() - own.keys() else []
+                doubtful += [rule["taint"]] * is_doubtful
         return [each for each in taints if each["effect"] in ("NoSchedule", "NoExecute")], doubtful
 
 

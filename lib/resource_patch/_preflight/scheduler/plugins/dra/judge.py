@@ -12,10 +12,11 @@ from ....._reasons.dra import DeviceClaim, DeviceDoubt
 from ....finding import Finding
 from ...model import Node, Pod
 from ...node_usage import NodeUsage
-from . import quota, read_cluster
+from . import extended, read_cluster
 from .allocator import Shortage
 from .errors import Aborted, AllocationError, Unsupported
-from .ledger import Elsewhere, Ledger, Result, Step, owning_pod
+from .ledger import Elsewhere, Ledger, Result, Step
+from .quota import Quotas
 
 if TYPE_CHECKING:
     from ....._kube import types as k8s
@@ -40,24 +41,16 @@ class Judge:
         self._deadline = 0.0
         self._nodes: dict[str, Node] = {}
         self._answers: dict[tuple[Step, ...], Finding | None] = {}
-        self._twins: dict[str, Hashable] = {}
+        self._signatures: dict[str, Hashable] = {}
         self._places: dict[Hashable, Hashable] = {}
-        self._quotas = [each for each in objects.quotas if quota.bounds_claims(each)]
-        self._old_claims = [
-            (owning_pod(claim), quota.charge_of([claim["spec"]]))
-            for claim in objects.claims
-            if claim["metadata"]["namespace"] == new[0].key.namespace
-        ]
         self._ledger: Ledger | Finding
         try:
-            self._charge = quota.charge_of(
-                read_cluster.template_specs(objects, new[0].manifest).values()
-            )
+            self._quotas = Quotas(objects, new[0], old)
             self._ledger = read_cluster.ledger_of(
                 objects,
-                new[0].manifest,
+                new[0],
                 {pod.name for pod in (*new, *old)},
-                [pod.manifest for pod in waiting],
+                waiting,
                 self._node_matches,
                 self._tick,
             )
@@ -76,7 +69,7 @@ class Judge:
     def can_abort(self) -> bool:
         """Whether a node that the pod does not need, or a later step, could still stop it."""
         return isinstance(self._ledger, Ledger) and (
-            bool(self._quotas) or self._ledger.can_abort(self._check_time)
+            bool(self._quotas.quotas) or self._ledger.can_abort(self._check_time)
         )
 
     def twin(self, node: Node, new: Sequence[Pod]) -> Hashable:
@@ -84,19 +77,20 @@ class Judge:
         ledger = self._ledger
         if isinstance(ledger, Finding):
             return None
-        if node.name not in self._twins:
+        if node.name not in self._signatures:
             self._check_time()
             self._nodes[node.name] = node
-            signature = self._twins[node.name] = ledger.signature(node.name)
-            if len(new) > 1 and ledger.is_self_contained(node.name):
-                if signature not in self._places:
-                    self._places[signature] = self._fill(ledger, node, len(new))
-                self._twins[node.name] = self._places[signature]
-        return self._twins[node.name]
+            self._signatures[node.name] = ledger.signature(node.name)
+        step = Step("", node.name, frozenset(), extended.amounts_on(new[0], node))
+        signature = self._signatures[node.name], step.amounts
+        if len(new) == 1 or not ledger.is_self_contained(node.name):
+            return signature
+        if signature not in self._places:
+            self._places[signature] = self._fill(ledger, step, len(new))
+        return self._places[signature]
 
-    def _fill(self, ledger: Ledger, node: Node, pods: int) -> Hashable:
+    def _fill(self, ledger: Ledger, step: Step, pods: int) -> Hashable:
         """Return how many of our pods the node's devices serve, and how the next one fares."""
-        step = Step("", node.name, frozenset())
         for count in range(pods):
             if finding := self._search(ledger, [step] * count, step):
                 return count, finding.doubt, finding.fatal
@@ -114,10 +108,10 @@ class Judge:
         return self._answers[steps]
 
     def _judge(self, ledger: Ledger, earlier: list[Step], step: Step) -> Finding | None:
-        refunds = (charge for owner, charge in self._old_claims if owner in step.gone)
-        if reason := quota.exceeded(self._quotas, self._charge, len(earlier) + 1, refunds):
+        if reason := self._quotas.exceeded(earlier, step):
             return Finding(reason, fatal=True)
-        return self._search(ledger, earlier, step)
+        finding = self._search(ledger, earlier, step)
+        return finding and finding._replace(resources=tuple(dict(step.amounts)))
 
     def _search(self, ledger: Ledger, earlier: list[Step], step: Step) -> Finding | None:
         try:
@@ -144,17 +138,20 @@ class Judge:
 
 
 def _steps(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Step, ...]:
-    ours = [(each.name, host.name) for each, host in usage.placed if each.key.is_new]
-    ours.append((pod.name, node.name))
-    gone = {*(name for name, _ in ours), *(each.name for each in usage.freed)}
+    ours = [(each, host) for each, host in usage.placed if each.key.is_new]
+    ours.append((pod, node))
+    gone = {*(each.name for each, _ in ours), *(each.name for each in usage.freed)}
     return tuple(
         Step(
-            name,
-            host,
-            frozenset(gone - {later for later, _ in ours[index + 1 :]}),
-            frozenset(p.key[:2] for p, on in usage.placed if not p.key.is_new and on.name == host),
+            each.name,
+            host.name,
+            frozenset(gone - {later.name for later, _ in ours[index + 1 :]}),
+            extended.amounts_on(each, host),
+            frozenset(
+                p.key[:2] for p, on in usage.placed if not p.key.is_new and on.name == host.name
+            ),
         )
-        for index, (name, host) in enumerate(ours)
+        for index, (each, host) in enumerate(ours)
     )
 
 

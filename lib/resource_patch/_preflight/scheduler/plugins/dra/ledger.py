@@ -6,11 +6,13 @@ import dataclasses
 from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from typing import TYPE_CHECKING, NamedTuple
 
+from ....._kube.objects import Json
 from ....._reasons import Reason
+from . import capacity, extended
 from .allocator import Allocation, Allocator, Outcome, Shortage
 from .claims import Request
 from .errors import Aborted, Unsupported
-from .inventory import Device, DeviceId, Inventory, Pool
+from .inventory import Device, Held, Inventory, Pool
 
 if TYPE_CHECKING:
     from ....._kube import types as k8s
@@ -22,7 +24,7 @@ _FINALIZER = "resource.kubernetes.io/delete-protection"
 class Holding(NamedTuple):
     """An allocated claim."""
 
-    devices: frozenset[DeviceId]
+    devices: frozenset[Held]
     holders: frozenset[str] | None
     """The pods of ours that keep it allocated, or None if it outlasts them."""
 
@@ -53,6 +55,8 @@ class Step(NamedTuple):
     pod: str
     node: str
     gone: frozenset[str]
+    amounts: extended.Amounts = ()
+    """The extended resources that it gets through a DeviceClass on that node."""
     overtaken_by: frozenset[tuple[str, str]] = frozenset()
     """The waiting pods that have found room on the node."""
 
@@ -68,7 +72,7 @@ class WaitingPod:
 
 
 class _State(NamedTuple):
-    taken: frozenset[DeviceId] = frozenset()
+    taken: frozenset[Held] = frozenset()
     """What was allocated since the rollout began."""
     shared: frozenset[tuple[Claim, Device]] = frozenset()
     """The new allocations of shared claims."""
@@ -90,11 +94,15 @@ class Ledger:
         claims: Sequence[Claim],
         holdings: Sequence[Holding],
         waiting: Sequence[WaitingPod],
-        allocator: Callable[[Sequence[Request], Sequence[Pool], Set[DeviceId]], Allocator],
+        allocator: Callable[[Sequence[Request], Sequence[Pool], Set[Held]], Allocator],
+        requests_for: Callable[[extended.Amounts], list[Request]],
+        amounts: extended.Amounts,
     ) -> None:
         self.inventory = inventory
         self.claims = claims
-        self._needs = [need for claim in claims for request in claim.requests for need in request]
+        self._requests_for = requests_for
+        requests = [*(each for claim in claims for each in claim.requests), *requests_for(amounts)]
+        self._needs = [need for request in requests for need in request]
         self._waiting = waiting
         self._allocator = allocator
         self._theirs = frozenset(d for h in holdings if h.holders is None for d in h.devices)
@@ -108,7 +116,7 @@ class Ledger:
         kinds: dict[type, Result] = {}
         for before in self._states(tuple(earlier)):
             for state in self._after_waiting_pods(before, step):
-                for result in self._try(state, step.node, step.gone, every_allocation=False):
+                for result in self._try(state, step, step.gone, every_allocation=False):
                     # What a waiting pod takes can undo a success, but mends no failure.
                     if state.unknown and isinstance(result, frozenset):
                         raise Unsupported(state.unknown)
@@ -144,6 +152,7 @@ class Ledger:
 
         def traits(device: Device) -> Hashable:
             return (
+                device.is_shareable and device,
                 device.id in self._theirs,
                 tuple(holding.holders for holding in self._ours if device.id in holding.devices),
                 tuple(
@@ -173,7 +182,7 @@ class Ledger:
                 for state in self._after_waiting_pods(before, step)
                 # The new pod may be scheduled before the old one's claims are released.
                 for gone in (step.gone, step.gone - {step.pod})
-                for result in self._try(state, step.node, gone, every_allocation=True)
+                for result in self._try(state, step, gone, every_allocation=True)
                 if isinstance(result, frozenset)
             }
         return self._states_after[steps]
@@ -200,7 +209,7 @@ class Ledger:
         if not has_landed and not all(isinstance(outcome, Shortage) for outcome in today):
             return set()  # It is waiting for something other than a device.
         return {
-            each._replace(taken=each.taken | {pick.device.id for pick in outcome})
+            each._replace(taken=each.taken | {pick.held(other.pod) for pick in outcome})
             for each in states
             for outcome in self._allocator(
                 other.requests, pools, self._taken(each, step.gone)
@@ -209,8 +218,9 @@ class Ledger:
         }
 
     def _try(
-        self, state: _State, node: str, gone: frozenset[str], *, every_allocation: bool
+        self, state: _State, step: Step, gone: frozenset[str], *, every_allocation: bool
     ) -> Iterator[Result]:
+        node = step.node
         requests: list[Request] = []
         for claim in self.claims:
             reaches: list[types.Reach] = [
@@ -223,6 +233,7 @@ class Ledger:
             if not all(self.inventory.reaches(reach, node) for reach in reaches):
                 yield Elsewhere(claim.name)
                 return
+        requests += self._requests_for(step.amounts)
         pools = self.inventory.pools_on(node)
         allocator = self._allocator(requests, pools, self._taken(state, gone))
         yield from allocator.outcomes(every_allocation=every_allocation)
@@ -233,7 +244,7 @@ class Ledger:
         holders = claim.holding.holders
         return claim in state.kept or holders is None or not holders <= gone
 
-    def _taken(self, state: _State, gone: frozenset[str]) -> frozenset[DeviceId]:
+    def _taken(self, state: _State, gone: frozenset[str]) -> frozenset[Held]:
         held = [h for h in self._ours if h.holders and not h.holders <= gone]
         held += [claim.holding for claim in state.kept if claim.holding]
         return self._theirs.union(state.taken, *(holding.devices for holding in held))
@@ -241,7 +252,7 @@ class Ledger:
     def _record(self, state: _State, picks: Allocation, gone: frozenset[str]) -> _State:
         shared = {claim.name: claim for claim in self.claims if claim.is_shared}
         return _State(
-            state.taken | {pick.device.id for pick in picks if not pick.need.is_admin},
+            state.taken | {pick.held(len(state.taken)) for pick in picks if not pick.need.is_admin},
             state.shared | {(shared[n.claim], device) for n, device in picks if n.claim in shared},
             state.kept | {claim for claim in self.claims if self._is_kept(claim, state, gone)},
             state.unknown,
@@ -253,11 +264,8 @@ def holding_of(claim: types.ResourceClaim, namespace: str, our_pods: set[str]) -
     status = claim.get("status", {})
     if "allocation" not in status:
         return None
-    devices = frozenset(
-        (result["driver"], result["pool"], result["device"])
-        for result in status["allocation"].get("devices", {}).get("results", ())
-        if not (result.get("adminAccess") or result.get("shareID"))
-    )
+    results = status["allocation"].get("devices", {}).get("results", ())
+    devices = frozenset(_held(result) for result in results if not result.get("adminAccess"))
     users = status.get("reservedFor", ())
     names = {user["name"] if user["resource"] == "pods" else "" for user in users}
     owner = owning_pod(claim)
@@ -266,6 +274,13 @@ def holding_of(claim: types.ResourceClaim, namespace: str, our_pods: set[str]) -
     released = owner or _FINALIZER in claim["metadata"].get("finalizers", ())
     ours = claim["metadata"]["namespace"] == namespace and holders and holders <= our_pods
     return Holding(devices, holders if ours and released else None)
+
+
+def _held(result: Json) -> Held:
+    device = result["driver"], result["pool"], result["device"]
+    if share := result.get("shareID"):
+        return capacity.Share(device, share, capacity.read(result.get("consumedCapacity", {})))
+    return device
 
 
 def owning_pod(claim: types.ResourceClaim) -> str | None:

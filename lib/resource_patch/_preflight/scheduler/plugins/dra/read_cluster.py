@@ -11,9 +11,11 @@ from ....._kube.client import path
 from ....._kube.objects import name_of
 from ....._reasons.dra import DeviceClaim, DeviceDoubt, DevicePhrase
 from ... import discovery
+from ...model import Pod
 from ...plugin import Inputs
+from . import extended
 from .allocator import Allocator
-from .claims import Evaluate, read_requests
+from .claims import Evaluate, Request, read_requests
 from .errors import Aborted, Unsupported
 from .inventory import Inventory, NodeMatcher
 from .ledger import Claim, Ledger, WaitingPod, holding_of, owning_pod
@@ -58,7 +60,7 @@ def fetch(inputs: Inputs) -> Objects:
         claims=[_slim(claim) for claim in api.items(path(_V1, "resourceclaims"))],
         templates=list(api.items(templates)) if templated else (),
         taint_rules=_taint_rules(inputs),
-        quotas=list(api.items(quotas)) if templated else (),
+        quotas=list(api.items(quotas)) if templated or extended.served(inputs) else (),
         version=functools.cache(lambda: _version(inputs)),
     )
 
@@ -103,9 +105,9 @@ def template_specs(objects: Objects, pod: k8s.Pod) -> dict[str, types.ClaimSpec]
 
 def ledger_of(
     objects: Objects,
-    pod: k8s.Pod,
+    new: Pod,
     our_pods: set[str],
-    waiting: Iterable[k8s.Pod],
+    waiting: Sequence[Pod],
     node_matches: NodeMatcher,
     tick: Callable[[], None],
 ) -> Ledger:
@@ -115,10 +117,16 @@ def ledger_of(
         Aborted: if the scheduler would refuse the claims on every node.
         Unsupported: if they use something that we cannot judge.
     """
-    namespace = pod["metadata"]["namespace"]
+    pod, namespace = new.manifest, new.key.namespace
+    serving = extended.classes_by_resource(objects.classes)
     classes = {name_of(each): each for each in objects.classes}
     by_name = {(each["metadata"]["namespace"], name_of(each)): each for each in objects.claims}
     evaluate = _lazy_evaluator()
+
+    @functools.cache
+    def requests_for(amounts: extended.Amounts) -> list[Request]:
+        return read_requests("", extended.claim_for(amounts, serving), classes, evaluate)
+
     templated = template_specs(objects, pod)
     claims: dict[str | tuple[str, str], Claim] = {}
     for entry in pod["spec"].get("resourceClaims", ()):
@@ -140,7 +148,7 @@ def ledger_of(
 
     holdings = [each for c in objects.claims if (each := holding_of(c, namespace, our_pods))]
     others: dict[tuple[str, str], WaitingPod] = {}
-    for key, user in _users(by_name, waiting).items():
+    for key, user in _users(by_name, [each.manifest for each in waiting]).items():
         is_ours = key in claims or (key[0] == namespace and user in our_pods)
         if is_ours or "allocation" in by_name[key].get("status", {}):
             continue
@@ -153,12 +161,24 @@ def ledger_of(
             continue  # It can never be allocated.
         except Unsupported as error:
             other.unknown = error.reason
+    for each in waiting:
+        is_ours = each.key.namespace == namespace and each.name in our_pods
+        if not is_ours and (requests := requests_for(tuple(each.requests.items()))):
+            others.setdefault(each.key[:2], WaitingPod(each.key[:2], [])).requests.extend(requests)
 
-    inventory = Inventory(objects.slices, objects.taint_rules, node_matches)
+    inventory = Inventory(objects.slices, objects.taint_rules, node_matches, objects.version)
     allocator = functools.partial(
         Allocator, tick=tick, is_faulty=lambda: is_faulty(objects.version())
     )
-    return Ledger(inventory, list(claims.values()), holdings, list(others.values()), allocator)
+    return Ledger(
+        inventory,
+        list(claims.values()),
+        holdings,
+        list(others.values()),
+        allocator,
+        requests_for,
+        tuple(new.requests.items()),
+    )
 
 
 def _users(

@@ -8,9 +8,10 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ....._reasons.dra import DeviceClaim, DeviceDoubt
+from . import capacity
 from .claims import Need, Request
 from .errors import Aborted, Unsupported
-from .inventory import Counter, Device, DeviceId
+from .inventory import Counter, Device, Held
 
 MAX_DEVICES = 32
 """What one claim can hold."""
@@ -27,13 +28,20 @@ class Pick(NamedTuple):
     need: Need
     device: Device
 
+    def held(self, owner: object) -> Held:
+        """Return what is taken from then on. `owner` tells like shares of one device apart."""
+        need, device = self
+        if device.is_shareable:
+            return capacity.Share(device.id, (owner, need), need.consumption(device))
+        return device.id
+
 
 def is_faulty(version: str) -> bool:
     """Report whether a release surely has the faults that `Search` lists; later ones may."""
     return bool(re.match(r"v1\.34\.[0-3](?![0-9])", version))
 
 
-def has_room(device: Device, taken: Set[DeviceId], drawn: dict[Counter, Decimal]) -> bool:
+def has_room(device: Device, taken: Set[Held], drawn: dict[Counter, Decimal]) -> bool:
     """Report whether the counters that a device consumes can spare its share."""
     return all(
         sum(n for other, n in counter.consumers.items() if other in taken)
@@ -42,6 +50,18 @@ def has_room(device: Device, taken: Set[DeviceId], drawn: dict[Counter, Decimal]
         <= counter.total
         for counter, amount in device.consumes.items()
     )
+
+
+def has_capacity(pick: Pick, taken: Set[Held], picks: Sequence[Pick] = ()) -> bool:
+    """Report whether a device that can be shared has room for one more share."""
+    device = pick.device
+    if not device.is_shareable:
+        return True
+    shares = [
+        x.consumption for x in taken if isinstance(x, capacity.Share) and x.device == device.id
+    ]
+    shares += (need.consumption(device) for need, picked in (*picks, pick) if picked is device)
+    return capacity.holds(device.spec, shares)
 
 
 class Search:
@@ -58,7 +78,7 @@ class Search:
         self,
         requests: Sequence[Request],
         devices: Sequence[Device],
-        taken: Set[DeviceId],
+        taken: Set[Held],
         tick: Callable[[], None],
         *,
         faulty: bool = False,
@@ -107,8 +127,11 @@ class Search:
         left = (need.count or len(everything or ())) - done
         if left <= 0:
             return self._serve_request(index + 1, bound)
-        held = sorted((pick.need.claim, self._kind(pick.device)) for pick in self.picks)
-        if left + sum(claim == need.claim for claim, _ in held) > MAX_DEVICES:
+        held = sorted(
+            (each.claim, self._kind(device), each.name * device.is_shareable)
+            for each, device in self.picks
+        )
+        if left + sum(claim == need.claim for claim, *_ in held) > MAX_DEVICES:
             return False
         # The scheduler tries like devices in every order. We only count what that would cost it.
         place = (need, left, tuple(held), frozenset(bound.items()))
@@ -154,7 +177,7 @@ class Search:
         picked = {
             pick.device.id
             for pick in self.picks
-            if not need.is_admin or pick.need.claim == need.claim
+            if (not need.is_admin or pick.need.claim == need.claim) and not pick.device.is_shareable
         }
         for device in given or self._devices:
             if device.id in picked or (device.id in self._taken and not need.is_admin):
@@ -163,7 +186,11 @@ class Search:
             if isinstance(verdict, Exception):
                 self.stopped_at = device
                 raise verdict
-            if verdict and has_room(device, self._taken, self._drawn):
+            if (
+                verdict
+                and has_room(device, self._taken, self._drawn)
+                and has_capacity(Pick(need, device), self._taken, self.picks)
+            ):
                 self.visited.add(device)
                 yield device
 
@@ -183,7 +210,12 @@ class Search:
                 for request in self._requests
                 for need in request
             ]
-            kind = (device.id in self._taken, frozenset(device.consumes.items()), *traits)
+            kind = (
+                device.is_shareable and device,
+                device.id in self._taken,
+                frozenset(device.consumes.items()),
+                *traits,
+            )
             self._kinds[device] = self._kind_numbers.setdefault(kind, len(self._kind_numbers))
         return self._kinds[device]
 

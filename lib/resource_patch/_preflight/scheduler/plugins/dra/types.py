@@ -37,18 +37,23 @@ class DeviceClassSpec(TypedDict, total=False):
     extendedResourceName: str
 
 
-class Request(TypedDict, total=False):
-    """A request, what it asks for `exactly`, or one of its `firstAvailable`."""
+class RequestBody(TypedDict, total=False):
+    """What a request asks for `exactly`, or one of its `firstAvailable`."""
 
-    name: Required[str]
+    name: str
     deviceClassName: Required[str]
     selectors: list[dict[str, dict[str, str]]]
     allocationMode: str
     count: int
     adminAccess: bool
     tolerations: list[Toleration]
-    exactly: Request
-    firstAvailable: list[Request]
+    capacity: dict[str, dict[str, str]]
+
+
+class Request(TypedDict, total=False):
+    name: Required[str]
+    exactly: RequestBody
+    firstAvailable: list[RequestBody]
 
 
 class DeviceClaim(TypedDict, total=False):

@@ -1,0 +1,72 @@
+"""Extended resources that a DeviceClass serves on nodes where no device plugin does."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from ....._errors import Forbidden, NotFound
+from ....._kube.objects import name_of
+from ....._kube.resources import is_extended
+from ... import discovery
+from ...model import Node, Pod
+from ...plugin import Inputs
+
+if TYPE_CHECKING:
+    from . import types
+
+Amounts = tuple[tuple[str, int], ...]
+
+_UNCOUNTED = 2**70
+"""Stands as the allocatable of such a resource, so that only its devices limit it."""
+
+
+def classes_by_resource(classes: Iterable[types.DeviceClass]) -> dict[str, str]:
+    """Name the class that serves each resource: the newest, and of those the first by name."""
+    ordered = sorted(classes, key=name_of, reverse=True)
+    ordered.sort(key=lambda each: each["metadata"].get("creationTimestamp", ""))
+    names = ((each["spec"].get("extendedResourceName"), name_of(each)) for each in ordered)
+    return {resource: name for resource, name in names if resource}
+
+
+def served(inputs: Inputs) -> list[str]:
+    """Return the resources of our new pods that a class serves."""
+
+    def read() -> list[str]:
+        wanted = list(filter(is_extended, inputs.new[0].requests))
+        with contextlib.suppress(Forbidden, NotFound):  # Then only device plugins count.
+            if wanted and "v1" in discovery.versions_of(inputs, discovery.DEVICE_GROUP):
+                classes = classes_by_resource(discovery.device_classes(inputs))
+                return [resource for resource in wanted if resource in classes]
+        return []
+
+    return discovery.once(inputs, __name__, read)
+
+
+def offered(inputs: Inputs, node: Node) -> Node:
+    """Return a node as NodeResourcesFit sees it, which leaves these resources to this plugin."""
+    left = dict.fromkeys(served(inputs), _UNCOUNTED)
+    return node._replace(allocatable={**left, **node.allocatable}) if left else node
+
+
+def amounts_on(pod: Pod, node: Node) -> Amounts:
+    """Return what a pod would get through a class on this node."""
+    return tuple(
+        item for item in pod.requests.items() if node.allocatable.get(item[0]) == _UNCOUNTED
+    )
+
+
+def needs_claim(pod: Pod, nodes: Iterable[Node]) -> bool:
+    """Report whether a pod has a claim, or would be given one on any of these nodes."""
+    return bool(pod.spec.get("resourceClaims")) or any(amounts_on(pod, node) for node in nodes)
+
+
+def claim_for(amounts: Iterable[tuple[str, int]], classes: Mapping[str, str]) -> types.ClaimSpec:
+    """Return the claim that the scheduler makes for those amounts that a class serves."""
+    requests: list[types.Request] = [
+        {"name": resource, "exactly": {"deviceClassName": classes[resource], "count": count}}
+        for resource, count in amounts
+        if resource in classes
+    ]
+    return {"devices": {"requests": requests}}
