@@ -24,6 +24,7 @@ MAY_LOAD = {
     "._overrides": "traces",
     "._reasons": "desired reconcile",
     "._reconcile": "hook loop report status upkeep",
+    "._reconcile.rollback": "record",
     "._statefulset": "annotation client health plan snapshot",
 }
 ALLOWED = {

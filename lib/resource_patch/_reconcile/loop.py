@@ -7,7 +7,7 @@ from .._errors import Conflict, Forbidden, OutOfTime, Refusal
 from .._reasons import Reason
 from .._reasons.reconcile import Fault
 from .._statefulset.plan import make_plan
-from . import status, upkeep
+from . import rollback, status, upkeep
 from .hook import Hook, Trigger
 from .report import report
 from .status import Outcome
@@ -21,14 +21,14 @@ def reconcile(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome:
     has_conflicted = False
     for _ in range(_MAX_PASSES):
         try:
-            if outcome := _one_pass(hook, desired, trigger):
-                return outcome
+            outcome = _one_pass(hook, desired, trigger)
         except Conflict as error:
             # Where a field's owner is hidden from us, reading again would not help.
             if has_conflicted and error.status.get("details", {}).get("causes"):
                 return status.blocked(Fault.FIELD_CONFLICT(error=error))
             has_conflicted = True
             hook.app.pause()
+            continue
         except Forbidden:
             if hook.needs_trust(desired):
                 raise
@@ -36,6 +36,8 @@ def reconcile(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome:
         except (Refusal, OutOfTime) as error:
             outcome = status.after_error(error, hook.app.name)
             hook.remember(hook.app.live(), desired, outcome)
+        # This comes last, so that a newer change wins over the rollback of an older one.
+        if outcome and not (trigger > Trigger.QUERY and rollback.take_back_if_due(hook, desired)):
             return outcome
     return status.waiting(Fault.KEEPS_CHANGING())
 
@@ -51,6 +53,10 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
 
         return resume(hook, live, desired, trigger)
 
+    if reason := rollback.keep_back(hook, desired, trigger):
+        return status.blocked(reason)
+
+    live = hook.app.live()
     plan = make_plan(live, desired)
     if not plan.changed:
         if trigger > Trigger.QUERY and upkeep.look_after(hook, live, desired, plan, may_start):

@@ -10,6 +10,7 @@ from .._errors import ClusterError, Refusal
 from .._kube.objects import revision_of
 from .._statefulset.plan import Plan, make_plan
 from .._statefulset.snapshot import Snapshot
+from . import rollback
 from .hook import Hook
 from .status import is_in_force
 
@@ -67,8 +68,10 @@ def reclaim_undone_fields(hook: Hook, live: Snapshot) -> bool:
 
 
 def leave_nothing_stuck(hook: Hook) -> None:
-    """When the config is invalid, still finish a resize and replace a stuck pod."""
+    """When the config is invalid, still take a change back, and leave no resize or pod stuck."""
     with contextlib.suppress(ClusterError, Refusal):
+        hook.read()
+        rollback.take_back_if_due(hook, None)
         if hook.read().record.resize:
             from .in_place.steps import drive
 

@@ -10,6 +10,7 @@ from .._statefulset.plan import Plan
 from .._statefulset.snapshot import Snapshot
 from .checks import Method
 from .hook import Hook
+from .rollback.prepare import guarded
 
 logger = logging.getLogger(__name__)
 
@@ -18,12 +19,14 @@ def write(hook: Hook, live: Snapshot, desired: Desired, plan: Plan, method: Meth
     """Apply the new template, or record a resize in place for the next pass to carry out."""
     app, changes = hook.app, recorded.news(desired, live.changes)
     if method == "rollout":
-        app.write(live, plan.owned, plan.record, changes=changes, force=plan.force)
+        with guarded(app, live, desired, plan, in_place=False) as way_back:
+            app.write(live, plan.owned, plan.record, changes=changes | way_back, force=plan.force)
         logger.info("patched StatefulSet %s: %s", app.name, plan.describe())
     else:
         from .in_place import steps
 
-        steps.begin(app, live, plan, changes)
+        with guarded(app, live, desired, plan, in_place=True) as way_back:
+            steps.begin(app, live, plan, changes | way_back)
         hook.has_begun_resize = True
         logger.info("resizing the pods of %s in place: %s", app.name, plan.describe())
     hook.forget()

@@ -1,0 +1,98 @@
+"""What running units take back by themselves. No guard's program runs here."""
+
+import ops
+import pytest
+
+from tests.functional.charm.operating import ACTIVE, assert_stays_put
+from tests.sandbox import wait_for
+
+from . import stranding as s
+
+OOM = ops.BlockedStatus(
+    "memory 64Mi rolled back: the container was OOM-killed 3 times; raise memory"
+)
+
+
+def take_back_in_a_hook(app, name="update-status"):
+    wait_for(lambda: app.fire(name) and s.failure(app), "a hook to take the change back")
+    s.settle(app)
+
+
+def kill_three_times(app, config):
+    rule = app.cluster.kubelet.oom_kill(below="100Mi", after=0.2)
+    app.config(config, settle=False)
+    with app.in_background():
+        wait_for(lambda: rule.count >= 4 or s.failure(app), "OOM kills")
+
+
+def test_a_sibling_takes_back_the_change_before_last_if_the_last_never_ran(juju):
+    app = s.deploy(juju, units=2)
+    before, uid = app.resources(), app.uids()[0]
+    app.set_config({"resource-rollback": "1h"})
+    s.strand(app)
+    s.wait_until_pending(app, 1)
+    also_bad = {"memory": "4Gi", "memory-request": "4Gi", "resource-preflight": "warn"}
+    app.config({**also_bad, "resource-rollback": "1s"}, settle=False)
+    assert app.resources()["limits"] == {"memory": "4Gi"}
+    take_back_in_a_hook(app)
+    assert (app.resources(), app.resources(unit=1), app.uids()[0]) == (before, before, uid)
+    assert {status.message[:22] for status in app.statuses()} == {"memory 4Gi rolled back"}
+
+
+@pytest.mark.parametrize("memory", ["2Gi", "900Gi", "lots"])
+def test_a_newer_change_wins_but_one_that_is_refused_saves_no_older_one(juju, memory):
+    app = s.deploy(juju, units=2)
+    s.strand(app)
+    s.wait_until_pending(app, 1)
+    app.set_config({"memory": memory, "memory-request": "1Gi" if memory == "2Gi" else memory})
+    wait_for(lambda: app.fire("config-changed") and app.resources()["limits"] != {"memory": "3Gi"})
+    s.settle(app)
+    assert app.resources(unit=1)["limits"] == {"memory": "2Gi" if memory == "2Gi" else "1Gi"}
+    assert app.status().name == ("active" if memory == "2Gi" else "blocked")
+    assert len(s.events(app)) == (memory != "2Gi")
+
+
+@pytest.mark.parametrize(
+    ("mode", "old", "keeps_pod"),
+    [("recreate", "1Gi", False), ("in-place", "1Gi", True), ("in-place-or-recreate", None, False)],
+)
+def test_an_oom_loop_is_taken_back(juju, mode, old, keeps_pod):
+    app = s.deploy(juju, config={"memory": old, "memory-request": "50Mi", "resize-mode": mode})
+    before, uids = app.resources(), app.uids()
+    kill_three_times(app, {"memory": "64Mi"})
+    take_back_in_a_hook(app)
+    assert (app.fire("update-status").status, app.resources()) == (OOM, before)
+    assert juju.cluster.kubelet.cgroup(app.pod(), "workload") == before
+    assert (app.uids() == uids, len(s.events(app))) == (keeps_pod, 1)
+    assert_stays_put(app)
+
+
+def test_a_first_limit_stays_on_a_pod_that_may_not_be_replaced(juju):
+    app = s.deploy(juju, config={"memory-request": "50Mi", "resize-mode": "in-place"})
+    before, uids = app.resources(), app.uids()
+    kill_three_times(app, {"memory": "64Mi"})
+    wait_for(lambda: "rolled back" in app.fire("update-status").status.message)
+    assert (app.resources(), app.uids(), app.status().name) == (before, uids, "blocked")
+    assert app.status().message.endswith("cannot lose its first limit; delete pod demo-0")
+    app.delete_pod(settle=False)
+    s.settle(app)
+    assert (app.status(), app.resources(unit=0)) == (OOM, before)
+
+
+def test_raising_the_limit_during_an_oom_loop_is_no_rollback(juju):
+    app = s.deploy(juju, config={"memory": "1Gi", "memory-request": "50Mi"})
+    app.config({"memory": "64Mi"})
+    rule = juju.cluster.kubelet.oom_kill(below="100Mi")
+    wait_for(lambda: rule.count >= 4)
+    app.config({"memory": "200Mi"}, settle=False)
+    s.settle(app)
+    assert (app.status(), s.events(app)) == (ACTIVE, [])
+
+
+def test_a_pod_that_is_pending_after_the_rollout_is_left_alone(juju):
+    app = s.deploy(juju, units=2)
+    app.config(s.LARGE)
+    s.take_the_room(app)
+    app.delete_pod(1)
+    assert s.is_pending(app, 1)
+    assert app.fire("update-status").writes == []
