@@ -21,7 +21,7 @@ ROOT = pathlib.Path(__file__).resolve().parent
 VENV = ROOT / ".venv-run"
 PYTHON = VENV / "bin" / "python"
 SANDBOX_REQUIREMENTS = ROOT / "tests" / "sandbox" / "requirements.txt"
-PINNED_PYTHONS = {"oldest": "3.10", "newest": "3.14", "charmcraft": "3.12"}
+PINNED_PYTHONS = {"oldest": "3.10", "newest": "3.14", "packaging": "3.12"}
 """The tox environments that need one version."""
 
 
@@ -29,6 +29,8 @@ def main(arguments: list[str]) -> None:
     """Set up, then become the command, so that Ctrl-C reaches it."""
     if arguments == ["demo"]:
         command = ["tests.sandbox.demo"]
+    elif arguments == ["test"]:  # Side by side, so that no core idles during an install.
+        command = ["tox", "run-parallel", "--parallel=all", "--parallel-live"]
     elif arguments[:1] == ["test"]:
         command = ["tox", "run"]
     else:

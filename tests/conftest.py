@@ -1,4 +1,9 @@
+import contextlib
+
 import hypothesis
+import pytest
+
+from tests.sandbox import Cluster, FaultProxy, Juju, binaries
 
 # The same examples on every run, and no failure because the machine is busy.
 hypothesis.settings.register_profile(
@@ -8,3 +13,63 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backend",
+        choices=["sandbox", "jubilant", "pytest-operator"],
+        default="sandbox",
+        help="what tests/integration runs on; all but the sandbox need a Juju controller",
+    )
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.startswith(("tests/functional/", "tests/integration/")):
+        item.add_marker("functional")
+
+
+@pytest.fixture(scope="session")
+def running_clusters():
+    """A function from a version to its cluster, which starts when first asked for."""
+    clusters = {}
+    with contextlib.ExitStack() as stack:
+
+        def get(version):
+            if version not in clusters:
+                clusters[version] = stack.enter_context(Cluster(version))
+            return clusters[version]
+
+        yield get
+
+
+@pytest.fixture
+def cluster_of(running_clusters):
+    """A function from a version, such as "1.29", to an empty cluster."""
+    used = set()
+
+    def get(version):
+        cluster = running_clusters(version)
+        used.add(cluster)
+        return cluster
+
+    yield get
+    for cluster in used:
+        cluster.reset()
+
+
+@pytest.fixture
+def cluster(cluster_of):
+    """An empty cluster, with no nodes, of the version in SANDBOX_KUBERNETES."""
+    return cluster_of(binaries.kubernetes_version())
+
+
+@pytest.fixture
+def juju(cluster):
+    return Juju(cluster)
+
+
+@pytest.fixture
+def proxy(cluster):
+    with FaultProxy(cluster) as proxy:
+        yield proxy

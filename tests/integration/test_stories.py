@@ -1,0 +1,110 @@
+"""What an operator does with tester-charm. `--backend` chooses the sandbox or a real Juju."""
+
+import json
+
+import pytest
+
+from resource_patch import Quantity
+
+from .backends import APP, Status
+
+pytestmark = pytest.mark.every_version
+
+ACTIVE = [Status("active")] * 2
+HUGE = {"workload-memory": "900Gi", "workload-memory-request": "900Gi"}
+
+
+def uids(app):
+    return [pod["metadata"]["uid"] for pod in app.pods()]
+
+
+def limits(app, container, resource):
+    """The distinct limits among the pods, with None for a pod that has none."""
+    found = (
+        each.get("resources", {}).get("limits", {}).get(resource)
+        for pod in app.pods()
+        for each in pod["spec"]["containers"]
+        if each["name"] == container
+    )
+    return {text and str(Quantity(text)) for text in found}
+
+
+def report(app):
+    return {key: json.loads(text) for key, text in app.run("report").items()}
+
+
+def test_a_change_waits_for_trust(app):
+    app.trust(False)
+    app.config({"workload-memory": "1Gi"})
+    for status in app.statuses():
+        assert status.name == "blocked"
+        assert f"juju trust {APP} --scope=cluster" in status.message
+    app.trust(True)
+    assert (app.statuses(), limits(app, "workload", "memory")) == (ACTIVE, {"1Gi"})
+
+
+def test_a_size_is_applied_one_that_fits_no_node_is_refused_and_the_next_recovers(app):
+    app.config({"workload-memory": "0.9Gi"})
+    assert (app.statuses(), limits(app, "workload", "memory")) == (ACTIVE, {"966367642"})
+    seen = report(app)
+    assert (seen["ready"], seen["events"]) == (True, ["patch_applied"])
+    assert seen["in-force"]["workload"] == {
+        "requests": {"cpu": "100m", "memory": "100Mi"},
+        "limits": {"memory": "966367642"},
+    }
+
+    before = uids(app)
+    app.config(HUGE)
+    for status in app.statuses():
+        assert status.name == "blocked"
+        assert "900Gi fits no node" in status.message
+    seen = report(app)
+    refusal = f"patch_failed: {app.statuses()[0].message}"
+    assert (seen["ready"], seen["events"][-1], uids(app)) == (False, refusal, before)
+
+    app.config({"workload-memory": "1Gi", "workload-memory-request": "128Mi"})
+    assert (app.statuses(), limits(app, "workload", "memory")) == (ACTIVE, {"1Gi"})
+
+
+def test_two_containers_change_and_an_unset_option_comes_off(app):
+    app.config({"workload-cpu": "500m", "sidecar-cpu": "200m"})
+    assert (limits(app, "workload", "cpu"), limits(app, "sidecar", "cpu")) == ({"500m"}, {"200m"})
+    app.config({"sidecar-cpu": None})
+    assert (limits(app, "workload", "cpu"), limits(app, "sidecar", "cpu")) == ({"500m"}, {None})
+    assert app.statuses() == ACTIVE
+
+
+def test_a_what_if_changes_nothing(app):
+    before = uids(app)
+    huge = " ".join(f"{name}={value}" for name, value in HUGE.items())
+    for options, answer in ((huge, "does not fit"), ("sidecar-memory-request='1 Gi'", "fits")):
+        results = app.run("check-resources", options=options)
+        assert results["answer"] == json.loads(results["verdict"])["answer"] == answer
+        assert results["report"].startswith(answer)
+    assert (app.statuses(), uids(app)) == (ACTIVE, before)
+
+
+def test_the_size_holds_through_a_respelling_scaling_and_a_refresh(app):
+    app.config({"workload-memory": "1Gi"})
+    before = uids(app)
+    app.config({"workload-memory": "1024Mi"})
+    assert (app.statuses(), uids(app)) == (ACTIVE, before)
+
+    app.scale(3)
+    assert (app.statuses(), uids(app)[:2]) == ([Status("active")] * 3, before)
+    assert limits(app, "workload", "memory") == {"1Gi"}
+    app.scale(2)
+    assert (app.statuses(), uids(app)) == (ACTIVE, before)
+
+    app.refresh()
+    assert set(uids(app)).isdisjoint(before)
+    assert (app.statuses(), limits(app, "workload", "memory")) == (ACTIVE, {"1Gi"})
+
+
+def test_a_resize_in_place_keeps_the_pods(app):
+    before = uids(app)
+    app.config({"resize-mode": "in-place", "workload-cpu-request": "300m"})
+    assert uids(app) == before
+    status, cpu = ("active", "300m") if app.can_resize() else ("blocked", "100m")
+    assert [each.name for each in app.statuses()] == [status] * 2
+    assert report(app)["in-force"]["workload"]["requests"]["cpu"] == cpu
