@@ -53,6 +53,15 @@ class OutOfTime(Unavailable):
     """A time budget ran out."""
 
 
+class WebhookDown(Unavailable):
+    """The API server could not call an admission webhook, and may not go on without it."""
+
+    def __init__(self, webhook: str, problem: str, status: dict[str, Any]) -> None:
+        super().__init__(f"admission webhook {webhook} is down: {problem}", status)
+        self.webhook = webhook
+        self.problem = problem
+
+
 class NotFound(ClusterError):
     """The object or the API does not exist."""
 

@@ -21,7 +21,9 @@ logger = logging.getLogger(__name__)
 FIELD_MANAGER = "ResourcePatcher"
 
 REQUEST_TIMEOUT = 10.0
-"""Seconds for one attempt."""
+"""Seconds for one attempt at a read."""
+WRITE_FACTOR = 3.5
+"""A write or a dry run gets this much longer: the server waits up to 30 s for a silent webhook."""
 FAULT_BUDGET = 20.0
 """Seconds that failed attempts and the pauses after them may cost one `Api`, in all."""
 RETRY_PAUSES = (0.1, 0.4, 1.0, 2.0)
@@ -31,6 +33,7 @@ PAGE_SIZE = 500
 _RBAC_DENIAL = re.compile(r'is forbidden: User ".*" cannot \w+ resource ')
 _ADMISSION_DENIAL = re.compile(r'" is forbidden: |admission webhook .* denied')
 _APPLY_PREAMBLE = re.compile(r"^failed to create typed patch object \(.*?\): (\.spec\.template\.)?")
+_WEBHOOK_DOWN = re.compile(r'failed calling webhook "([^"]+)": (?:.*: )?(.*)')
 _STILL_STARTING = "not yet ready to handle request"
 _PASSING_CODES = (401, 408, 425, 429)
 """Those below 500 that may go away by themselves: a token, for one, is rotated."""
@@ -52,7 +55,7 @@ class Api:
         self.namespace = transport.namespace
         self._transport = transport
         self._lost_seconds = 0.0
-        self._last_fault = ""
+        self._last_fault = errors.Unavailable("too many failed requests")
         self._deadline: float | None = None
         self._denied_before = False
         self._recent_denials: list[tuple[Request, float]] = []
@@ -145,7 +148,7 @@ class Api:
             self._confirm_denials()
         attempt = 0
         while True:
-            timeout = self._attempt_timeout()
+            timeout = self._attempt_timeout(request)
             started = time.monotonic()
             response = None
             try:
@@ -153,8 +156,8 @@ class Api:
                 return _read(request, response)
             except errors.ClusterError as error:
                 if isinstance(error, errors.Unavailable):
-                    self._last_fault = str(error)
-                    self._lost_seconds += time.monotonic() - started
+                    self._last_fault = error
+                    self._lost_seconds += min(time.monotonic() - started, REQUEST_TIMEOUT)
                     self.check_time()
                 if attempt >= self._retries(request, response, error, patient):
                     if patient and isinstance(error, errors.Forbidden):
@@ -197,13 +200,15 @@ class Api:
                 pass  # Only somebody with the permission is told this.
             raise errors.Unavailable("permissions changed during the check")
 
-    def _attempt_timeout(self) -> float:
+    def _attempt_timeout(self, request: Request) -> float:
         self.check_time()
         patience = FAULT_BUDGET - self._lost_seconds
         if patience <= 0:
-            raise errors.Unavailable(self._last_fault or "too many failed requests")
-        left = REQUEST_TIMEOUT if self._deadline is None else self._deadline - time.monotonic()
-        return max(min(REQUEST_TIMEOUT, patience, left), 0.01)
+            raise self._last_fault
+        is_read = request.method == "GET"
+        timeout = min(REQUEST_TIMEOUT, patience) if is_read else REQUEST_TIMEOUT * WRITE_FACTOR
+        left = timeout if self._deadline is None else self._deadline - time.monotonic()
+        return max(min(timeout, left), 0.01)
 
     def _pause(self, seconds: float) -> None:
         self._lost_seconds += seconds
@@ -247,6 +252,8 @@ def _read(request: Request, response: Response) -> Any:
     # A read has no object to refuse, and admission says 403 while the server starts.
     if (code in (400, 413, 422) and request.method == "GET") or _STILL_STARTING in message:
         raise errors.Unavailable(unavailable, body)
+    if code == 500 and (webhook := _WEBHOOK_DOWN.search(message)):
+        raise errors.WebhookDown(webhook[1], webhook[2], body)
     if code == 403:
         by_admission = _ADMISSION_DENIAL.search(message) and not _RBAC_DENIAL.search(message)
         raise (errors.Rejected if by_admission else errors.Forbidden)(message, body)

@@ -121,11 +121,12 @@ class LightkubeTransport:
         adapter: Any = lightkube.config.client_adapter
         try:
             with _reading_certificates():
+                tls = adapter.verify_cluster(
+                    config.cluster, config.user, config.abs_file, use_proxy
+                )
                 self._session = adapter.httpx.Client(
                     base_url=config.cluster.server,
-                    verify=adapter.verify_cluster(
-                        config.cluster, config.user, config.abs_file, use_proxy
-                    ),
+                    verify=_as_go_verifies(tls),
                     auth=adapter.user_auth(config.user),
                     trust_env=use_proxy,
                 )
@@ -176,7 +177,16 @@ def in_cluster() -> ServiceAccountTransport:
         raise NoCredentials("its namespace is empty")
     with _reading_certificates():
         tls = ssl.create_default_context(cafile=service_account() / "ca.crt")
-    return ServiceAccountTransport(host, int(port), tls, token, namespace)
+    return ServiceAccountTransport(host, int(port), _as_go_verifies(tls), token, namespace)
+
+
+def _as_go_verifies(tls: ssl.SSLContext) -> ssl.SSLContext:
+    """Accept what kubectl accepts: a CA that has no key usage, and one that is not a root.
+
+    Python 3.13 refuses the first, and Python 3.12 the second. The chain and the name are verified.
+    """
+    tls.verify_flags = tls.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    return tls
 
 
 def _account_file(name: str) -> str:

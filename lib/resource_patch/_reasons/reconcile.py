@@ -17,6 +17,7 @@ class Fault(Code):
     )
     NO_SERVICE_ACCOUNT = "no Kubernetes service account in this pod: {error}"
     UNAVAILABLE = "the Kubernetes API is unavailable: {error}", _RETRYING
+    WEBHOOK_DOWN = "admission webhook {webhook:name} is down: {problem}", "repair or remove it"
     PASSING = "Kubernetes says: {error}", _RETRYING
     OUT_OF_TIME = "the pre-flight ran out of time, so nothing has changed", _RETRYING
     """Raise `preflight_timeout` if this happens every time."""

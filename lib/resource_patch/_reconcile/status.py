@@ -60,6 +60,8 @@ def after_error(error: errors.Refusal | errors.ClusterError, app: str) -> Outcom
             return blocked(Fault.NO_SERVICE_ACCOUNT(error=error))
         case errors.Rejected():
             return blocked(rejection(error))
+        case errors.WebhookDown():
+            return waiting(Fault.WEBHOOK_DOWN(webhook=error.webhook, problem=error.problem))
         case errors.OutOfTime():
             return waiting(Fault.OUT_OF_TIME())
         case errors.NotFound() | errors.Conflict():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from .._desired.model import Desired
-from .._errors import ClusterError, Refusal, Rejected
+from .._errors import ClusterError, Refusal, Rejected, WebhookDown
 from .._preflight.check_rollout import check_rollout
 from .._preflight.verdict import Answer, Verdict
 from .._statefulset.client import StatefulSetClient
@@ -69,5 +69,5 @@ def verdict_on(error: Refusal | ClusterError, app_name: str) -> Verdict:
     """Return the verdict that an error of `what_if` amounts to."""
     reason = after_error(error, app_name).reason
     assert reason is not None
-    is_final = isinstance(error, Refusal | Rejected)
+    is_final = isinstance(error, Refusal | Rejected | WebhookDown)
     return Verdict.of(Answer.DOES_NOT_FIT if is_final else Answer.COULD_NOT_TELL, reason)

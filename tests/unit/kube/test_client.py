@@ -132,6 +132,30 @@ def test_a_silent_server_costs_at_most_25_seconds_however_often_it_is_asked():
     assert 10 < server.now <= 25
 
 
+def test_a_write_outwaits_a_silent_webhook_and_a_silent_one_is_tried_twice():
+    with serving(SILENCE, OK) as (api, server):
+        assert api.apply("/x", {}) == {"kind": "Pod"}
+        assert server.now > 30
+    with serving(SILENCE) as (api, server):
+        for _ in range(50):
+            with pytest.raises(errors.Unavailable, match="no answer in time"):
+                api.apply("/x", {})
+    assert (len(server.requests), server.now <= 75) == (2, True)
+
+
+def test_a_webhook_that_times_out_is_still_named_when_our_time_for_faults_is_spent():
+    def after_ten_seconds(server, _):
+        server.now += 10
+        failure = 'failed to call webhook: Post "https://a/?timeout=10s": context deadline exceeded'
+        return status(500, f'Internal error occurred: failed calling webhook "a.b": {failure}')
+
+    with serving(after_ten_seconds) as (api, _), pytest.raises(errors.WebhookDown) as caught:
+        api.dry_run_create("/x", {})
+    assert after_error(caught.value, "demo").message == (
+        "admission webhook a.b is down: context deadline exceeded; repair or remove it"
+    )
+
+
 @given(
     st.lists(
         st.sampled_from([*PASSING, OK, status(403, RBAC), status(404)])

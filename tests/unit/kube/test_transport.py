@@ -166,27 +166,39 @@ def test_a_strangers_certificate_gets_no_request(server, tmp_path):
     assert server.requests == []
 
 
-def test_a_ca_that_fails_strict_verification_is_named(server, account, tmp_path, monkeypatch):
-    """Some clusters' CAs lack a key usage, which Python demands from 3.13 on."""
-    sign, create = certificates._sign, ssl.create_default_context
+@pytest.fixture
+def as_in_python_3_13(monkeypatch):
+    create = ssl.create_default_context
 
-    def without_key_usage(*args):
-        kept = [each for each in args[-1] if type(each).__name__ != "KeyUsage"]
-        return sign(*args[:-1], kept)
-
-    def as_in_python_3_13(*args, **options):
+    def strictly(*args, **options):
         context = create(*args, **options)
         context.verify_flags |= ssl.VERIFY_X509_STRICT
         return context
 
-    monkeypatch.setattr(certificates, "_sign", without_key_usage)
-    monkeypatch.setattr(ssl, "create_default_context", as_in_python_3_13)
-    files = certificates.issue(tmp_path, "lax")
-    server.present(files)
+    monkeypatch.setattr(ssl, "create_default_context", strictly)
+
+
+def test_a_ca_without_key_usage_is_accepted_for_its_own_servers_only(
+    server, account, tmp_path, as_in_python_3_13
+):
+    files = certificates.issue(tmp_path, "old", key_usage=False)
     (account / "ca.crt").write_bytes(files.authority.read_bytes())
-    with pytest.raises(errors.BadCertificate, match="CA cert does not include key usage"):
+    server.present(files)
+    with socket.create_connection(("127.0.0.1", server.port)) as plain:
+        strict = ssl.create_default_context(cafile=files.authority)
+        with pytest.raises(ssl.SSLCertVerificationError, match="key usage"):
+            strict.wrap_socket(plain, server_hostname="127.0.0.1")
+    assert send().code == 200
+
+    server.present(certificates.issue(tmp_path, "stranger", key_usage=False))
+    with pytest.raises(errors.BadCertificate, match="unable to get local issuer certificate"):
         send()
-    assert server.requests == []
+    files = certificates.issue(tmp_path, "named", "other.invalid", key_usage=False)
+    (account / "ca.crt").write_bytes(files.authority.read_bytes())
+    server.present(files)
+    with pytest.raises(errors.BadCertificate, match="mismatch"):
+        send()
+    assert len(server.requests) == 1
 
 
 @pytest.mark.parametrize(

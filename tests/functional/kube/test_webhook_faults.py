@@ -1,0 +1,75 @@
+"""Admission webhooks that do not answer. Each is a socket on the loopback address."""
+
+import socket
+
+import pytest
+
+from tests.functional.charm.operating import ACTIVE, deploy
+from tests.sandbox import ApiError, wait_for
+
+KIND = "MutatingWebhookConfiguration"
+# As with Juju's own webhook, the controllers are exempt.
+CALLERS = "request.userInfo.username != 'sandbox' || object.metadata.name == 'probe'"
+# The server gives up on a webhook after 10 s, and we on a read. Both are a tenth of that here.
+TEN_TIMES_AS_FAST = "from resource_patch._kube import client; client.REQUEST_TIMEOUT = 1"
+
+
+@pytest.fixture
+def webhook(cluster):
+    """A socket that refuses connections until it listens, and a function that registers it."""
+    with socket.socket() as server:
+        server.bind(("127.0.0.1", 0))
+
+        def register(policy):
+            rule = {"apiGroups": ["*"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"]}
+            entry = {
+                "name": "labels.example.com",
+                "admissionReviewVersions": ["v1"],
+                "sideEffects": "None",
+                "timeoutSeconds": 1,
+                "failurePolicy": policy,
+                "rules": [{**rule, "resources": ["pods", "statefulsets"]}],
+                "matchConditions": [{"name": "ours", "expression": CALLERS}],
+                "clientConfig": {"url": f"https://127.0.0.1:{server.getsockname()[1]}/"},
+            }
+            cluster.apply({"kind": KIND, "metadata": {"name": "x"}, "webhooks": [entry]}, "test")
+
+        yield server, register
+        register("Fail")
+        wait_for(lambda: is_refused(cluster))
+        cluster.delete(KIND, "x")
+        wait_for(lambda: not is_refused(cluster))
+
+
+def is_refused(cluster):
+    pod = {"containers": [{"name": "main", "image": "registry.invalid/probe:1"}]}
+    try:
+        cluster.create({"kind": "Pod", "metadata": {"name": "probe"}, "spec": pod}, dryRun="All")
+    except ApiError as error:
+        return "failed calling webhook" in error.message
+    return False
+
+
+def test_one_that_is_down_is_named_and_one_that_is_ignored_only_delays(cluster, juju, webhook):
+    server, register = webhook
+    app = deploy(juju)
+    register("Fail")
+    wait_for(lambda: is_refused(cluster))
+    app.prelude = "from resource_patch._kube import connection; connection.cluster.time_scale = 0"
+    (hook,) = app.config({"memory": "1Gi"})
+    assert (hook.status.name, hook.writes) == ("waiting", [])
+    assert hook.status.message.startswith(
+        "admission webhook labels.example.com is down: connection refused;"
+    )
+
+    register("Ignore")
+    wait_for(lambda: not is_refused(cluster))
+    server.listen(64)
+    app.prelude = TEN_TIMES_AS_FAST
+    hook = app.fire("update-status")
+    assert "retrying" not in hook.log and hook.writes
+    server.setblocking(False)
+    server.accept()[0].close()  # The API server did call it.
+    app.prelude = ""
+    assert app.settle()
+    assert (app.status(), app.resources(unit=0)["limits"]) == (ACTIVE, {"memory": "1Gi"})
