@@ -48,16 +48,6 @@ class Finding(NamedTuple):
             return cls(Access.MAY_NOT(verb=denied[1], resource=denied[2]), doubt=True)
         return cls(Access.DENIED(error=error), doubt=True)
 
-    @property
-    def cause(self) -> str:
-        """The reason's cause, in words."""
-        return str(self.reason)
-
-    @property
-    def way_out(self) -> str:
-        """The reason's way out, in words."""
-        return self.reason.way_out
-
 
 def conclude(
     change: Change, findings: Sequence[Finding], lower: Amounts, *, exact: bool = True

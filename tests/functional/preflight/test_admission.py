@@ -146,6 +146,16 @@ def test_a_quota_applies_only_within_its_scope(cluster, juju):
     )
 
 
+@pytest.mark.parametrize("scope", ["NotTerminating", "NotBestEffort"])
+def test_a_dry_run_gets_past_a_full_quota_that_has_a_scope(cluster, juju, scope):
+    app = juju.deploy(units=2)
+    cluster.add_quota("full", {"pods": "2"}, scopes=[scope])
+    assert ask(app, {"cpu": "1"}).fits
+    assert ask(app, {"cpu": "1"}, replicas=3).message.startswith(
+        "ResourceQuota full allows no more"
+    )
+
+
 def test_a_quota_that_needs_an_amount_on_every_container(cluster, juju):
     app = juju.deploy()
     cluster.add_quota("strict", {"requests.cpu": "10"})

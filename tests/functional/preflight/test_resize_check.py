@@ -64,6 +64,10 @@ def test_the_quota_is_summed_over_all_pods(cluster, app):
     assert ask_resize(app, "1984Mi").fits
 
 
+def test_a_limit_that_no_container_could_restart_under_is_refused(app):
+    assert ask_resize(app, "8Mi", "8Mi").message.endswith("raise memory to at least 13Mi")
+
+
 def test_a_rejection_names_the_limit_range(app):
     assert ask_resize(app, "1Gi", "13Gi").message == (
         "memory limit 13Gi is above the maximum 12Gi of LimitRange bounds (12 GiB would fit); "

@@ -16,6 +16,7 @@ from ..._kube.objects import (
     SIDES,
     Side,
     amounts_of,
+    name_of,
     named,
     newest_revision,
     resources_of,
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 Create = Callable[["k8s.Pod"], "k8s.Pod | str"]
 """Makes a dry run, and returns the admitted pod or the server's refusal."""
 
-_TOTALS = re.compile(r"exceeded quota: \S+, requested: (\S+), used: (\S+), limited: (\S+)")
+_TOTALS = re.compile(r"exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)")
 _AGGREGATE = re.compile(r"requests\[(\w+)\][^[]* aggregate container requests of ([\w.]+)")
 _ATTEMPTS = 3
 """A refusal names one quota, and another may refuse the next attempt."""
@@ -43,7 +44,7 @@ _ATTEMPTS = 3
 def reveal(
     create: Create, change: Change, sent: k8s.Pod, limits: NamespaceLimits, refusal: str
 ) -> tuple[k8s.Pod, bool] | None:
-    """Send the pod again with amounts that the quota has room for, and then put ours back.
+    """Send a pod that the quota has room for or does not apply to, and then put ours back.
 
     Returns the admitted pod, and whether it is certain: it is not if admission changes amounts.
     """
@@ -53,13 +54,19 @@ def reveal(
     smaller, lowered = copy.deepcopy(full), set[str]()
     answer: k8s.Pod | str = refusal
     for _ in range(_ATTEMPTS):
-        factors = _factors(smaller, answer)
-        if not factors:
-            return None
+        factors, scopes = _factors(smaller, answer), _scopes(limits, answer)
+        if not factors:  # The quota has no room for any pod, but may not apply to every pod.
+            if "NotTerminating" in scopes:
+                smaller["spec"]["activeDeadlineSeconds"] = 3600
+            elif "NotBestEffort" in scopes:
+                factors = dict.fromkeys(("cpu", "memory"), Fraction(0))
+            else:
+                return None
         for resource, factor in factors.items():
             _scale(smaller, resource, factor, minimum(limits, resource))
         lowered.update(factors)
         if not isinstance(answer := create(smaller), str):
+            answer["spec"].pop("activeDeadlineSeconds", None)  # No StatefulSet has one.
             is_kept = _put_back(answer, smaller, full, lowered)
             has_our_totals = not correct(answer, refusal)
             return answer, is_kept and has_our_totals and _live_pods_agree(change, lowered)
@@ -98,13 +105,19 @@ def _totals(refusal: str) -> dict[tuple[Side, str], tuple[int, int]]:
         return {}
     needed, used, hard = (
         {key: milli(text) for key, text in re.findall(r"([^,=]+)=([^,]+)", part)}
-        for part in match.groups()
+        for part in match.groups()[1:]
     )
     totals: dict[tuple[Side, str], tuple[int, int]] = {}
     for key in needed:
         side = "limits" if key.startswith("limits.") else "requests"
         totals[side, key.removeprefix(f"{side}.")] = needed[key], hard[key] - used.get(key, 0)
     return totals
+
+
+def _scopes(limits: NamespaceLimits, refusal: str) -> list[str]:
+    match = _TOTALS.search(refusal)
+    quotas = (each for each in limits.quotas() if match and name_of(each) == match[1])
+    return [scope for quota in quotas for scope in quota["spec"].get("scopes", ())]
 
 
 def _factors(pod: k8s.Pod, refusal: str) -> dict[str, Fraction]:

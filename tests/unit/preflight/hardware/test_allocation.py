@@ -27,7 +27,7 @@ def test_a_refusal_counts_what_matches_and_what_is_free():
     claim = wanting(big=ask(2, f"{GPU}.model == 'a100'"))
     assert miss_for(on_node(*devices), held("gpu0"), claim) is None
     miss = miss_for(on_node(*devices), held("gpu0", "gpu1"), claim)
-    assert miss.cause == "claim gpu request big needs 2 devices: 3 match, 1 free"
+    assert str(miss.reason) == "claim gpu request big needs 2 devices: 3 match, 1 free"
 
 
 @pytest.mark.parametrize(
@@ -62,14 +62,16 @@ def test_the_search_undoes_a_greedy_choice():
     devices = on_node(device("a", model="a100"), device("b", model="t4"))
     assert verdict(devices, wanting(any=ask(), big=ask(1, f"{GPU}.model == 'a100'"))) == "fits"
     miss = miss_for(devices, wanting(any=ask(2), big=ask(1, f"{GPU}.model == 'a100'")))
-    assert miss.cause == "claim gpu request big needs 1 device: 1 match, 1 free but not together"
+    assert (
+        str(miss.reason) == "claim gpu request big needs 1 device: 1 match, 1 free but not together"
+    )
 
 
 def test_all_needs_at_least_one_and_every_one():
     assert verdict(plain(2), wanting(r=ask("All"))) == "fits"
     assert verdict(plain(0), wanting(r=ask("All"))) == "refused"
     miss = miss_for(plain(2), held("gpu1"), wanting(r=ask("All")))
-    assert miss.cause == "claim gpu request r needs all its devices: 2 match, 1 free"
+    assert str(miss.reason) == "claim gpu request r needs all its devices: 2 match, 1 free"
 
 
 def test_admin_access_shares_a_device():
@@ -84,7 +86,7 @@ def test_a_claim_holds_at_most_32_devices():
 
 def test_first_available_falls_back():
     assert verdict(plain(1), wanting(r=[ask(2), ask(1)])) == "fits"
-    assert "request r/o1 needs 2" in miss_for(plain(1), wanting(r=[ask(3), ask(2)])).cause
+    assert "request r/o1 needs 2" in str(miss_for(plain(1), wanting(r=[ask(3), ask(2)])).reason)
 
 
 @pytest.mark.parametrize(
@@ -152,8 +154,10 @@ def test_incomplete_and_invalid_pools():
     half = resource_slice("n", [device("a")], of=2)
     assert verdict(half, wanting(r=ask())) == "doubt"
     assert verdict(half, wanting(r=ask(2))) == "refused"
-    assert "pool gpu.example.com/n is incomplete" in miss_for(half, wanting(r=ask("All"))).cause
-    assert "pool gpu.example.com/n is invalid" in miss_for(half, half, wanting(r=ask())).cause
+    assert "pool gpu.example.com/n is incomplete" in str(
+        miss_for(half, wanting(r=ask("All"))).reason
+    )
+    assert "pool gpu.example.com/n is invalid" in str(miss_for(half, half, wanting(r=ask())).reason)
 
 
 def test_a_pool_serves_the_nodes_that_it_selects():
@@ -195,7 +199,7 @@ def test_an_error_counts_only_if_the_scheduler_would_reach_it():
     assert verdict(on_node(good, bare), claim) == "fits"
     assert verdict(on_node(bare, good), held("bare"), claim) == "fits"
     miss = miss_for(on_node(bare, good), claim)
-    assert (miss.cause, miss.fatal) == (
+    assert (str(miss.reason), miss.fatal) == (
         "claim gpu request r: selector fails: no such key: ecc",
         True,
     )
@@ -205,7 +209,7 @@ def test_an_error_counts_only_if_the_scheduler_would_reach_it():
 
 def test_an_error_in_a_class_names_the_class():
     miss = miss_for(plain(1), device_class("gpu", f"{GPU}.ecc"), wanting(r=ask()))
-    assert "DeviceClass gpu's selector fails" in miss.cause
+    assert "DeviceClass gpu's selector fails" in str(miss.reason)
 
 
 @pytest.mark.parametrize(
@@ -223,7 +227,7 @@ def test_the_faults_of_1_34_are_sure_only_in_the_releases_known_to_have_them(ver
     devices[0]["taints"] = [TAINT]
     leak = miss_for(resource_slice("n", devices, counters), wanting(r=ask()), version=version)
     assert answer(leak) == expected
-    assert leak.cause.endswith("6 free, but the 1.34 scheduler misses them") != leak.doubt
+    assert str(leak.reason).endswith("6 free, but the 1.34 scheduler misses them") != leak.doubt
     assert verdict(plain(1), wanting(r=[ask(2), ask("All")]), version=version) == expected
 
 
@@ -240,7 +244,7 @@ def test_the_faults_of_1_34_are_sure_only_in_the_releases_known_to_have_them(ver
 def test_what_we_do_not_support_is_a_doubt_that_says_which(objects, named):
     miss = miss_for(*objects)
     assert miss.doubt
-    assert named in miss.cause
+    assert named in str(miss.reason)
 
 
 @pytest.mark.parametrize(
@@ -277,7 +281,7 @@ def test_without_the_extra_only_selectors_are_in_doubt(monkeypatch):
     assert miss_for(plain(1), wanting(r=ask())) is None
     miss = miss_for(plain(1), wanting(r=ask(1, "true")))
     assert miss.doubt
-    assert "charm-resource-patch[dra]" in miss.cause
+    assert "charm-resource-patch[dra]" in str(miss.reason)
 
 
 def test_like_devices_are_not_tried_in_every_order():
@@ -285,10 +289,10 @@ def test_like_devices_are_not_tried_in_every_order():
 
 
 def test_an_answer_that_the_scheduler_would_time_out_on_is_a_doubt():
-    assert "may time out" in miss_for(plain(14), wanting(r=[ask(15), ask(1)])).cause
+    assert "may time out" in str(miss_for(plain(14), wanting(r=[ask(15), ask(1)])).reason)
 
 
 def test_the_search_has_a_time_budget(monkeypatch):
     monkeypatch.setattr(judge, "SEARCH_SECONDS", 0)
     miss = miss_for(plain(1), wanting(r=ask()))
-    assert (miss.cause, miss.doubt) == ("the search for devices took over 0 s", True)
+    assert (str(miss.reason), miss.doubt) == ("the search for devices took over 0 s", True)

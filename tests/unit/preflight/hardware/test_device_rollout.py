@@ -55,7 +55,7 @@ def test_a_named_claim_is_allocated_once_and_ties_the_replicas_to_its_node():
     objects = plain(1), plain(1, "m"), held(name="gpu")
     assert verdict(*objects, nodes="nn", claims=BY_NAME) == "fits"
     miss = miss_for(*objects, nodes="nm", claims=BY_NAME)
-    assert miss.cause == "claim gpu is allocated out of reach of m"
+    assert str(miss.reason) == "claim gpu is allocated out of reach of m"
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_what_is_missing_is_named():
         miss_for(plain(1), wanting(r=[ask(), ask(device_class="fpga")])),
     ]
     assert all(miss.fatal and not miss.doubt for miss in misses)
-    assert [miss.cause for miss in misses] == [
+    assert [str(miss.reason) for miss in misses] == [
         "claim gpu: ResourceClaimTemplate gpu does not exist",
         "claim gpu: ResourceClaim gpu does not exist",
         "claim gpu: ResourceClaim gpu is being deleted",
@@ -141,7 +141,7 @@ def test_a_quota_on_claims_is_charged_net_of_the_old_ones(key, count, cause):
     }
     objects = plain(8), quota, held("gpu0", owner="demo-1"), wanting(r=ask(count))
     assert verdict(*objects, replicas=2) == "fits"
-    assert miss_for(*objects, nodes="nn").cause == f"ResourceQuota tight {cause}"
+    assert str(miss_for(*objects, nodes="nn").reason) == f"ResourceQuota tight {cause}"
 
 
 def test_nodes_are_alike_if_they_serve_as_many_of_our_pods():
@@ -160,7 +160,7 @@ def test_a_cluster_with_only_a_beta_api_is_a_doubt():
     new = pod(resourceClaims=BY_NAME)
     loaded = device_rule.load(mock.Mock(api=api, new=[new], shared={}))
     miss = ask_judge(loaded.judge, [(new, "n")])
-    assert (miss.cause, miss.doubt) == ("the cluster does not serve resource.k8s.io/v1", True)
+    assert (str(miss.reason), miss.doubt) == ("the cluster does not serve resource.k8s.io/v1", True)
 
 
 @pytest.mark.parametrize("key", ["nvidia.com/gpu", "deviceclass.resource.kubernetes.io/served"])
@@ -180,5 +180,6 @@ def test_a_claim_counts_as_the_extended_resource_that_its_class_serves(key):
     objects = plain(2), served, quota, wanting(r=ask(device_class="served"))
     assert miss_for(*objects) is None
     assert (
-        miss_for(*objects, nodes="nn").cause == f"ResourceQuota tight leaves 0 of 1 {key} devices"
+        str(miss_for(*objects, nodes="nn").reason)
+        == f"ResourceQuota tight leaves 0 of 1 {key} devices"
     )

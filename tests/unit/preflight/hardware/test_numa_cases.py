@@ -215,14 +215,16 @@ def test_a_waiting_pod_uses_up_the_zone_only_if_it_is_admitted():
     ],
 )
 def test_a_refusal_gives_the_most_that_one_zone_holds(zones, policy, amounts, cause):
-    assert miss_for(topology("n", *zones, policy=policy), pod("demo-0", amounts)).cause == cause
+    assert (
+        str(miss_for(topology("n", *zones, policy=policy), pod("demo-0", amounts)).reason) == cause
+    )
 
 
 def test_a_replay_with_too_many_ways_gives_up():
     obj = topology("n", *[{"cpu": (6, 16)}] * 8, policy="restricted")
     old = [running(guaranteed(20), name=f"demo-{n}") for n in range(3)]
     new = [(pod(each.name, guaranteed(19)), "n") for each in old]
-    assert "too many ways" in ask_judge(numa_judge([obj], old), new, old).cause
+    assert "too many ways" in str(ask_judge(numa_judge([obj], old), new, old).reason)
     with pytest.raises(OutOfTime):
         ask_judge(numa_judge([obj], old, mock.Mock(side_effect=OutOfTime("late"))), new, old)
 

@@ -86,8 +86,8 @@ def test_a_malformed_object_is_a_doubt_about_its_own_node(damage, reason):
     judge, new = numa_judge([obj], []), pod("demo-0", {GPU: 1})
     miss = ask_judge(judge, [(new, "n")])
     assert miss.doubt
-    assert miss.cause.startswith("NodeResourceTopology n is malformed")
-    assert reason in miss.cause
+    assert str(miss.reason).startswith("NodeResourceTopology n is malformed")
+    assert reason in str(miss.reason)
     assert ask_judge(judge, [(new, "other")]) is None
 
 
