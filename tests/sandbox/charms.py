@@ -37,6 +37,12 @@ class Charm:
             files or {},
         )
 
+    @property
+    def peer_endpoint(self):
+        """The first peer relation in a `metadata.yaml` among the files, if any."""
+        metadata = yaml.safe_load(self.files.get("metadata.yaml", "{}"))
+        return next(iter(metadata.get("peers", ())), None)
+
     def unpack(self, folder, name):
         metadata = {"name": name, "containers": {container: {} for container in self.containers}}
         for path, text in {

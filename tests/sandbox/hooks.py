@@ -42,6 +42,8 @@ class Hook:
     requests: list = dataclasses.field(default_factory=list, repr=False)
     results: dict = dataclasses.field(default_factory=dict, repr=False)
     """An action's, with dotted keys nested."""
+    databags: dict = dataclasses.field(default_factory=dict, repr=False)
+    """Those of the peer relation that the hook has written to."""
     failure: str | None = None
     """An action's."""
     exception: str | None = None

@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import dataclasses
+import json
 import os
 import pathlib
 import shutil
@@ -20,6 +21,7 @@ from .client import ignoring
 from .hooks import Hook, HookFailed, HookProcess, install_tools
 from .juju_layout import TRUSTED_RULES, Layout
 from .juju_model import Deployment
+from .peers import Peers
 from .rollout import Rollout
 from .waiting import TIMEOUT, wait_for
 
@@ -95,6 +97,7 @@ class Application(Deployment):
         self.charm = charm
         self.env = {}
         self.hooks = []
+        self.peers = Peers(self.name, charm and charm.peer_endpoint)
         self._model = juju.model
         self._config = {}
         self._statuses = {}
@@ -117,6 +120,9 @@ class Application(Deployment):
 
     def statuses(self):
         return [self.status(unit) for unit in self.pods()]
+
+    def app_status(self):
+        return self._app_status
 
     def set_config(self, values):
         """Change options without firing a hook. None resets one."""
@@ -143,11 +149,11 @@ class Application(Deployment):
     def untrust(self, *, settle=True):
         return self.trust([], settle=settle)
 
-    def refresh(self, charm=None, *, settle=True, **changes):
+    def refresh(self, charm=None, *, files=None, settle=True, **changes):
         """`juju refresh`: pods that exist keep the old code. `changes` are `Layout`'s."""
         if charm is not None:
             old = self.charm
-            self.charm = Charm.load(charm, old.containers, old.options, old.actions)
+            self.charm = Charm.load(charm, old.containers, old.options, old.actions, files)
         self.repatch(charm_revision=self.layout.charm_revision + 1, **changes)
         return settle and self.settle()
 
@@ -229,7 +235,7 @@ class Application(Deployment):
         outcome.result()
 
     def _advance(self):
-        for _ in range(200):
+        for _ in range(400):
             if self.layout.storage:
                 self.provision_volumes()
             statefulset, pods = self.statefulset(), self.pods()
@@ -252,9 +258,14 @@ class Application(Deployment):
             if agent.due:
                 if self._run(agent.due[0], unit, pod).name == "remove":
                     del self._statuses[unit]
+                    self.peers.leave(f"{self.name}/{unit}")
                 del agent.due[0]
                 if not agent.due:
                     self.cluster.kubelet.wake()
+                return True
+        for unit, pod in pods.items():
+            if (due := self.peers.due.get(f"{self.name}/{unit}")) and self._can_run_hooks(pod):
+                self._run(f"{self.peers.endpoint}-relation-changed", unit, pod, remote=due.pop(0))
                 return True
         return False
 
@@ -285,23 +296,41 @@ class Application(Deployment):
             (account / "token").write_text(token)
             (account / "namespace").write_text(self.namespace)
             shutil.copy(self.cluster.plane.tls.authority, account / "ca.crt")
+            self._write_kubeconfig(disk, token)
             if unit in self._statuses:
                 first = ["upgrade-charm"]
             else:
-                first = ["install", "leader-elected"] if unit == self.leader else ["install"]
+                first = ["install"]
+                first += [f"{self.peers.endpoint}-relation-created"] if self.peers.endpoint else []
+                first += ["leader-elected"] if unit == self.leader else []
             self._agents[uid] = _Agent(disk, [*first, "config-changed", "start"])
         return self._agents[uid]
+
+    def _write_kubeconfig(self, disk, token):
+        """A charm's own `lightkube.Client()` falls back on this, and not on the user's."""
+        server = {
+            "server": f"https://127.0.0.1:{self.cluster.plane.port}",
+            "certificate-authority": str(disk / "serviceaccount" / "ca.crt"),
+        }
+        context = {"cluster": "sandbox", "user": "sandbox", "namespace": self.namespace}
+        entries = {"cluster": server, "user": {"token": token}, "context": context}
+        config = {f"{kind}s": [{"name": "sandbox", kind: each}] for kind, each in entries.items()}
+        (disk / "kubeconfig").write_text(json.dumps({**config, "current-context": "sandbox"}))
 
     def disk(self, unit=0):
         """The folder with this pod's `charm` and `serviceaccount` folders."""
         return self._agent(unit, self.pod(unit)).disk
 
-    def _run(self, name, unit, pod, params=None, check=True):
+    def _run(self, name, unit, pod, params=None, check=True, remote=None):
         assert _charm_runs(pod), f"container charm of {self.name}/{unit} is not running"
         agent = self._agent(unit, pod)
         hook = Hook(name, unit, self.status(unit), self._app_status)
+        if name != "install":
+            self.peers.join(f"{self.name}/{unit}")
+        environment = self._environment(name, unit, agent.disk, params is not None)
         job = {
-            "environment": self._environment(name, unit, agent.disk, params is not None),
+            "environment": {**environment, **self.peers.environment(name, remote)},
+            "relation": self.peers.endpoint and self.peers.as_seen_by(f"{self.name}/{unit}"),
             "service_account": str(agent.disk / "serviceaccount"),
             "prelude": self.prelude,
             "config": self.charm.config(self._config),
@@ -327,6 +356,8 @@ class Application(Deployment):
         if unit == self.leader:
             self._app_status = hook.app_status
         self.hooks.append(hook)
+        if not (hook.exception or hook.killed):
+            self.peers.commit(hook.databags)
         if check and hook.exception:
             raise HookFailed(f"{name} failed on {self.name}/{unit}:\n{hook.exception}\n{hook.log}")
         return hook
@@ -349,6 +380,7 @@ class Application(Deployment):
             "JUJU_MODEL_UUID": "22222222-2222-4222-8222-222222222222",
             "JUJU_UNIT_NAME": f"{self.name}/{unit}",
             "JUJU_VERSION": self.layout.version,
+            "KUBECONFIG": str(disk / "kubeconfig"),
             "KUBERNETES_SERVICE_HOST": "127.0.0.1",
             "KUBERNETES_SERVICE_PORT": str((self.proxy or self.cluster.plane).port),
             **event,

@@ -21,6 +21,9 @@ class HookTools:
     def __init__(self, job):
         self._job = job
         self._statuses = job["statuses"]
+        self._relation = job.get("relation") or {"id": "", "data": {}}
+        self._unit = job["environment"]["JUJU_UNIT_NAME"]
+        self._written, self._input = {}, None
         self._journal = os.open(job["journal"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
         self._run_program = subprocess.run
 
@@ -34,13 +37,15 @@ class HookTools:
             return self._run_program(args, **options)
         if any("\0" in argument for argument in args):
             raise ValueError("embedded null byte")  # As starting a real program would.
+        self._input = options.get("input")
         return subprocess.CompletedProcess(args, 0, json.dumps(tool(*args[1:])), "")
 
     def tool_juju_log(self, *args):
         self.note("log", [args[args.index("--log-level") + 1], args[-1]])
 
-    def tool_config_get(self, *_):
-        return self._job["config"]
+    def tool_config_get(self, *args):
+        config = self._job["config"]
+        return next((config.get(key) for key in _operands(args)), config)
 
     def tool_is_leader(self, *_):
         return self._job["leader"]
@@ -59,8 +64,29 @@ class HookTools:
     def tool_application_version_set(self, *_):
         pass
 
-    def tool_relation_ids(self, *_):
-        return []
+    def tool_relation_ids(self, *args):
+        endpoint = self._relation["id"].partition(":")[0]
+        return [self._relation["id"]] if endpoint in _operands(args) else []
+
+    def tool_relation_list(self, *args):
+        if "--app" in args:
+            return self._unit.partition("/")[0]
+        return [name for name in self._relation["data"] if "/" in name and name != self._unit]
+
+    def tool_relation_get(self, *args):
+        key, owner = _operands(args)
+        databag = self._relation["data"].get(owner, {})
+        return databag if key == "-" else databag.get(key)
+
+    def tool_relation_set(self, *args):
+        import yaml
+
+        owner = self._unit.partition("/")[0] if "--app" in args else self._unit
+        assert owner == self._unit or self._job["leader"], "only the leader may write that"
+        merged = {**self._relation["data"][owner], **yaml.safe_load(self._input)}
+        databag = {key: value for key, value in merged.items() if value}
+        self._written[owner] = self._relation["data"][owner] = databag
+        self.note("databags", self._written)
 
     def tool_action_get(self, *_):
         return self._job["params"]
@@ -75,6 +101,13 @@ class HookTools:
 
     def tool_action_fail(self, *args):
         self.note("failure", args[-1])
+
+
+def _operands(args):
+    """A hook tool's arguments, without its options and their values."""
+    with_value = ("--format", "--relation", "-r")
+    pairs = zip(("", *args), args, strict=False)
+    return [w for before, w in pairs if before not in with_value and (w == "-" or w[:1] != "-")]
 
 
 def _is_for_application(args):
@@ -169,6 +202,7 @@ def _preload():
 
     names = ["ops", "ops._main", "lightkube", "httpcore", "httpcore2", "h2.connection"]
     names += ["lightkube.models.core_v1", "lightkube.resources.apps_v1", "bitmath"]
+    names += ["charm_refresh"]
     with contextlib.suppress(Exception):
         import resource_patch
 
