@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         ResourcePatchEvents,
         Resources,
     )
+    from ._charm.workload import WorkloadCanStartEvent
     from ._desired.parse_amount import parse_amount
     from ._desired.spec import ContainerSpec, Spec
     from ._overrides.policy import OverridePolicy
@@ -32,6 +33,7 @@ __all__ = [
     "Resources",
     "Spec",
     "Verdict",
+    "WorkloadCanStartEvent",
     "parse_amount",
 ]
 
@@ -42,6 +44,7 @@ _MODULES = {
     "Quantity": "_quantity",
     "Spec": "_desired.spec",
     "Verdict": "_preflight.verdict",
+    "WorkloadCanStartEvent": "_charm.workload",
     "parse_amount": "_desired.parse_amount",
 }
 

@@ -12,6 +12,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
+import re
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
@@ -68,6 +69,10 @@ class FakeCluster:
     """Manifests of what overrides refer to, such as Secrets and PriorityClasses."""
     deployed: bool = True
     """Whether a config-changed has already run when the charm first looks, as it has under Juju."""
+    partition: int = 0
+    """The partition that a staged refresh holds: no pod with a lower number is replaced."""
+    constraints: Mapping[str, str | int] = dataclasses.field(default_factory=dict[str, str | int])
+    """Juju's constraints `mem` and `cpu-power`, in its own units, such as `{"mem": "2G"}`."""
 
     def __post_init__(self) -> None:
         self._server = Server(self._after_write)
@@ -164,12 +169,14 @@ class FakeCluster:
         server.node.room = None if self.room is None else _read_room(self.room)
         server.node.labels = dict(self.node_labels)
         server.extras = [_read_object(manifest) for manifest in self.objects]
+        self._constrained = _read_constraints(self.constraints)
         server.is_trusted, server.is_reachable = self.trusted, self.reachable
         # A change inside one of these would go unnoticed.
         vars(self).update(
             room=None if self.room is None else types.MappingProxyType(dict(self.room)),
             node_labels=types.MappingProxyType(server.node.labels),
             objects=tuple(self.objects),
+            constraints=types.MappingProxyType(dict(self.constraints)),
         )
         self._advance()
         self._make_charms_look_again()
@@ -184,6 +191,8 @@ class FakeCluster:
             require(isinstance(given[name], bool), name, "True or False")
         units, labels = given["units"], given["node_labels"]
         require(units is None or (type(units) is int and units >= 1), "units", "an int, at least 1")
+        partition = given["partition"]
+        require(type(partition) is int and partition >= 0, "partition", "an int, at least 0")
         is_text = isinstance(labels, Mapping) and all(
             isinstance(each, str) for pair in cast("Json", labels).items() for each in pair
         )
@@ -222,6 +231,8 @@ class FakeCluster:
     def _advance(self) -> None:
         if (statefulset := self._server.statefulset) is not None:
             statefulset.replicas = self.units or self._least_units
+            statefulset.held_partition = self.partition
+            statefulset.constrain(self._constrained)
             statefulset.advance(is_held=self.rolling_out)
 
     def _make_charms_look_again(self) -> None:
@@ -249,6 +260,21 @@ def _read_room(room: object) -> dict[str, Quantity]:
     names = {read_name(name): typed for name, typed in cast("Json", room).items()}
     amounts = {name: read_amount(name, typed, f"room: {name}") for name, typed in names.items()}
     return {name: amount for name, amount in amounts.items() if amount is not None}
+
+
+def _read_constraints(given: object) -> dict[str, str]:
+    """Juju reads `mem` in binary units, MiB by default, and `cpu-power` as millicores."""
+    amounts: dict[str, str] = {}
+    for name, typed in cast("Json", given).items() if isinstance(given, Mapping) else [("", "")]:
+        match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)(?:([MGTP])i?)?", str(typed))
+        if match and name == "mem":
+            amounts["memory"] = str(Quantity(f"{match[1]}{match[2] or 'M'}i"))
+        elif str(typed).isdecimal() and name == "cpu-power":
+            amounts["cpu"] = str(Quantity(f"{typed}m"))
+        else:
+            example = {"mem": "2G", "cpu-power": 500}
+            raise ValueError(f"constraints is {given!r}; give a dict such as {example}")
+    return amounts
 
 
 def _read_object(given: Any) -> Json:

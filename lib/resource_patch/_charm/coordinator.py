@@ -6,8 +6,8 @@ import contextlib
 import logging
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import ops
 
@@ -26,9 +26,11 @@ from .._reconcile.hook import Hook, Trigger
 from .._reconcile.loop import reconcile
 from .._reconcile.status import Outcome, after_error, waiting
 from .._reconcile.upkeep import leave_nothing_stuck
+from .._reconcile.workload import with_start
 from .._statefulset.annotation import nest
 from .._statefulset.client import StatefulSetClient
 from .._text import digest, printable
+from .refresh import PeerRelation, has_charm_refresh
 
 if TYPE_CHECKING:
     from .._preflight.verdict import Verdict
@@ -39,6 +41,8 @@ Source = Callable[[Options], Instance]
 """Gives what one instance asks for, with these config options. It may run the charm's own code."""
 
 _ATTRIBUTE = "_resource_patch_coordinator"
+_IGNORED_HOOKS = ("stop", "remove", "collect_metrics")
+"""In the first two the pod is going; the last has no access to the config."""
 
 
 def as_status(outcome: Outcome) -> ops.StatusBase:
@@ -50,6 +54,25 @@ def as_status(outcome: Outcome) -> ops.StatusBase:
 def as_events(given: ops.BoundEvent | Sequence[ops.BoundEvent] | None) -> list[ops.BoundEvent]:
     """Return the events in a `refresh_event` argument."""
     return [given] if isinstance(given, ops.BoundEvent) else list(given or ())
+
+
+def hooks_of(charm: ops.CharmBase) -> list[ops.BoundEvent]:
+    """Return every hook in which there may be something for us to do."""
+    hooks = (e for e in charm.on.events().values() if issubclass(e.event_type, ops.HookEvent))
+    return [event for event in hooks if event.event_kind not in _IGNORED_HOOKS]
+
+
+def observe_once(
+    framework: ops.Framework,
+    events: Iterable[ops.BoundEvent],
+    handler: Callable[[Any], None],
+    unless: Iterable[ops.BoundEvent] = (),
+) -> None:
+    """Observe each event once, however often it is listed, unless it is among the others."""
+    others = {(event.emitter, event.event_kind) for event in unless}
+    for key, event in {(each.emitter, each.event_kind): each for each in events}.items():
+        if key not in others:
+            framework.observe(event, handler)
 
 
 def is_under_harness() -> bool:
@@ -78,6 +101,18 @@ class Coordinator(ops.Object):
         self._hook: Hook | None = None
         self._last: tuple[Desired | str, Trigger, Outcome] | None = None
         self._stored.set_default(notes={})
+        has_peers = has_charm_refresh(charm)
+        self._peers = PeerRelation(self.model, self._stored.notes) if has_peers else None
+
+    @property
+    def has_outcome(self) -> bool:
+        """Whether this hook has already worked out where the unit stands."""
+        return self._last is not None
+
+    @property
+    def has_postponed_change(self) -> bool:
+        """Whether this hook has to reconcile, as an earlier one had to wait for charm-refresh."""
+        return self._peers is not None and self._peers.has_postponed_change
 
     def join(self, source: Source) -> int:
         """Make an instance part of every change from now on; return its number."""
@@ -86,13 +121,13 @@ class Coordinator(ops.Object):
 
     def reconcile(self, event: ops.EventBase | None = None) -> Outcome:
         """Bring the cluster in line with what is desired. A hook does that once for each value."""
-        self._notice(event)
+        self.notice(event)
         is_periodic = isinstance(event, ops.UpdateStatusEvent)
         return self._settle(Trigger.UPDATE_STATUS if is_periodic else Trigger.CONFIG)
 
     def tend(self, event: ops.EventBase) -> Outcome | None:
         """In a hook that starts no change, finish a resize. In `recreate` mode, do nothing."""
-        self._notice(event)
+        self.notice(event)
         desired = self.desired()
         if isinstance(desired, Desired) and desired.settings.mode == "recreate":
             return None
@@ -167,8 +202,10 @@ class Coordinator(ops.Object):
         self._follow_cluster()
         return self._current_hook().app
 
-    def _notice(self, event: ops.EventBase | None) -> None:
+    def notice(self, event: ops.EventBase | None) -> None:
         """Forget what an earlier hook saw: under Harness, one charm lives through many."""
+        if self._peers and isinstance(event, ops.UpgradeCharmEvent):
+            self._peers.note_started_workload()
         # Elsewhere it is the charm's own `emit`, which must not reset the retry budget.
         if isinstance(event, ops.HookEvent) and is_under_harness():
             if self._hook_path not in (None, event.handle.path):
@@ -186,13 +223,16 @@ class Coordinator(ops.Object):
             return self._settle(trigger)
         if trigger >= Trigger.UPDATE_STATUS and outcome.state != "active":
             logger.info("resources are %s: %s", outcome.state, outcome.message)
+        if self._peers:
+            self._peers.note(outcome, could_start_change=trigger >= Trigger.UPDATE_STATUS)
         self._last = (key, trigger, outcome)
         return outcome
 
     def _work_out(self, desired: Desired | Refusal, trigger: Trigger) -> Outcome:
         try:
             if isinstance(desired, Desired):
-                return reconcile(self._current_hook(), desired, trigger)
+                hook = self._current_hook()
+                return with_start(hook, desired, reconcile(hook, desired, trigger))
             if trigger > Trigger.QUERY:
                 with contextlib.suppress(Exception):
                     leave_nothing_stuck(self._current_hook())
@@ -222,5 +262,8 @@ class Coordinator(ops.Object):
     def _current_hook(self) -> Hook:
         if self._hook is None:
             app = StatefulSetClient(Api(connection.cluster.connect()), self._charm.app.name)
-            self._hook = Hook(app, self._charm.unit.name.replace("/", "-"), self._stored.notes)
+            if self._peers:
+                app.may_hold_partition = self._peers.may_hold_partition
+            pod_name = self._charm.unit.name.replace("/", "-")
+            self._hook = Hook(app, pod_name, self._stored.notes, self._peers)
         return self._hook

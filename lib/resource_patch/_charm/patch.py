@@ -14,7 +14,9 @@ from .._desired.model import Desired, Instance, Mode, Options, Policy
 from .._desired.settings import DEFAULT, read_settings
 from .._quantity import Quantity
 from .._reconcile.status import Outcome
-from .coordinator import Coordinator, as_events, as_status
+from .coordinator import Coordinator, as_events, as_status, hooks_of, observe_once
+from .refresh import has_charm_refresh
+from .workload import WorkloadCanStartSource, WorkloadStart
 
 if TYPE_CHECKING:
     from .._desired.parse_amount import Typed
@@ -25,9 +27,6 @@ if TYPE_CHECKING:
     PerContainer = Mapping[str, Typed | Mapping[str, Typed]]
 
 logger = logging.getLogger(__name__)
-
-_UNTENDED_HOOKS = ("stop", "remove", "collect_metrics")
-"""In the first two the pod is going; the last has no access to the config."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +62,7 @@ class ResourcePatchEvents(ops.ObjectEvents):
 
     patch_failed = ops.EventSource(PatchFailedEvent)
     patch_applied = ops.EventSource(PatchAppliedEvent)
+    workload_can_start = WorkloadCanStartSource()
 
 
 class ResourcePatch(ops.Object):
@@ -95,19 +95,13 @@ class ResourcePatch(ops.Object):
         self._from_config: Instance | None = None
         self._announced: Outcome | None = None
         self._stored.set_default(applied="")
+        self._has_charm_refresh = has_charm_refresh(charm)
 
-        named = as_events(refresh_event)
-        reconciling = {(event.emitter, event.event_kind): event for event in named}
-        for event in (charm.on.config_changed, charm.on.update_status):
-            reconciling[event.emitter, event.event_kind] = event
-        for event in reconciling.values():
-            self.framework.observe(event, self._reconcile)
+        reconciling = (*as_events(refresh_event), charm.on.config_changed, charm.on.update_status)
+        observe_once(self.framework, reconciling, self._reconcile)
         # A resized unit gets no hook of its own, so whichever comes next has to tell it.
-        for event in charm.on.events().values():
-            is_hook = issubclass(event.event_type, ops.HookEvent)
-            is_tended = is_hook and event.event_kind not in _UNTENDED_HOOKS
-            if is_tended and (event.emitter, event.event_kind) not in reconciling:
-                self.framework.observe(event, self._tend)
+        observe_once(self.framework, hooks_of(charm), self._tend, unless=reconciling)
+        self._start = WorkloadStart(self, charm, self._coordinator.outcome, reconciling)
 
     @classmethod
     def from_config(
@@ -164,12 +158,20 @@ class ResourcePatch(ops.Object):
             settings=read_settings(given),
         )
         patch = cls(charm, dict[str, Any], refresh_event=refresh_event)
-        patch._from_config = instance
+        patch._from_config = instance._replace(has_charm_refresh=patch._has_charm_refresh)
         return patch
 
     def is_ready(self) -> bool:
         """Report whether the resources are in the template, and in force in this unit's pod."""
         return self._coordinator.outcome().state == "active"
+
+    def can_start_workload(self) -> bool:
+        """Report whether the workload can start, at whatever size its pod has.
+
+        It is false only while a change of ours is about to replace or resize this pod, and never
+        for good. `on.workload_can_start` fires when it turns true.
+        """
+        return self._start.is_allowed()
 
     def get_status(self) -> ops.StatusBase:
         """Return Active exactly when `is_ready`, or else Waiting or Blocked with the cause."""
@@ -188,7 +190,7 @@ class ResourcePatch(ops.Object):
 
     def check(self, spec: Spec | Mapping[str, Any]) -> Verdict:
         """Return the whole verdict on asking for `spec` instead. Nothing is written."""
-        return self._coordinator.what_if({self._number: lambda _: _read_instance(spec)})
+        return self._coordinator.what_if({self._number: lambda _: self._read(spec)})
 
     def check_config(self, options: Mapping[str, object]) -> Verdict:
         """Return the whole verdict on `juju config` with these options. Nothing is written.
@@ -201,7 +203,12 @@ class ResourcePatch(ops.Object):
         return self._coordinator.what_if(changes=options)
 
     def _instance(self, _: Options) -> Instance:
-        return self._from_config or _read_instance(self._spec())
+        return self._from_config or self._read(self._spec())
+
+    def _read(self, spec: object) -> Instance:
+        from .._desired.mapping import read_instance
+
+        return read_instance(spec)._replace(has_charm_refresh=self._has_charm_refresh)
 
     def _reconcile(self, event: ops.EventBase) -> None:
         has_several = self._from_config and len(self._from_config.containers) > 1
@@ -221,6 +228,9 @@ class ResourcePatch(ops.Object):
                 )
 
     def _tend(self, event: ops.EventBase) -> None:
+        if self._coordinator.has_postponed_change:
+            self._reconcile(event)
+            return
         outcome = self._coordinator.tend(event)
         if outcome is not None and outcome.state == "active":
             self._announce(outcome)
@@ -237,9 +247,3 @@ class ResourcePatch(ops.Object):
             is_new, self._stored.applied = applied != self._stored.applied, applied
             if is_new and applied:
                 self.on.patch_applied.emit()
-
-
-def _read_instance(spec: object) -> Instance:
-    from .._desired.mapping import read_instance
-
-    return read_instance(spec)

@@ -76,6 +76,8 @@ class Instance(NamedTuple):
     settings: Settings = Settings()
     api: Literal["from_config", "callback", "drop-in"] = "from_config"
     """Only the first reads the options for amounts and overrides."""
+    has_charm_refresh: bool = False
+    """Whether the charm uses charm-refresh, to which new pods look like a refresh."""
 
 
 class Desired(NamedTuple):

@@ -57,7 +57,10 @@ def merge_settings(instances: Sequence[Instance], options: Options) -> Settings:
             chosen["mode"] = read_choice(option, typed, MODES)
     changed = ((n, value) for n, value in given if n not in chosen and value != getattr(DEFAULT, n))
     values: dict[str, Any] = {**dict(given), **agreed(changed), **chosen}
-    return Settings(**values, stated=tuple(sorted(values)))
+    stated = tuple(sorted(values))
+    if any(instance.has_charm_refresh for instance in instances):
+        values.setdefault("mode", "in-place-or-recreate")
+    return Settings(**values, stated=stated)
 
 
 def with_annotations(settings: Settings, annotations: Mapping[str, str]) -> Settings:

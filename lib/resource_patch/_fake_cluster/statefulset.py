@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .._kube.managed_fields import PARTITION, Path
@@ -40,12 +40,23 @@ class StatefulSet:
         self.revisions: dict[str, Json] = {}
         self.replaced = 0
         """How many pods have been replaced so far."""
+        self.held_partition = 0
+        """The partition that a staged refresh holds."""
         self._node = node
         self._template = Template.by_juju(jujus_template(name, containers))
         self._annotations: Json = {}
         self._partition: int | None = None
         self._created = 0
         self._current = ""
+
+    @property
+    def partition(self) -> int:
+        """The ordinal below which no pod is replaced."""
+        return self.held_partition or self._partition or 0
+
+    def constrain(self, amounts: Mapping[str, str]) -> None:
+        """Write Juju's constraints into the template."""
+        self._template = self._template.constrained(amounts)
 
     def as_object(self) -> Any:
         """Return the StatefulSet, with a controller that is never behind."""
@@ -56,15 +67,16 @@ class StatefulSet:
             self._current = revision
         revisions = {"currentRevision": self._current, "updateRevision": revision}
         ours: list[Path] = [("metadata", "annotations", key) for key in self._annotations]
-        ours += [] if self._partition is None else [PARTITION]
-        strategy = {"type": "RollingUpdate", "rollingUpdate": {"partition": self._partition or 0}}
+        held = [PARTITION] if self.held_partition else []
+        ours += [] if held or self._partition is None else [PARTITION]
+        strategy = {"type": "RollingUpdate", "rollingUpdate": {"partition": self.partition}}
         return {
             "apiVersion": "apps/v1",
             "kind": "StatefulSet",
             "metadata": {
                 **_identity(self.name, self.name),
                 "annotations": self._annotations,
-                "managedFields": self._template.managed_fields(ours),
+                "managedFields": self._template.managed_fields(ours, held),
             },
             "spec": {
                 "replicas": self.replicas,
@@ -123,7 +135,7 @@ class StatefulSet:
                 self._answer_resize(self.pods[ordinal], is_held)
             else:
                 self._schedule(self.pods[ordinal])
-        for ordinal in () if is_held else reversed(range(self._partition or 0, self.replicas)):
+        for ordinal in () if is_held else reversed(range(self.partition, self.replicas)):
             if revision_of(self.pods[ordinal]) != newest:
                 self._create(statefulset, ordinal)
                 self.replaced += 1

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._kube.client import FIELD_MANAGER
 from .._kube.managed_fields import JUJU, Path, we_own
-from .._kube.objects import Json
+from .._kube.objects import CHARM, SIDES, Json
 from .._overrides.leaves import NODE_SELECTOR, Leaves, assemble, flatten
 from .._overrides.ownership import field_path
 from .._overrides.paths import is_within, show
@@ -70,17 +70,35 @@ class Template:
             raise ApiRefusal(409, f'conflict with "{JUJU}": {cause["field"]}', [cause])
         return Template({p: value for p, value in self._jujus.items() if p not in contested}, ours)
 
+    def constrained(self, amounts: Mapping[str, str]) -> Template:
+        """Return the template with Juju's constraints as each workload's requests and limits."""
+        names = {path[2] for path in self._jujus if path[1] == "containers"}
+        workloads = [("spec", "containers", name) for name in names if name != (("name", CHARM),)]
+        own = {(*each, "resources") for each in workloads}
+        kept = {path: value for path, value in self._jujus.items() if path[:4] not in own}
+        added: Leaves = {
+            (*resources, side, resource): amount
+            for resources in own
+            for side in SIDES
+            for resource, amount in amounts.items()
+        }
+        return Template(kept | added, {p: v for p, v in self._ours.items() if p not in added})
+
     def handed_back(self, patch: Any) -> Template:
         """Return the template after a patch of `managedFields`, which gives fields to Juju."""
         given = {p: value for p, value in self._ours.items() if not we_own(patch, field_path(p))}
         kept = {path: value for path, value in self._ours.items() if path not in given}
         return Template({**self._jujus, **given}, kept)
 
-    def managed_fields(self, ours_besides: Iterable[Path]) -> list[Json]:
+    def managed_fields(
+        self, ours_besides: Iterable[Path], refreshers: Iterable[Path]
+    ) -> list[Json]:
         """Return the StatefulSet's `managedFields`."""
         jujus = _fields(map(field_path, self._jujus))
         ours = _fields([*map(field_path, self._ours), *ours_besides])
         entries = [{"manager": JUJU, "operation": "Update", "fieldsV1": jujus}]
+        if held := _fields(refreshers):
+            entries.append({"manager": "refresh", "operation": "Update", "fieldsV1": held})
         if ours:
             entries.append({"manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": ours})
         return entries

@@ -15,14 +15,15 @@ from .._kube.objects import Slot
 from .._preflight.change import Change
 from .._preflight.verdict import Answer, Verdict
 from .._reasons import Common, Reason
-from .._reasons.in_place import Resizing
-from .._reasons.reconcile import Template
+from .._reasons.in_place import NeedsNewPods, Resizing
+from .._reasons.reconcile import Rollout, Template
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.plan import Plan, make_plan
 from .._statefulset.snapshot import Snapshot
 from .._text import digest, printable
+from . import refresh
 from .hook import Hook
-from .status import rejection
+from .status import partition_held, rejection
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
@@ -44,6 +45,10 @@ def check(
     hook: Hook, live: Snapshot, desired: Desired, plan: Plan, may_start: bool
 ) -> Method | Reason:
     """Return how the change is to be made, or what it has to wait for; or raise `Refusal`."""
+    pod = live.pod(hook.pod_name)
+    if not may_start and pod and refresh.runs_old_code(live, pod):  # What it wants is out of date.
+        return partition_held(live) if live.partition_holder else Rollout.BEHIND()
+    desired = refresh.for_memory(live, desired, plan, hook.charm_refresh)
     try:
         if desired.settings.mode == "recreate":
             return check_new_pods(hook, live, desired, plan)
@@ -132,7 +137,9 @@ def _check_in_place_first(
     if live.newest_revision is None and may_start and hook.app.wait_for_controller():
         raise Conflict("the controller has only now seen the template")
     if busy := steps.why_busy(live):
-        return busy.reason
+        # A change that needs new pods anyway joins a staged refresh, and saves a restart.
+        joins = live.partition_holder and _needs_new_pods(hook, live, desired, plan)
+        return check_new_pods(hook, live, desired, plan) if joins else busy.reason
     template = new_template(hook.app, live, desired, plan)
     if live.is_stalled and steps.replaces_no_running_pod(hook.app, live, template):
         return check_new_pods(hook, live, desired, plan)
@@ -151,6 +158,20 @@ def _check_in_place_first(
     if hook.has_begun_resize:
         return Resizing.PUT_BACK(reason=hook.put_back_for or Resizing.CHANGED_BY_SIBLING())
     return "in-place"
+
+
+def _needs_new_pods(hook: Hook, live: Snapshot, desired: Desired, plan: Plan) -> bool:
+    """Report whether the mode allows new pods, and waiting would not make a resize possible."""
+    from .in_place.check import check_in_place
+
+    if desired.settings.mode == "in-place":
+        return False
+    change = change_of(live, new_template(hook.app, live, desired, plan), desired.options)
+    try:
+        check_in_place(hook.app, live, desired, plan, change, preflight=False)
+    except Refusal as refusal:
+        return isinstance(refusal.reason.code, NeedsNewPods)
+    return False
 
 
 def _enforce(policy: Policy, verdict: Verdict) -> None:

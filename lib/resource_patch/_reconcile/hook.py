@@ -16,6 +16,7 @@ from .._reasons import Common, Reason
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.snapshot import Snapshot
 from .._text import digest
+from .refresh import CharmRefresh, runs_old_code
 from .status import Outcome, of_unstarted_change
 
 if TYPE_CHECKING:
@@ -30,9 +31,9 @@ class Trigger(enum.IntEnum):
     ANY_HOOK = enum.auto()
     """Finish a recorded step."""
     UPDATE_STATUS = enum.auto()
-    """Start a change, unless this unit may be running old charm code."""
+    """Start a change, unless this unit's pod is from an earlier template."""
     CONFIG = enum.auto()
-    """Start a change."""
+    """Start a change, unless this unit runs the charm from before a refresh."""
 
 
 class Hook:
@@ -43,8 +44,13 @@ class Hook:
     """
 
     def __init__(
-        self, app: StatefulSetClient, pod_name: str, notes: MutableMapping[str, str]
+        self,
+        app: StatefulSetClient,
+        pod_name: str,
+        notes: MutableMapping[str, str],
+        charm_refresh: CharmRefresh | None = None,
     ) -> None:
+        self.charm_refresh = charm_refresh
         self.app = app
         self.pod_name = pod_name
         self.checked: dict[str, Refusal | None] = {}
@@ -104,9 +110,13 @@ class Hook:
 
     def may_start(self, live: Snapshot, trigger: Trigger) -> bool:
         """Report whether this hook may start a change."""
-        if trigger is not Trigger.UPDATE_STATUS:
-            return trigger is Trigger.CONFIG
+        if trigger < Trigger.UPDATE_STATUS:
+            return False
+        if self.charm_refresh and not self.charm_refresh.has_stored_versions():
+            return False
         pod = live.pod(self.pod_name)
+        if trigger is Trigger.CONFIG and not (pod and runs_old_code(live, pod)):
+            return True
         if pod is not None and not live.is_behind(pod):
             return True
         # The units that could have the newer code are the ones that cannot run.

@@ -30,6 +30,8 @@ class Outcome(NamedTuple):
 
     state: Literal["active", "waiting", "blocked"]
     reason: Reason | None = None
+    can_start_workload: bool = True
+    """False only while a change of ours is about to replace or resize this unit's pod."""
 
     @property
     def message(self) -> str:

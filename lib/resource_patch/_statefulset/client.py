@@ -7,7 +7,7 @@ import json
 import logging
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from .._errors import Conflict, NotFound
@@ -37,6 +37,8 @@ class StatefulSetClient:
         self.name = name
         self.namespace = namespace or api.namespace
         self.path = path("apps/v1", "statefulsets", name, namespace=self.namespace)
+        self.may_hold_partition: Callable[[], bool] = lambda: True
+        """Whether a partition that we raise now would be left alone until we lower it."""
         self._live: Snapshot | None = None
         self._revisions: dict[str, k8s.PodTemplate | None] = {}
 
@@ -162,7 +164,7 @@ def _apply_body(
 ) -> Json:
     spec: Json = {"template": owned} if owned else {}
     # Leaving the partition out would delete `rollingUpdate`, which other tools expect to find.
-    if hold or we_own(live.statefulset, PARTITION):
+    if hold or (we_own(live.statefulset, PARTITION) and not live.partition_holder):
         spec["updateStrategy"] = {"rollingUpdate": {"partition": live.replicas if hold else 0}}
     annotations = {ANNOTATION: write_record(record)}
     if kept := {

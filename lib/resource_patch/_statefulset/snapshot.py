@@ -92,7 +92,8 @@ class Snapshot:
     @property
     def we_hold_partition(self) -> bool:
         """Whether a resize of ours is keeping the controller from replacing pods."""
-        return self.partition > 0 and we_own(self.statefulset, PARTITION)
+        is_shared = bool(other_owners(self.statefulset, PARTITION))
+        return self.partition > 0 and we_own(self.statefulset, PARTITION) and not is_shared
 
     @property
     def partition_holder(self) -> str | None:

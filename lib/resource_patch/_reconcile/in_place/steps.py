@@ -31,6 +31,7 @@ from ..._kube.objects import (
 from ..._kube.units import same_amount
 from ..._quantity import Quantity
 from ..._reasons.in_place import Resizing
+from ..._reasons.refresh import Refresh
 from ..._statefulset.annotation import Infeasible, Record, Resize, Size, nest
 from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.plan import Plan, owned_template
@@ -46,6 +47,8 @@ logger = logging.getLogger(__name__)
 
 RESIZE_WAIT = 20.0
 """Seconds that one hook waits for the kubelets and the controller."""
+LEADER_WAIT = 5.0
+"""Seconds that a unit waits for its leader, whose own hook usually runs at the same time."""
 _LAST_MOVES = 8
 """Moves still made after that, so that a hook does not stop just short of the end."""
 
@@ -199,6 +202,8 @@ class _Run:
         return time.monotonic() < self._deadline
 
     def is_worth_waiting_for(self, stall: Stall, resize: Resize) -> bool:
+        if stall.reason.code is Refresh.LEADER_FINISHES:
+            return time.time() - resize.since < wait_time(LEADER_WAIT) and self.is_patient
         if stall.severity is Severity.SETTLING:
             return self.is_patient
         return stall.severity is Severity.IN_PROGRESS and self._waits_for_kubelets(resize)
@@ -235,6 +240,8 @@ class _Run:
         # A pod that is being recreated may come back at the old size.
         if self.is_patient and len(live.placed_pods) + len(live.stuck_pods) < live.replicas:
             return _SETTLING
+        if is_template_due and not self._app.may_hold_partition():
+            return Stall(Severity.SETTLING, Refresh.LEADER_FINISHES())
         owned = owned_template(live, resize.goal.template)
         if is_template_due or (live.we_hold_partition and live.partition < live.replicas):
             self._app.write(live, owned, live.record, hold=True)

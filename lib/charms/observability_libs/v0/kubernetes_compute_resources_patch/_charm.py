@@ -10,15 +10,17 @@ import lightkube
 import ops
 from lightkube.models.core_v1 import ResourceRequirements
 
-from resource_patch._charm.coordinator import as_events
+from resource_patch._charm.coordinator import Coordinator, as_events, hooks_of, observe_once
 from resource_patch._charm.patch import PatchFailedEvent
+from resource_patch._charm.refresh import has_charm_refresh
+from resource_patch._charm.workload import WorkloadCanStartSource, WorkloadStart
 from resource_patch._desired.builder import build
 from resource_patch._desired.model import Instance
 from resource_patch._errors import reason_of
 from resource_patch._kube import connection
 from resource_patch._reasons import Common, Reason
 from resource_patch._reasons.reconcile import Fault, Rollout
-from resource_patch._reconcile.status import Outcome, blocked, waiting
+from resource_patch._reconcile.status import Outcome, blocked
 
 from . import _mocks
 from ._backends import InCharm
@@ -34,6 +36,7 @@ class K8sResourcePatchEvents(ops.ObjectEvents):
     """The events of a `KubernetesComputeResourcesPatch`."""
 
     patch_failed = ops.EventSource(K8sResourcePatchFailedEvent)
+    workload_can_start = WorkloadCanStartSource()
 
 
 class KubernetesComputeResourcesPatch(ops.Object):
@@ -88,8 +91,11 @@ class KubernetesComputeResourcesPatch(ops.Object):
         named = as_events(refresh_event)
         self._asked_for_update_status = any(each.event_kind == "update_status" for each in named)
         events = (charm.on.config_changed, charm.on.update_status, *named)
-        for event in {(each.emitter, each.event_kind): each for each in events}.values():
-            self.framework.observe(event, self._on_refresh)
+        observe_once(self.framework, events, self._on_refresh)
+        self._coordinator = Coordinator.of(charm)
+        if has_charm_refresh(charm):
+            observe_once(self.framework, hooks_of(charm), self._on_other_hook, unless=events)
+        self._start = WorkloadStart(self, charm, self._outcome, events)
 
     @property
     def patcher(self) -> ResourcePatcher:
@@ -115,6 +121,10 @@ class KubernetesComputeResourcesPatch(ops.Object):
             return False
         return bool(self.patcher.is_ready(self._backend.pod_name, wanted))
 
+    def can_start_workload(self) -> bool:
+        """Report whether no change of ours is about to replace this pod; never false for good."""
+        return self._start.is_allowed()
+
     def get_status(self) -> ops.StatusBase:
         """Return Active exactly when `is_ready`, or else Waiting or Blocked with the cause."""
         outcome = self._outcome()
@@ -129,12 +139,17 @@ class KubernetesComputeResourcesPatch(ops.Object):
         answer: Any = patcher.is_failed(self.resource_reqs_func)
         if isinstance(answer, tuple | list) and answer[0]:
             return blocked(Common.VERBATIM(cause=cast("str", answer[1]), way_out=""))
-        is_waiting = patcher.is_in_progress() is True
-        return waiting(Rollout.UNDER_WAY()) if is_waiting else Outcome("active")
+        if patcher.is_in_progress() is True:
+            return Outcome("waiting", Rollout.UNDER_WAY(), can_start_workload=False)
+        return Outcome("active")
 
     @property
     def _namespace(self) -> str:
         return _mocks.account_namespace() or self.model.name
+
+    def _on_other_hook(self, event: ops.EventBase) -> None:
+        if self._coordinator.has_postponed_change:
+            self._on_refresh(event)
 
     def _on_refresh(self, event: ops.EventBase) -> None:
         if self._is_announcing:  # A handler of patch_failed has fired a refresh event.

@@ -1,0 +1,85 @@
+"""Live beside a staged refresh, and beside the charm-refresh library in particular.
+
+charm-refresh takes any new revision of the StatefulSet for a refresh, and its leader steers the
+partition from the charm's constructor, in every hook.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Protocol
+
+from .._desired.model import Desired
+from .._kube.objects import CHARM, container_statuses, is_ready, named, with_default_requests
+from .._reasons import Reason
+from .._reasons.reconcile import Rollout
+from .._reasons.refresh import Refresh
+from .._statefulset.plan import Plan
+from .._statefulset.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
+
+class CharmRefresh(Protocol):
+    """What only the charm knows about its charm-refresh."""
+
+    def has_stored_versions(self) -> bool:
+        """Report whether it is ready for a new revision. Until then, one makes every hook fail."""
+        ...
+
+    def has_started_workload(self) -> bool:
+        """Report whether this unit has ever been told that it can start its workload."""
+        ...
+
+
+def runs_old_code(live: Snapshot, pod: k8s.Pod) -> bool:
+    """Report whether a pod has the charm from before the latest `juju refresh`."""
+    return _charm_version(pod["spec"]) != _charm_version(live.template["spec"])
+
+
+def for_memory(
+    live: Snapshot, desired: Desired, plan: Plan, refresh: CharmRefresh | None = None
+) -> Desired:
+    """Return what is desired, by new pods if it takes memory from a workload that is running.
+
+    That holds only where nobody chose to resize in place, and so promised that this is safe.
+    """
+    settings = desired.settings
+    if settings.mode == "recreate" or "mode" in settings.stated or not _lowers_memory(plan):
+        return desired
+    is_first_deploy = refresh and not (live.our_amounts or refresh.has_started_workload())
+    if is_first_deploy or not any(map(_has_started, live.pods)):
+        return desired
+    return desired._replace(settings=settings._replace(mode="recreate"))
+
+
+def in_its_terms(refresh: CharmRefresh, reason: Reason, app: str) -> Reason:
+    """Return a reason to wait as the operator of a charm with charm-refresh knows it."""
+    if reason.code is Rollout.PARTITION_HELD:
+        return Refresh.PAUSED(app=app)
+    if reason.code is Rollout.NOT_STARTED and not refresh.has_stored_versions():
+        return Refresh.NO_VERSIONS()
+    return reason
+
+
+def _charm_version(spec: k8s.PodSpec) -> list[str]:
+    init = named(spec.get("initContainers"), "charm-init")
+    arguments = " ".join(init.get("args", ())) if init else ""
+    return re.findall(r"--charm-modified-version[ =](\S+)", arguments)
+
+
+def _lowers_memory(plan: Plan) -> bool:
+    """A first limit takes memory away just as a lower one does, and a limit of 0 is none."""
+    before, after = with_default_requests(plan.before), with_default_requests(plan.after)
+    return any(
+        amount < before[slot] if before.get(slot) else slot.side == "limits" and bool(amount)
+        for slot, amount in after.items()
+        if slot.resource == "memory"
+    )
+
+
+def _has_started(pod: k8s.Pod) -> bool:
+    """Juju's container is Ready after the `start` hook, whatever the workload's own checks say."""
+    charm = named(container_statuses(pod), CHARM)
+    return is_ready(pod) or bool(charm and charm.get("ready"))

@@ -1,0 +1,87 @@
+"""Whether a workload that started now would only be killed or resized by a change of ours.
+
+The answer is no for every reason that is not listed here, and once a change has taken too long.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from .._desired.model import Desired
+from .._kube.managed_fields import is_ours
+from .._kube.objects import amounts_of, seconds, with_default_requests
+from .._kube.units import same_amount
+from .._reasons import Reason
+from .._reasons.reconcile import Rollout
+from .._reasons.refresh import Refresh
+from .._statefulset.annotation import Resize
+from .._statefulset.plan import make_plan
+from .._statefulset.snapshot import Snapshot
+from .hook import Hook
+from .refresh import in_its_terms, runs_old_code
+from .status import Outcome
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
+MAX_WAIT = 600
+"""Seconds for which one change may keep a workload from starting."""
+
+
+def with_start(hook: Hook, desired: Desired, outcome: Outcome) -> Outcome:
+    """Return an outcome that also says whether the workload can start."""
+    if outcome.state != "waiting" or outcome.reason is None:
+        return outcome
+    reason = outcome.reason
+    if hook.charm_refresh:
+        reason = in_its_terms(hook.charm_refresh, reason, hook.app.name)
+    live = hook.app.live()
+    pod = live.pod(hook.pod_name)
+    is_early = pod is not None and _awaits_change(live, desired, pod, reason)
+    return outcome._replace(reason=reason, can_start_workload=not is_early)
+
+
+def _awaits_change(live: Snapshot, desired: Desired, pod: k8s.Pod, reason: Reason) -> bool:
+    """Report whether a pod that is waiting for this reason is about to be replaced or resized."""
+    if live.record.resize:
+        return _awaits_resize(live, live.record.resize, pod, reason)
+    if reason.code is Rollout.UNDER_WAY:
+        return live.is_behind(pod) and _is_rolling(live, pod)
+    if reason.code not in (Rollout.NOT_STARTED, Rollout.BEHIND, Refresh.NO_VERSIONS):
+        return False
+
+    # The change has passed its check, and the next config-changed would make it.
+    if runs_old_code(live, pod) or (live.partition_holder and live.is_held_back(pod)):
+        return False
+    if desired.settings.mode == "recreate" and not live.rolls_by_itself:
+        return False
+    if reason.code is Refresh.NO_VERSIONS:
+        return _is_recent(seconds(pod["metadata"].get("creationTimestamp")))
+    if reason.code is Rollout.BEHIND:  # The change may only undo one that never reached this pod.
+        plan = make_plan(live, desired)
+        differs = plan.other_change or with_default_requests(plan.after) != amounts_of(pod)
+        return bool(differs) and _is_rolling(live, pod)
+    return True
+
+
+def _awaits_resize(live: Snapshot, resize: Resize, pod: k8s.Pod, reason: Reason) -> bool:
+    from .._reasons.in_place import Resizing
+
+    if reason.code not in (Resizing.IN_PROGRESS, Resizing.SETTLING, Resizing.NOT_READY):
+        return False
+    in_force, goal = live.in_force(pod), resize.goal.pods.items()
+    has_goal = all(same_amount(slot.resource, amount, in_force.get(slot)) for slot, amount in goal)
+    return not has_goal and _is_recent(resize.since)
+
+
+def _is_rolling(live: Snapshot, pod: k8s.Pod) -> bool:
+    """Report whether the controller can be expected to get to this pod."""
+    entries = filter(is_ours, live.statefulset["metadata"].get("managedFields", ()))
+    written = next((entry.get("time") for entry in entries), None)
+    since = seconds(written or pod["metadata"].get("creationTimestamp"))
+    return not live.is_stalled and _is_recent(since)
+
+
+def _is_recent(moment: float) -> bool:
+    return time.time() - moment < MAX_WAIT
