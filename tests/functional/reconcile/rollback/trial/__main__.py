@@ -8,7 +8,7 @@ from tests.sandbox import Cluster
 from .run import run_all
 from .site import AFTER
 
-_BATCH = 100
+_BATCH = 60
 
 
 def main():
@@ -16,7 +16,7 @@ def main():
     parser.add_argument("changes", choices=("failing", "good"))
     parser.add_argument("seeds", type=int, nargs="*", help="run only these")
     parser.add_argument("--cases", type=int, default=300)
-    parser.add_argument("--at-once", type=int, default=15)
+    parser.add_argument("--at-once", type=int, default=20)
     options = parser.parse_args()
     seeds, failing = options.seeds or range(options.cases), options.changes == "failing"
 

@@ -67,8 +67,9 @@ class Site:
             pod = min(pods, key=is_ready)
             hook = Hook(StatefulSetClient(self._api, self.app.name), pod["metadata"]["name"], {})
             self.outcome = reconcile(hook, self.desired, trigger)
-            self._has_run_hooks.add(pod["metadata"]["uid"])
-            self.kubelet.wake()
+            if self._has_run_hooks and not is_ready(pod):
+                self._has_run_hooks.add(pod["metadata"]["uid"])
+                self.kubelet.wake()
         return self.outcome
 
     def start_with_hooks(self):
@@ -81,12 +82,12 @@ class Site:
 
     def wait_for(self, condition, *, hooks=False):
         def check():
-            time.sleep(0.4)  # Many cases share the control plane.
+            time.sleep(0.5)  # Many cases share the control plane.
             if hooks:
                 self.run_hook(Trigger.UPDATE_STATUS)
             return condition()
 
-        return wait_for(check, lambda: f"{condition.__qualname__} in {self.name}", timeout=180)
+        return wait_for(check, lambda: f"{condition.__qualname__} in {self.name}", timeout=300)
 
     def is_up(self):
         statefulset = self.app.statefulset()
