@@ -48,3 +48,6 @@ config:
     resource-preflight:
       type: string
       description: enforce (the default), strict, warn or off.
+    resource-rollback:
+      type: string
+      description: How long a new pod may fail to come up (2m by default), or off.

@@ -42,10 +42,11 @@ def processes_in(folder):
 def test_the_demo_shows_each_step(demo, tmp_path):
     output = demo.communicate()[0]
     assert demo.returncode == 0, output
-    rows = re.findall(r"^  demo/0\* +(\w+) +Running +(\w+) *(.*)$", output, re.MULTILINE)[:5]
+    rows = re.findall(r"^  demo/0\* +(\w+) +Running +(\w+) *(.*)$", output, re.MULTILINE)[:6]
     statuses, uids, messages = zip(*rows, strict=True)
-    assert statuses == ("active", "active", "blocked", "active", "active")
-    assert uids[0] != uids[1] == uids[2] != uids[3] == uids[4]
+    assert statuses == ("active", "active", "blocked", "active", "blocked", "active")
+    assert uids[0] != uids[1] == uids[2] != uids[3] != uids[4] == uids[5]
+    assert messages[4] == "memory 6Gi rolled back: no node had room; lower memory-request"
     assert "900Gi fits no node" in messages[2]
     assert "limits memory=966367642" in output
     stranded, rescued = output.split("$ juju-resource-patch rescue demo --yes")

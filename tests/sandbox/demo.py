@@ -7,7 +7,8 @@ import sysconfig
 
 from resource_patch import Quantity
 
-from . import EXAMPLE, Cluster, Juju
+from . import EXAMPLE, Cluster, Juju, wait_for
+from .jobs import JobRunner
 
 # A step returns what it claims to have shown, and the demo fails if that is not so.
 
@@ -32,15 +33,31 @@ def recover(app):
     return is_active(app, "2Gi")
 
 
+def take_back(app):
+    """A value fits, but another pod then takes the room. With no charm running, it is undone."""
+    values = {"memory": "6Gi", "memory-request": "6Gi", "resource-rollback": "5s"}
+    juju_config(app, values, show=False, settle=False)
+    print("  Somebody else's pod takes 4 GiB of the node.")
+    app.cluster.add_tenant("neighbour", node="node-1", requests={"memory": "4Gi"})
+    app.settle(patience=0)
+    show_status(app)
+    print("  After 5 s (2 minutes by default), the change's guard takes it back.", flush=True)
+    with JobRunner(app.cluster):
+        wait_for(lambda: app.settle(patience=0) and not app.cluster.list("Job"))
+    show_status(app)
+    limits = app.resources(unit=0)["limits"]
+    return "rolled back" in app.status().message and limits == {"memory": "2Gi"}
+
+
 def resize_in_place(app):
     """In place, the running pod is resized and keeps its UID."""
     before = app.uids()
-    juju_config(app, {"resize-mode": "in-place", "memory": "3Gi"})
+    juju_config(app, {"resize-mode": "in-place", "memory": "3Gi", "memory-request": "1Gi"})
     return is_active(app, "3Gi") and app.uids() == before
 
 
 def strand(app):
-    """With the pre-flight off the unit is stranded, and no hook can run to undo that."""
+    """With the pre-flight off there is no guard either, so the unit is stranded."""
     juju_config(app, {"resource-preflight": "off", "resize-mode": "recreate"}, show=False)
     juju_config(app, {"memory": "900Gi", "memory-request": "900Gi"}, show=False)
     juju_config(app, {"memory": "3Gi", "memory-request": "1Gi"})
@@ -59,12 +76,12 @@ def rescue(app):
     return code == 0 and is_active(app, "3Gi")
 
 
-STEPS = (resize, refuse, recover, resize_in_place, strand, rescue)
+STEPS = (resize, refuse, recover, take_back, resize_in_place, strand, rescue)
 
 
-def juju_config(app, values, *, show=True):
+def juju_config(app, values, *, show=True, settle=True):
     show_command(f"juju config {app.name} {' '.join(f'{k}={v}' for k, v in values.items())}")
-    app.config(values)
+    app.config(values, settle=settle)
     if show:
         show_status(app)
 

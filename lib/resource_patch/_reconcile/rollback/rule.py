@@ -117,7 +117,7 @@ class NewPods:
         if verdict is None and "schedulerName" in change.fields:
             message = "no scheduler has looked at the pod"
         elif verdict and verdict.get("reason") == "Unschedulable":
-            message = verdict.get("message", "").partition(" preemption: ")[0]
+            message = re.split(" no new claims| preemption: ", verdict.get("message", ""))[0]
         else:
             return
         lacking = [a for a in self._raised("requests") if f"Insufficient {a.resource}" in message]
