@@ -113,7 +113,7 @@ def test_two_containers_change_in_one_write_and_one_restart(juju):
     }
     app.config({f"{name}-{key}": sizes[name][key] for name in sizes for key in ("cpu", "memory")})
     assert {name: app.resources(name, unit=0)["limits"] for name in sizes} == sizes
-    assert sum(len(hook.writes) for hook in app.hooks[start:]) == 1
+    assert sum(len(hook.changes) for hook in app.hooks[start:]) == 1
     assert [hook.name for hook in app.hooks[start:]].count("stop") == 1
 
 
@@ -181,7 +181,7 @@ def test_sigterm_straight_after_the_write(juju, proxy):
     app.proxy = proxy
     proxy.after(lambda: app.kill(number=signal.SIGTERM), when=is_write)
     (killed,) = app.config({"memory": "1Gi"}, settle=False)
-    assert (killed.killed, len(killed.writes), "ready:" in killed.log) == (True, 1, False)
+    assert (killed.killed, len(killed.changes), "ready:" in killed.log) == (True, 1, False)
     again = app.fire("config-changed")
     assert (again.status, again.writes) == (ROLLING_OUT, [])
     app.settle()

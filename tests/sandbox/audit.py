@@ -35,6 +35,11 @@ class Request(NamedTuple):
         """Whether it can change the cluster: neither a read nor a dry run."""
         return self.method in _METHODS.values() and "dryRun" not in self.params
 
+    @property
+    def is_change(self):
+        """Whether it is a write to the application itself, and not to a Job or an Event."""
+        return self.is_write and not any(f"/{kind}/" in self.path for kind in ("jobs", "events"))
+
     def __repr__(self):
         query = urllib.parse.urlencode(self.params)
         return f"{self.method} {self.path}{'?' if query else ''}{query}"

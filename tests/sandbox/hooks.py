@@ -62,6 +62,10 @@ class Hook:
     def writes(self):
         return [request for request in self.requests if request.is_write]
 
+    @property
+    def changes(self):
+        return [request for request in self.requests if request.is_change]
+
     def take(self, kind, value):
         """Take one line of the launcher's journal."""
         if kind == "log":

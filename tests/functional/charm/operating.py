@@ -48,7 +48,8 @@ def generation(app):
 
 
 def is_write(request):
-    return request.is_write
+    """The guard's Job comes first, and changes nothing of the application."""
+    return request.is_change
 
 
 def patch(app, body, manager):

@@ -12,7 +12,7 @@ SIZED = {"requests": {"memory": "200Mi"}, "limits": {"memory": "1Gi"}}
 def writes_during(app, action):
     start = len(app.hooks)
     assert action()
-    return sum(len(hook.writes) for hook in app.hooks[start:])
+    return sum(len(hook.changes) for hook in app.hooks[start:])
 
 
 @pytest.mark.parametrize("layout", [{"version": "3.6.8", "old_labels": True}, {"version": "3.6.9"}])

@@ -44,7 +44,7 @@ def test_one_hook_writes_once_and_a_respelling_writes_nothing(app):
     hooks = app.config({"workload-memory": "1Gi", "sidecar-cpu": "200m"}, settle=False)
     assert (hooks[0].status.name, report(app)["ready"]) == ("waiting", False)
     assert app.settle()
-    assert sum(len(hook.writes) for hook in hooks) == 1
+    assert sum(len(hook.changes) for hook in hooks) == 1
     assert [hook.unit for hook in app.hooks if hook.name == "stop"] == [1, 0]
     for hook in app.config({"workload-memory": "1024Mi"}):
         assert (hook.status, hook.writes) == (ops.ActiveStatus(), [])

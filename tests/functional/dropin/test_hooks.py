@@ -26,7 +26,7 @@ def replacing(**replacements):
 def test_two_containers_make_one_write_and_a_settled_hook_two_reads(deploy):
     app = deploy(containers=["workload", "sidecar"])
     (hook,) = app.config({"memory": "1Gi"})
-    assert len(hook.writes) == 1
+    assert len(hook.changes) == 1
     assert app.resources("sidecar", unit=0) == app.resources("workload", unit=0)
     assert app.resources("sidecar")["limits"] == {"memory": "1Gi"}
     assert [request.method for request in app.fire("update-status").requests] == ["GET", "GET"]
@@ -82,7 +82,7 @@ def test_what_looks_like_a_mock_is_none_in_a_real_hook(deploy):
     # The controller model's name is not its namespace.
     app.prelude = replacing(_namespace="'controller'")
     hook = app.fire("config-changed")
-    assert (hook.status.name, len(hook.writes)) == ("waiting", 1)
+    assert (hook.status.name, len(hook.changes)) == ("waiting", 1)
 
 
 def test_a_patcher_made_by_hand(deploy, cluster, monkeypatch):

@@ -48,7 +48,7 @@ def test_a_change_that_fits_takes_at_most_15_requests_among_many_pods(cluster, j
     for _ in range(501):
         cluster.add_tenant(node="elsewhere", namespace="default", managed=False)
     (hook,) = app.config({"memory-request": "1Gi"}, settle=False)
-    assert len(hook.writes) == 1
+    assert len(hook.changes) == 1
     assert len(hook.requests) <= 15, hook.requests
 
 

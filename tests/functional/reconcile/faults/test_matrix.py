@@ -66,7 +66,8 @@ def cases_of(clean, size):
 
 
 def kind_of(request):
-    return request.method, request.path, request.is_write
+    """Each change has a guard of another name."""
+    return request.method, request.path.partition("-guard-")[0], request.is_write
 
 
 def check_in(requests):

@@ -68,7 +68,7 @@ def our_fields(app):
 def test_one_apply_owns_only_our_amounts_and_unsetting_removes_them(juju):
     app = juju.deploy(EXAMPLE)
     (hook,) = app.config({"memory": "1Gi"})
-    assert (len(hook.writes), hook.status, app.status()) == (1, ROLLING_OUT, ops.ActiveStatus())
+    assert (len(hook.changes), hook.status, app.status()) == (1, ROLLING_OUT, ops.ActiveStatus())
     resources = {"f:limits": {"f:memory": {}}, "f:requests": {"f:cpu": {}, "f:memory": {}}}
     container = {".": {}, "f:name": {}, "f:resources": resources}
     assert our_fields(app) == {
@@ -100,7 +100,7 @@ def test_another_spelling_writes_nothing(juju):
 def test_several_containers_change_in_one_write_and_keep_their_order(juju):
     app = juju.deploy(TESTER)
     (hook,) = app.config({"workload-memory": "1Gi", "sidecar-cpu": "200m"})
-    assert len(hook.writes) == 1
+    assert len(hook.changes) == 1
     assert [each["name"] for each in app.pod()["spec"]["containers"]] == [
         "charm",
         "sidecar",
@@ -115,7 +115,7 @@ def test_two_instances_make_one_write_and_one_verdict(juju):
     (hook,) = app.config({"a-memory": "5Gi", "b-memory": "5Gi"})
     assert (hook.writes, hook.status.name) == ([], "blocked")  # Each alone would fit.
     (hook,) = app.config({"b-memory": "1Gi"})
-    assert (len(hook.writes), app.status()) == (1, ops.ActiveStatus())
+    assert (len(hook.changes), app.status()) == (1, ops.ActiveStatus())
 
 
 def test_removing_the_last_amount_leaves_juju_s_template(juju):
@@ -150,7 +150,7 @@ def test_it_reconciles_on_a_named_event_and_on_no_other(juju):
     app.set_config({"spec": memory_spec("workload", "1Gi")})
     hook = app.fire("start")
     assert (hook.status.name, hook.writes) == ("waiting", [])
-    assert len(app.fire("leader-elected").writes) == 1
+    assert len(app.fire("leader-elected").changes) == 1
 
 
 def test_a_unit_behind_the_newest_revision_starts_no_change_on_update_status(juju):

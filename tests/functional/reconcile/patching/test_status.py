@@ -146,4 +146,4 @@ def test_the_annotation_overrules_the_option(cluster, juju):
     (hook,) = app.config({"cpu-request": "99"})
     assert hook.status.message.startswith("charm-resource-patch/preflight 'wran' is unknown")
     annotate("warn")
-    assert len(app.fire("update-status").writes) == 1
+    assert len(app.fire("update-status").changes) == 1
