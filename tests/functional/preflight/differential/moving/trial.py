@@ -1,0 +1,158 @@
+"""Run each application's hook, let the rollouts go, and hold the answers against what happens."""
+
+import concurrent.futures
+import contextlib
+import enum
+import json
+import threading
+import time
+from typing import NamedTuple
+from unittest import mock
+
+from resource_patch._desired.model import Desired, Settings
+from resource_patch._kube import connection
+from resource_patch._kube.client import Api
+from resource_patch._kube.objects import Slot
+from resource_patch._preflight import check_resize, check_rollout
+from resource_patch._preflight.verdict import Answer
+from resource_patch._quantity import Quantity
+from resource_patch._reconcile.hook import Hook, Trigger
+from resource_patch._reconcile.loop import reconcile
+from resource_patch._statefulset.client import StatefulSetClient
+from tests.sandbox.webhooks import webhook
+
+from .case import Case
+from .site import WITH_WEBHOOK, Site, inject
+
+_WHOLE_CLUSTER = ("/api/v1/nodes", "/api/v1/pods", "/apis/apps/v1/statefulsets")
+_last = threading.local()
+
+
+class Outcome(enum.Enum):
+    """Of one change."""
+
+    RAN = "fits, and ran"
+    REFUSED = "refused, and some order leaves a pod that Kubernetes turns away"
+    DOUBTED = "could not tell"
+    WRONGLY_REFUSED = "REFUSED, BUT NO ORDER STRANDS A POD"
+    STRANDED = "FITS, BUT A POD WAS STRANDED"
+    BROKEN = "NO ANSWER, OR A REFUSED APPLICATION'S PODS WERE TOUCHED"
+
+
+class Trial(NamedTuple):
+    seed: int
+    app: str
+    outcome: Outcome
+    message: str
+
+
+class _OneCase:
+    """A transport to which the other cases' nodes, pods and StatefulSets do not exist."""
+
+    def __init__(self, transport, case):
+        self.namespace, self._transport, self._case = transport.namespace, transport, case
+
+    def send(self, request, timeout):
+        if request.path in _WHOLE_CLUSTER:
+            terms = filter(None, (request.params.get("labelSelector"), f"case={self._case.name}"))
+            request = request._replace(params={**request.params, "labelSelector": ",".join(terms)})
+        return self._transport.send(request, 120)
+
+
+def _recording(check):
+    def call(*arguments, **options):
+        _last.verdict = check(*arguments, **options)
+        return _last.verdict
+
+    return call
+
+
+def run_all(cluster, seeds, *, at_once=8, report=lambda trials: None):
+    transport = cluster.api()._transport
+
+    def run(seed):
+        trials = _run(Site(cluster, Case(seed)), transport)
+        report(trials)
+        return trials
+
+    with contextlib.ExitStack() as stack:
+        for module, name in ((check_rollout, "check_rollout"), (check_resize, "check_resize")):
+            stack.enter_context(mock.patch.object(module, name, _recording(getattr(module, name))))
+        # A hook would wait for the pods that the test holds; it gets another hook instead.
+        stack.enter_context(mock.patch.object(connection.cluster, "time_scale", 0.3))
+        cluster.add_namespace("default")
+        cluster.patch("Namespace", cluster.namespace, {"metadata": {"labels": WITH_WEBHOOK}})
+        stack.enter_context(webhook(cluster, inject))
+        select = {"op": "replace", "path": "/webhooks/0/namespaceSelector/matchLabels"}
+        patch = [{**select, "value": WITH_WEBHOOK}]
+        cluster.patch("MutatingWebhookConfiguration", "pods", patch, how="json")
+        threads = stack.enter_context(concurrent.futures.ThreadPoolExecutor(at_once))
+        return [trial for trials in threads.map(run, seeds) for trial in trials]
+
+
+def _run(site, transport):
+    case = site.case
+
+    def hook(app, trigger=Trigger.CONFIG):
+        settings = Settings(app.mode, "strict", 600, rollback_after=None, scale_up_timeout=None)
+        amounts = {Slot("workload", "requests", "memory"): Quantity(f"{app.new}Mi")}
+        client = StatefulSetClient(Api(_OneCase(transport, case)), app.name, app.namespace)
+        desired = Desired(("workload",), amounts, settings=settings)
+        return reconcile(Hook(client, f"{app.name}-0", {}), desired, trigger)
+
+    def decide(app):
+        """Return None if the change has begun; or else the answer, and its message."""
+        for _ in range(20):
+            _last.verdict = None
+            outcome = hook(app)
+            if _has_begun(site.statefulset(app), before[app.name]):
+                return None
+            if outcome.state == "blocked":
+                is_doubt = _last.verdict and _last.verdict.answer is Answer.COULD_NOT_TELL
+                return Outcome.DOUBTED if is_doubt else Outcome.REFUSED, outcome.message
+            if app.is_terminating and app.mode == "in-place":
+                site.release()  # It may rightly wait for its own pod.
+            time.sleep(0.5)
+        return Outcome.BROKEN, outcome.message
+
+    site.build()
+    asking = [app for app in case.apps if app.mode != "by hand"]
+    before = {app.name: site.statefulset(app) for app in asking}
+    uids = {app.name: _uids(site, app) for app in asking}
+    with concurrent.futures.ThreadPoolExecutor(len(asking) if case.together else 1) as threads:
+        answers = dict(zip((app.name for app in asking), threads.map(decide, asking), strict=True))
+    site.release()
+
+    changing = [app for app in case.apps if not answers.get(app.name)]
+    trials = []
+    for app in case.apps:
+        size = app.new if app in changing else app.old
+        resizes = app in changing and app.mode == "in-place"
+        nudge = (lambda app=app: hook(app, Trigger.ANY_HOOK)) if resizes else lambda: None
+        if not site.comes_to_rest(app, size, nudge):
+            pods = [pod["status"].get("conditions") for pod in site.pods(app).values()]
+            trials.append(Trial(case.seed, app.name, Outcome.STRANDED, str(pods)))
+        elif app in changing and app in asking:
+            trials.append(Trial(case.seed, app.name, Outcome.RAN, ""))
+        elif app in asking and not app.is_terminating and _uids(site, app) != uids[app.name]:
+            trials.append(Trial(case.seed, app.name, Outcome.BROKEN, "its pods were replaced"))
+    for app in asking:
+        if answer := answers[app.name]:
+            outcome, message = answer
+            if outcome is Outcome.REFUSED:
+                stranding = case.stranding([*changing, app])
+                if not (stranding and site.refuses(*stranding)):
+                    outcome = Outcome.WRONGLY_REFUSED
+            trials.append(Trial(case.seed, app.name, outcome, message))
+    site.remove()
+    return trials
+
+
+def _has_begun(statefulset, before):
+    state = statefulset["metadata"].get("annotations", {}).get("charm-resource-patch/state", "{}")
+    is_rewritten = statefulset["spec"]["template"] != before["spec"]["template"]
+    return is_rewritten or "resize" in json.loads(state)
+
+
+def _uids(site, app):
+    return [pod["metadata"]["uid"] for pod in site.pods(app).values()]
