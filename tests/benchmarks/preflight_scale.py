@@ -1,21 +1,23 @@
-"""The pre-flight on a large cluster, beside two ways of merely listing its pods.
+"""The pre-flight on a large cluster, beside merely listing its pods.
 
-python -m tests.benchmarks.preflight_scale [--nodes 100 1000] [--rounds 5]
+python -m tests.benchmarks.preflight_scale [--nodes 100 1000 5000] [--real 10] [--rounds 3]
 
-Every node is large enough for the worst case's pod, and too full. Each round times all three in
-turn; a ratio is the median over the rounds.
+Every node is large enough for the worst case's pod, and too full. Only `--real` nodes exist; the
+rest are copies in recorded pages. Each round times both in turn, and the ratio is their median.
 """
 
 import argparse
 import concurrent.futures
 import statistics
-import subprocess
 import sys
 import time
 
 from resource_patch._preflight.check_rollout import check_rollout
 from tests.functional.preflight.asking import ZONE, affinity, change_of, patch_of
 from tests.sandbox import EXAMPLE, Cluster, Juju
+from tests.sandbox.client import Client
+
+from .recorded_pages import BLOCK, repeated
 
 PODS_PER_NODE = 30
 FITS, WORST, TOO_LARGE = "1Gi", "16Gi", "900Gi"
@@ -23,14 +25,14 @@ FITS, WORST, TOO_LARGE = "1Gi", "16Gi", "900Gi"
 
 def add_full_node(cluster, number):
     """A node of 64Gi with about 4Gi free, and pods of the size and shape that Deployments make."""
-    name = f"node-{number:04}"
+    name = f"node-{BLOCK}-{number}"
     cluster.add_node(name, cpu="16", memory="64Gi", labels={ZONE: f"zone-{number % 3}"})
     for slot in range(PODS_PER_NODE):
         amounts = {"cpu": "250m", "memory": f"{2048 + (number + slot) % 16}Mi"}
-        labels = {"app": f"service-{slot}-{number // 5}", "pod-template-hash": "5d8f7c9b6d"}
+        labels = {"app": f"service-{slot}-{BLOCK}-{number // 5}", "pod-template-hash": "5d8f7c9b6d"}
         apart = affinity("podAntiAffinity", {"app": labels["app"]}) if slot % 10 == 0 else None
         pod = cluster.add_tenant(
-            f"service-{slot}-{number}",
+            f"service-{slot}-{BLOCK}-{number}",
             node=name,
             namespace=f"team-{slot % 10}",
             requests=amounts,
@@ -49,13 +51,12 @@ def add_full_node(cluster, number):
 
 
 def deploy(cluster):
-    """One unit, on the first node. Nothing else needs the controllers."""
+    """One unit, on the first node."""
     for team in range(10):
         cluster.add_namespace(f"team-{team}")
     add_full_node(cluster, 0)
     app = Juju(cluster).deploy(EXAMPLE)
     app.fresh = True
-    cluster.plane.stop_controllers()
     return app
 
 
@@ -64,10 +65,10 @@ def grow(cluster, numbers):
         list(threads.map(lambda number: add_full_node(cluster, number), numbers))
 
 
-def list_bare(cluster):
+def list_bare(client):
     token = {}
     while token is not None:
-        metadata = cluster.request("GET", "/api/v1/pods", limit=500, **token)["metadata"]
+        metadata = client.request("GET", "/api/v1/pods", limit=500, **token)["metadata"]
         token = {"continue": metadata["continue"]} if metadata.get("continue") else None
 
 
@@ -77,56 +78,58 @@ def timed(function):
     return time.perf_counter() - started
 
 
-def measure(cluster, app, rounds):
-    """Print the figures for the cluster as it is, and return the worst case's seconds."""
+def count(requests):
+    """A paged listing counts as one."""
+    return sum("continue" not in request.params for request in requests)
+
+
+def measure(cluster, app, server, rounds):
+    app.proxy, api = server, app.api(server.port)
     for label, memory in (("fits", FITS), ("too large", TOO_LARGE), ("worst case", WORST)):
-        change, api = change_of(app, patch_of({"memory": memory})), app.api()
-        with cluster.recording() as requests:
-            started = time.perf_counter()
-            verdict = check_rollout(api, change, budget=600)
-            seconds = time.perf_counter() - started
-        listings = sum(each.method == "GET" and each.path.endswith("/pods") for each in requests)
-        print(f"  {label}: {len(requests)} requests, {listings} for pods, {seconds:.2f} s")
+        change = change_of(app, patch_of({"memory": memory}))
+        server.requests.clear()
+        started = time.perf_counter()
+        verdict = check_rollout(api, change, budget=600)
+        seconds = time.perf_counter() - started
+        print(f"  {label}: {count(server.requests)} requests, {seconds:.2f} s")
         print(f"    {verdict.report().splitlines()[0]}")
         assert verdict.fits == (memory == FITS)
 
-    kubectl = [*cluster.kubectl_command(), "get", "pods", "-A", "-o", "json"]
-    contenders = {
-        "pre-flight": lambda: check_rollout(api, change, budget=600),
-        "bare listing": lambda: list_bare(cluster),
-        "kubectl": lambda: subprocess.run(kubectl, stdout=subprocess.DEVNULL, check=True),
-    }
-    times = [{name: timed(run) for name, run in contenders.items()} for _ in range(rounds)]
-    medians = {name: statistics.median(each[name] for each in times) for name in contenders}
-    print("  worst case:", ", ".join(f"{name} {value:.2f} s" for name, value in medians.items()))
-    for name, target in (("bare listing", 1.5), ("kubectl", 0.35)):
-        ratio = statistics.median(each["pre-flight"] / each[name] for each in times)
-        print(f"    {ratio:.2f}x {name} (target {target})")
+    client = Client(server.port, cluster.plane.tls.authority, cluster.token())
+    both = (lambda: check_rollout(api, change, budget=600), lambda: list_bare(client))
+    times = [[timed(run) for run in both] for _ in range(rounds)]
+    ours, bare = (statistics.median(each) for each in zip(*times, strict=True))
+    ratio = statistics.median(one / other for one, other in times)
+    print(f"  worst case {ours:.2f} s, bare listing {bare:.2f} s: {ratio:.2f}x (target 0.8)")
 
     (hook,) = app.config({"memory": WORST, "memory-request": WORST}, settle=False)
     assert "would fit" in hook.status.message, hook
-    print(f"  its whole hook: {hook.seconds:.2f} s, {hook.peak_rss / 2**20:.0f} MiB (target 150)")
-    return medians["pre-flight"]
+    print(f"  its whole hook: {hook.seconds:.2f} s, {hook.peak_rss / 2**20:.0f} MiB (target 100)")
+
+    memory = f"{1000 + len(app.hooks)}Mi"
+    server.requests.clear()
+    app.config({"memory": memory, "memory-request": memory}, settle=False)
+    assert app.resources()["requests"]["memory"] == memory
+    print(f"  the whole hook of a change that fits: {count(server.requests)} requests (target 15)")
+    for request in server.requests:
+        print(f"    {request.method} {request.path}")
+    app.settle()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--nodes", type=int, nargs="+", default=[100, 1000])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--nodes", type=int, nargs="+", default=[100, 1000, 5000])
+    parser.add_argument("--real", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     with Cluster() as cluster:
         app = deploy(cluster)
-        before, seconds_before = 1, None
-        for nodes in sorted(options.nodes):
+        grow(cluster, range(1, options.real))
+        for nodes in options.nodes:
             print(f"{nodes} nodes, {nodes * PODS_PER_NODE} pods")
-            grow(cluster, range(before, nodes))
-            seconds = measure(cluster, app, options.rounds)
-            if seconds_before:
-                print(
-                    f"  {seconds / seconds_before:.1f}x the time for {nodes / before:g}x the size"
-                )
-            before, seconds_before = nodes, seconds
+            with repeated(cluster, nodes // options.real) as server:
+                measure(cluster, app, server, options.rounds)
 
 
 if __name__ == "__main__":

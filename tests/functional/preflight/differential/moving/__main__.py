@@ -1,5 +1,6 @@
 import argparse
 import collections
+import logging
 import sys
 
 from tests.sandbox import Cluster
@@ -19,6 +20,7 @@ def main():
     options = parser.parse_args()
     seeds = options.seeds or range(options.first, options.first + options.cases)
     sys.stdout.reconfigure(line_buffering=True)
+    logging.disable()
 
     def report(trials):
         if options.seeds or any(t.outcome not in (Outcome.RAN, Outcome.REFUSED) for t in trials):

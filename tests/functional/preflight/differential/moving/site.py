@@ -3,7 +3,7 @@
 import time
 
 from resource_patch._kube.pod_totals import milli
-from tests.sandbox import ApiError, rollout, wait_for
+from tests.sandbox import ApiError, rollout, waiting
 
 from ...asking import HOSTNAME
 from ...test_no_gaps import DRIVER, claim_spec, limit_attachments
@@ -14,6 +14,11 @@ PATIENCE = 20
 WITH_WEBHOOK = {"sidecars": "injected"}
 sidecars = {}
 """By namespace, the MiB of the sidecar that `inject` adds."""
+
+
+def wait_for(condition, what=None):
+    """Ask seldom: many cases wait at once, and each question costs the server."""
+    return waiting.wait_for(lambda: condition() or time.sleep(0.5), what)
 
 
 def inject(pod, _username):
@@ -41,7 +46,9 @@ class Site:
             for unit, home in enumerate(app.homes):
                 name = f"{app.name}-{unit}"
                 binding = {"metadata": {"name": name}, "target": {"name": home}}
-                cluster.request("POST", cluster.path("Pod", name, app.namespace, "binding"), binding)
+                cluster.request(
+                    "POST", cluster.path("Pod", name, app.namespace, "binding"), binding
+                )
         for node, memory in case.memory.items():
             if case.leaving[node]:
                 self._add_terminating(node)
@@ -85,12 +92,12 @@ class Site:
                 last, since = seen, time.monotonic()
             if time.monotonic() - since > PATIENCE * (6 if state is rollout.Rollout.MOVING else 1):
                 return False
-            time.sleep(0.5)
+            time.sleep(1)
             nudge()
 
     def refuses(self, running, last):
         """Have the scheduler place these pods, and report whether the last is then turned away."""
-        cluster, case = self.cluster, self.case
+        case = self.case
         self._remove_pods("app")
         sidecars[case.name] = 0  # The sizes include it.
         if case.quota:
@@ -162,17 +169,24 @@ class Site:
         metadata = {"name": app.name, "labels": labels}
         body = {"kind": "StatefulSet", "metadata": metadata, "spec": spec}
         # As though an earlier hook had set the amounts, so that they are the library's to change.
-        manager = "ResourcePatcher"
         if app.mode == "by hand":
             self.cluster.create(body, app.namespace)
             return
         own = {"spec": {"containers": [pod["containers"][1].copy()]}}
         del own["spec"]["containers"][0]["image"]
         pod["containers"][1] = {"name": "workload", "image": IMAGE}
-        self.cluster.create({**body, "spec": {**spec, "replicas": 0}}, app.namespace, fieldManager="juju")
+        self.cluster.create(
+            {**body, "spec": {**spec, "replicas": 0}}, app.namespace, fieldManager="juju"
+        )
         ours = {"kind": "StatefulSet", "metadata": {"name": app.name}, "spec": {"template": own}}
-        self.cluster.apply(ours, manager, app.namespace)
-        self.cluster.patch("StatefulSet", app.name, {"spec": {"replicas": len(app.homes)}}, app.namespace, manager="juju")
+        self.cluster.apply(ours, "ResourcePatcher", app.namespace)
+        self.cluster.patch(
+            "StatefulSet",
+            app.name,
+            {"spec": {"replicas": len(app.homes)}},
+            app.namespace,
+            manager="juju",
+        )
 
     def _add_volume(self, claim, namespace):
         cluster, name = self.cluster, f"{namespace}-{claim}"
@@ -186,7 +200,12 @@ class Site:
     def _add_terminating(self, node):
         requests = {"memory": f"{self.case.leaving[node]}Mi"}
         self.cluster.add_tenant(
-            node, node=node, requests=requests, labels=self.label, namespace="default", managed=False
+            node,
+            node=node,
+            requests=requests,
+            labels=self.label,
+            namespace="default",
+            managed=False,
         )
         self.cluster.delete("Pod", node, "default", gracePeriodSeconds=3600)
 
