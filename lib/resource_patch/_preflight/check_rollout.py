@@ -23,7 +23,7 @@ from .change import Change
 from .finding import Amounts, Finding, conclude
 from .kubelet import pod_spec
 from .largest_fit import UNBOUNDED, Adviser
-from .other_rollouts import OtherRollouts
+from .other_rollouts import OtherRollouts, injected_containers
 from .rollout_order import RolloutOrder, Step, rollout_order
 from .scheduler import explain
 from .scheduler.diagnosis import diagnose
@@ -89,6 +89,8 @@ class Rollout:
             change.statefulset, change.template, first, order.revision
         )
         self._admission = admit(api, change, self._sent, self._limits)
+        if pod := self._admission.pod:
+            self._others.injected = injected_containers(pod, self._sent)
         self._scheduling: Scheduling | None = None
         self._empty_nodes = False
 

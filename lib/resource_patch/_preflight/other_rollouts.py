@@ -16,16 +16,15 @@ from .._errors import Forbidden
 from .._kube.client import Api, path
 from .._kube.objects import (
     amounts_of,
-    is_finished,
     is_placed,
-    is_terminating,
+    is_unscheduled,
     name_of,
     named,
     newest_revision,
     resources_of,
     revision_of,
 )
-from .._kube.pod_totals import all_containers
+from .._kube.pod_totals import all_containers, is_sidecar
 from . import new_pod
 from .admission import quota
 from .admission.namespace import NamespaceLimits
@@ -58,6 +57,8 @@ class OtherRollouts:
         self._api = api
         self._change = change
         self.denial: Forbidden | None = None
+        self.injected: Sequence[k8s.Container] = ()
+        """What admission adds to our new pod, and so probably to the others in our namespace."""
 
     @functools.cached_property
     def rollouts(self) -> list[list[Step]]:
@@ -75,7 +76,7 @@ class OtherRollouts:
         except Forbidden as error:
             self.denial = error
             return []
-        return list(filter(None, (list(_steps(other, pods)) for other in by_uid.values())))
+        return list(filter(None, (list(self._steps(other, pods)) for other in by_uid.values())))
 
     @property
     def steps(self) -> list[Step]:
@@ -102,6 +103,35 @@ class OtherRollouts:
         steps = (step for step in self.steps if step.new.key.namespace == change.namespace)
         swaps = [(step.old and step.old.manifest, step.new.manifest) for step in steps]
         return [quota.with_others(item, change, pods, swaps) for item in quotas]
+
+    def _steps(
+        self, other: OtherRollout, pods: Mapping[tuple[str, str], k8s.Pod]
+    ) -> Iterator[Step]:
+        statefulset, template = other.statefulset, other.template
+        change = Change(statefulset, (), template)
+        revision = newest_revision(statefulset) if template == change.live_template else None
+        units = {
+            n: pods.get((change.namespace, f"{name_of(statefulset)}-{n}")) for n in change.ordinals
+        }
+        present = list(filter(None, units.values()))
+        updated = [pod for pod in present if revision_of(pod) == revision]
+        for ordinal, live in reversed(units.items()):
+            stays = other.in_place and live is not None and is_placed(live)
+            is_updated = live and revision_of(live) == revision
+            if live and is_updated and (is_placed(live) or is_unscheduled(live)):
+                continue
+            sent = new_pod.from_template(statefulset, template, ordinal, revision)
+            manifest = like_live_pod(sent, next(filter(None, (*updated, live, *present)), None))
+            if change.namespace == self._change.namespace and not stays:
+                names = {container["name"] for container in all_containers(manifest)}
+                manifest["spec"]["containers"] += (
+                    c for c in self.injected if c["name"] not in names
+                )
+            step = Step(Pod.of(manifest), live and Pod.of(live))
+            new = step.new.as_planned(statefulset, step.leaving, in_place=stays)
+            had: Mapping[str, int] = step.leaving.requests if step.leaving else {}
+            if not stays or any(amount > had.get(key, 0) for key, amount in new.requests.items()):
+                yield step._replace(new=new)
 
     def _read_pods(self, others: Sequence[OtherRollout]) -> dict[tuple[str, str], k8s.Pod]:
         owners = {(o.statefulset["metadata"]["namespace"], name_of(o.statefulset)) for o in others}
@@ -142,29 +172,11 @@ def _recorded_resize(statefulset: k8s.StatefulSet) -> k8s.PodTemplate | None:
     return template
 
 
-def _steps(other: OtherRollout, pods: dict[tuple[str, str], k8s.Pod]) -> Iterator[Step]:
-    statefulset, template = other.statefulset, other.template
-    change = Change(statefulset, (), template)
-    revision = newest_revision(statefulset) if template == change.live_template else None
-    keys = {n: (change.namespace, f"{name_of(statefulset)}-{n}") for n in change.ordinals}
-    sibling = next((pods[key] for key in keys.values() if key in pods), None)
-    for ordinal in reversed(change.ordinals):
-        live = pods.get(keys[ordinal])
-        if (
-            live
-            and revision_of(live) == revision
-            and not (is_terminating(live) or is_finished(live))
-        ):
-            continue
-        manifest = like_live_pod(
-            new_pod.from_template(statefulset, template, ordinal, revision), live or sibling
-        )
-        step = Step(Pod.of(manifest), live and Pod.of(live))
-        stays = other.in_place and live is not None and is_placed(live)
-        new = step.new.as_planned(statefulset, step.leaving, in_place=stays)
-        had: Mapping[str, int] = step.leaving.requests if step.leaving else {}
-        if not stays or any(amount > had.get(key, 0) for key, amount in new.requests.items()):
-            yield step._replace(new=new)
+def injected_containers(admitted: k8s.Pod, sent: k8s.Pod) -> list[k8s.Container]:
+    """Return the containers and sidecars that admission has added to a pod."""
+    spec = admitted["spec"]
+    running = (*spec["containers"], *filter(is_sidecar, spec.get("initContainers", ())))
+    return [each for each in running if not named(all_containers(sent), each["name"])]
 
 
 def like_live_pod(sent: k8s.Pod, live: k8s.Pod | None) -> k8s.Pod:
@@ -178,11 +190,7 @@ def like_live_pod(sent: k8s.Pod, live: k8s.Pod | None) -> k8s.Pod:
         requests = {**defaults, **resources_of(container, "requests")}
         container["resources"] = {"requests": requests, "limits": limits}
     if live:
-        for kind in ("containers", "initContainers"):
-            injected = [
-                c for c in live["spec"].get(kind, ()) if not named(spec.get(kind), c["name"])
-            ]
-            spec.setdefault(kind, []).extend(injected)
+        spec["containers"] += injected_containers(live, sent)
         spec.setdefault("tolerations", []).extend(live["spec"].get("tolerations", ()))
         spec["overhead"] = live["spec"].get("overhead", {})
         spec["priority"] = live["spec"].get("priority", 0)
