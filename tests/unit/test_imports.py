@@ -11,7 +11,6 @@ from resource_patch._kube import connection, transport
 from resource_patch.testing import FakeCluster
 
 from .dropin.drivers import OPTIONS, UnderContext
-from .dropin.new_charm import NewCharm
 
 ROOT = pathlib.Path(__file__).parents[2]
 CONFIG = {"cpu": "1", "memory": "0.9 GiB"}
@@ -105,14 +104,16 @@ CHARMS = {
 }
 
 
-@pytest.fixture(scope="module")
-def replies():
+@pytest.fixture
+def replies(api):
     """What a settled cluster answers. The fake itself imports much of what must not load."""
     paths = (
         "/apis/apps/v1/namespaces/testing/statefulsets/demo",
         "/api/v1/namespaces/testing/pods",
     )
-    with FakeCluster(), UnderContext(NewCharm) as charm:
+    names = {"__name__": __name__}
+    exec(CHARMS[api], names)
+    with FakeCluster(), UnderContext(names["Charm"]) as charm:
         charm.configure(CONFIG)
         send = connection.cluster.connect().send
         return {path: send(transport.Request("GET", path, {}), 1).body.decode() for path in paths}
@@ -127,8 +128,6 @@ def run(program, job=None):
 
 @pytest.mark.parametrize("api", CHARMS)
 def test_a_settled_hook_loads_only_what_it_needs_and_does_no_early_io(replies, api):
-    if api != "from_config":  # Such a charm would first remove what that one has recorded.
-        replies = {path: text.replace("from_config", "other") for path, text in replies.items()}
     job = {
         "charm": CHARMS[api],
         "meta": json.dumps({"name": "demo", "containers": {"workload": {}}}),

@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = parse(words)
         if isinstance(arguments, str):
             console.show_help(arguments)
-            return Exit.FINE
+            return console.finish(Exit.FINE)
         return console.finish(_run(arguments, console))
     except (Failure, Refusal, ClusterError) as error:
         return console.fail(explain(error))
@@ -39,12 +39,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(arguments: Arguments, console: Console) -> Exit:
     # These take a moment to load, which `juju help plugins` should not wait for.
-    from . import check, rescue, status
-    from .target import find_target
+    from . import check, rescue
+    from .status import application, model
+    from .target import find_model, find_target
 
-    target = find_target(arguments, console)
-    console.result.update(
-        application=target.app.name, namespace=target.app.namespace, context=target.context
-    )
-    command = {"status": status, "check": check, "rescue": rescue}[arguments.command]
-    return command.run(target, console)
+    chosen = find_model(arguments, console)
+    console.result.update(namespace=chosen.namespace, context=chosen.context)
+    if arguments.command == "check":
+        return check.run(chosen, console)
+    if arguments.application is None:
+        return model.run(chosen, console)
+    target = find_target(chosen, arguments.application, console)
+    console.result["application"] = target.app.name
+    return {"status": application, "rescue": rescue}[arguments.command].run(target, console)

@@ -15,16 +15,19 @@ from .failure import bad_input
 PROGRAM = "juju-resource-patch"
 DESCRIPTION = "Inspect, check and rescue the resources of an application on Kubernetes."
 COMMANDS = {
-    "status": "Show each container's amounts, their owners and the room to grow.",
+    "status": "Show what the sizes are doing, for one application or a model.",
     "check": "Ask whether options, as for `juju config`, would fit. Writes nothing.",
     "rescue": "Return a stranded application to a sizing and placement that run.",
 }
 PREFLIGHT_TIMEOUT = 60
 RESCUE_TIMEOUT = 600
 MAX_UNITS = 10_000
+NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+"""Of an application or a model."""
 
+_OPERANDS = {"status": "[APP]", "check": "APP [OPTION=VALUE ...] [APP ...]"}
 _EXIT_CODES = (
-    "exit codes: 0 fine, 1 does not fit or stranded, 2 bad usage or input,\n"
+    "exit codes: 0 fine, 1 would be refused or is stranded, 2 bad usage or input,\n"
     "3 could not tell or could not reach the cluster"
 )
 
@@ -33,7 +36,7 @@ class Arguments(NamedTuple):
     """What the operator asked for."""
 
     command: str
-    application: str
+    application: str | None
     model: str | None
     kubeconfig: str | None
     context: str | None
@@ -42,6 +45,20 @@ class Arguments(NamedTuple):
     units: int | None = None
     yes: bool = False
     dry_run: bool = False
+    shrink: bool = False
+
+    @property
+    def changes(self) -> dict[str, list[str]]:
+        """The `option=value` words that follow each application's name."""
+        changes: dict[str, list[str]] = {}
+        for word in (self.application or "", *self.options):
+            if changes and ("=" in word or not NAME.fullmatch(word)):
+                changes[next(reversed(changes))].append(word)
+            elif word in changes:
+                raise bad_input(f"application {word} is named twice")
+            else:
+                changes[word] = []
+        return changes
 
 
 class _Parser(argparse.ArgumentParser):
@@ -84,7 +101,9 @@ def parse(words: Sequence[str]) -> Arguments | str:
     chosen = vars(parser.parse_intermixed_args(words))
     if chosen["timeout"] is None:
         chosen["timeout"] = RESCUE_TIMEOUT if command == "rescue" else PREFLIGHT_TIMEOUT
-    return Arguments(**{key: chosen[key] for key in Arguments._fields if key in chosen})
+    arguments = Arguments(**{key: chosen[key] for key in Arguments._fields if key in chosen})
+    _check_names(arguments)
+    return arguments
 
 
 def expanded(name: str) -> pathlib.Path:
@@ -92,19 +111,36 @@ def expanded(name: str) -> pathlib.Path:
     return pathlib.Path(os.path.expanduser(name)).absolute()  # noqa: PTH111 (never raises)
 
 
+def _check_names(arguments: Arguments) -> None:
+    name, changes = arguments.application, arguments.changes
+    if name is not None and not NAME.fullmatch(name):
+        application = re.fullmatch(r"([-a-z0-9]+)/([0-9]+|leader)", name)
+        way_out = f"did you mean {application[1]}?" if application else ""
+        raise bad_input(f"{quote(name, 63)} is not an application's name", way_out)
+    if len(changes) == 1:
+        return
+    for name in (name for name in reversed(changes) if not changes[name]):
+        cause = f"{quote(name, 63)} is not option=value, nor an application followed by one"
+        raise bad_input(cause, "write it like db memory=2Gi web cpu=1")
+    if arguments.units:
+        raise bad_input("--units is for one application at a time")
+
+
 def _command_parser(command: str) -> argparse.ArgumentParser:
     parser = _parser(f"{PROGRAM} {command}", [command])
     parser.description, parser.epilog = COMMANDS[command], _EXIT_CODES
-    parser.usage = f"{parser.prog} APP {'[OPTION=VALUE ...] ' * (command == 'check')}[options]"
+    parser.usage = f"{parser.prog} {_OPERANDS.get(command, 'APP')} [options]"
     parser.add_argument("command", help=argparse.SUPPRESS)
-    parser.add_argument("application", metavar="APP", help="the application's name")
+    nargs = "?" if command == "status" else None
+    parser.add_argument("application", metavar="APP", nargs=nargs, help="the application's name")
     if command == "check":
         parser.add_argument(
             "options",
             metavar="OPTION=VALUE",
             nargs="*",
             default=[],
-            help="such as memory-request=2Gi; an empty value unsets, and @FILE reads a file",
+            help="such as memory-request=2Gi; an empty value unsets, and @FILE reads a file; "
+            "another application's name starts the options for that one",
         )
     return parser
 
@@ -119,10 +155,11 @@ def _parser(name: str, commands: Collection[str]) -> argparse.ArgumentParser:
     add("--format", choices=("text", "json"), help="default: text")
     purpose = f"time for the pre-flight (default: {PREFLIGHT_TIMEOUT})"
     if "check" in commands:
-        add("--units", metavar="N", type=_units, help="ask about N units in all")
+        add("--units", metavar="N", type=_units, help="ask how many of N units in all would fit")
     if "rescue" in commands:
         add("-y", "--yes", action="store_true", help="do not ask first")
         add("--dry-run", action="store_true", help="show the change, and do not make it")
+        add("--shrink", action="store_true", help="let --yes shrink healthy units for a new one")
         purpose = f"time to wait for the pods (default: {RESCUE_TIMEOUT})"
     add("--timeout", metavar="SECONDS", type=_seconds, help=purpose)
     return parser
@@ -131,7 +168,7 @@ def _parser(name: str, commands: Collection[str]) -> argparse.ArgumentParser:
 def _overview() -> str:
     commands = "".join(f"  {name:8}{summary}\n" for name, summary in COMMANDS.items())
     return (
-        f"usage: {PROGRAM} COMMAND APP [-m MODEL] [options]\n\n{DESCRIPTION}\n\n"
+        f"usage: {PROGRAM} COMMAND [APP] [-m MODEL] [options]\n\n{DESCRIPTION}\n\n"
         f"commands:\n{commands}\nFor a command's options, see `{PROGRAM} COMMAND --help`.\n\n"
         f"{_EXIT_CODES}"
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import logging
 import os
@@ -23,21 +24,26 @@ _COLOURS = {"bold": "1", "good": "1;32", "bad": "1;31", "doubt": "33"}
 _PROGRESS_DELAY = 1.0
 """Seconds that a step must last before it is worth a word."""
 _CLEAR_LINE = "\r\x1b[K"
+_WHOLE_CELL = 16
+"""A table's cell of up to this many characters is never broken over two lines."""
 
 
 class _Stream:
-    """Once its reader has gone it takes text in silence, so that a rescue still runs to its end."""
+    """After a failed write it takes text in silence, so that a rescue still runs to its end."""
 
     def __init__(self, file: TextIO | None) -> None:
         self._file = file
+        self.error = ""
+        """Why text was lost, unless its reader had just seen enough."""
         self.is_terminal = file is not None and file.isatty()
         self.takes_escapes = self.is_terminal and os.environ.get("TERM") != "dumb"
 
     @property
-    def width(self) -> int | None:
-        if self._file is None or not self.is_terminal:
-            return None
-        return max(os.get_terminal_size(self._file.fileno()).columns or 80, 40)
+    def width(self) -> int:
+        if self._file is not None and self.is_terminal:
+            return max(os.get_terminal_size(self._file.fileno()).columns or 80, 40)
+        chosen = os.environ.get("COLUMNS", "")
+        return max(int(chosen), 40) if chosen.isdecimal() else 80
 
     def line(self, text: str, tone: Tone = "") -> None:
         if tone and self.takes_escapes and not os.environ.get("NO_COLOR"):
@@ -51,7 +57,8 @@ class _Stream:
         try:
             self._file.write(text.encode(encoding, "backslashreplace").decode(encoding))
             self._file.flush()
-        except OSError:
+        except OSError as error:
+            self.error = "" if isinstance(error, BrokenPipeError) else error.strerror or str(error)
             # Python flushes once more as it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._file.fileno())
             self._file = None
@@ -71,30 +78,30 @@ class Console:
         self._shows_progress = False
 
     def say(self, text: str = "", tone: Tone = "", *, indent: int = 0) -> None:
-        """Print a sentence, wrapped to a terminal's width."""
-        lines, width = [printable(text)], self._out.width
-        if width and lines[0]:
-            lines = textwrap.wrap(
-                lines[0],
-                width - 2 * indent,
-                subsequent_indent="  " * bool(indent),
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
-        for line in lines:
-            self._emit("  " * indent + line, tone)
+        """Print a sentence, wrapped to the output's width."""
+        margin = "  " * indent
+        for line in _wrap(printable(text), self._out.width - len(margin), "  " * bool(indent)):
+            self._emit(margin + line, tone)
 
     def command(self, line: str) -> None:
         """Print a command on one line, for the operator to copy."""
         self._emit(f"  {printable(line)}", "bold")
 
-    def table(self, rows: Sequence[Sequence[str]], *, indent: int = 0) -> None:
-        """Print rows in columns, the first as their heading."""
+    def table(
+        self, rows: Sequence[Sequence[str]], *, indent: int = 0, tones: Sequence[Tone] = ()
+    ) -> None:
+        """Print rows in columns, the first as their heading; `tones` are for the other rows."""
+        margin = "  " * indent
         cells = [[printable(cell) for cell in row] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        widths = _column_widths(cells, self._out.width - len(margin))
         for index, row in enumerate(cells):
-            line = "  ".join(map(str.ljust, row, widths)).rstrip()
-            self._emit("  " * indent + line, "" if index else "bold")
+            tone: Tone = "bold" if index == 0 else tones[index - 1] if tones else ""
+            columns = [_wrap(cell, width) for cell, width in zip(row, widths, strict=True)]
+            if len(columns[0][-1]) > widths[0]:  # A long name gets a line of its own.
+                self._emit(margin + row[0], tone)
+                columns[0] = []
+            for parts in itertools.zip_longest(*columns, fillvalue=""):
+                self._emit(margin + "  ".join(map(str.ljust, parts, widths)).rstrip(), tone)
 
     def warn(self, text: str) -> None:
         """Print a remark that is no part of the result."""
@@ -107,6 +114,7 @@ class Console:
 
     def show_help(self, text: str) -> None:
         """Print text of our own as it is."""
+        self._as_json = False
         self._out.line(text)
 
     def confirm(self, question: str) -> bool:
@@ -141,9 +149,12 @@ class Console:
                 self._clear_progress()
 
     def finish(self, code: Exit) -> Exit:
-        """Print the result, if it is to be JSON."""
+        """Print the result, if it is to be JSON; output that was lost is an error."""
         if self._as_json:
             self._out.line(json.dumps({**self.result, "exit_code": code.value}, indent=2))
+        if self._out.error:
+            self._show(self._err, f"error: cannot write the output: {self._out.error}", "bad")
+            return Exit.COULD_NOT_TELL
         return code
 
     def fail(self, failure: Failure) -> Exit:
@@ -175,11 +186,37 @@ class Console:
             with self._lock:
                 if self._err.takes_escapes:
                     line = f"[{time.monotonic() - started:.0f} s] {activity}"
-                    self._err.write(_CLEAR_LINE + clip(line, (self._err.width or 80) - 1))
+                    self._err.write(_CLEAR_LINE + clip(line, self._err.width - 1))
                     self._shows_progress = True
                 elif activity != said:
                     self._err.line(f"{printable(activity)} ...")
             said = activity
+
+
+def _wrap(text: str, width: int, hanging: str = "") -> list[str]:
+    """Break a line only between words, so that a name can still be copied or searched for."""
+    lines = textwrap.wrap(
+        text, width or 1, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
+    )
+    return lines or [""]
+
+
+def _column_widths(cells: Sequence[Sequence[str]], room: int) -> list[int]:
+    """Narrow the columns until they fit: headings and long cells wrap, and then the first gives."""
+    widths: list[int] = []
+    least: list[int] = []
+    for heading, *body in zip(*cells, strict=True):
+        widths.append(max(map(len, (heading, *body))))
+        pieces = [cell.split() if len(cell) > _WHOLE_CELL else [cell] for cell in body]
+        least.append(max(map(len, itertools.chain([""], heading.split(), *pieces))))
+    while (excess := sum(widths) + 2 * (len(widths) - 1) - room) > 0:
+        # The first column names the row, so it is the last to be narrowed.
+        slack = [width - floor for width, floor in zip(widths[1:], least[1:], strict=True)]
+        if not any(slack):
+            widths[0] = max(widths[0] - excess, min(widths[0], _WHOLE_CELL))
+            break
+        widths[1 + slack.index(max(slack))] -= 1
+    return widths
 
 
 class LogHandler(logging.Handler):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 
 from .. import _errors as errors
-from .._reconcile.status import rejection_cause
+from .._reconcile.status import rejection
 
 
 class Exit(enum.IntEnum):
@@ -48,7 +48,9 @@ def explain(error: Failure | errors.Refusal | errors.ClusterError) -> Failure:
         case errors.OutOfTime():
             words = "the pre-flight ran out of time", "raise --timeout"
         case errors.Rejected():
-            words = rejection_cause(error), ""
+            words = rejection(error).line(), ""
+        case errors.WebhookDown():
+            words = str(error), "try again once it is up"
         case errors.NotFound() | errors.Conflict():
             words = f"Kubernetes says: {error}", "try again"
         case _:

@@ -16,14 +16,16 @@ from .._reasons.scheduler import Access
 from .._statefulset.snapshot import Snapshot
 from .console import Console, Tone
 from .health import Unit
+from .target import Target
 from .template import Edit, label, owner_of, shown, slot_of
 
-_TONES: dict[Answer, Tone] = {
+TONES: dict[Answer, Tone] = {
     Answer.FITS: "good",
     Answer.DOES_NOT_FIT: "bad",
     Answer.COULD_NOT_TELL: "doubt",
 }
 _WIDEST_CELL = 24
+_MOST_REPLICAS = 4
 
 
 def owner_name(live: Snapshot, path: Path) -> str:
@@ -33,10 +35,25 @@ def owner_name(live: Snapshot, path: Path) -> str:
 
 
 def show_units(console: Console, name: str, units: Sequence[Unit]) -> None:
-    """Print a line for each unit that is not running."""
+    """Print a line for each unit that is not running, or is hurt by a limit."""
     for unit in units:
         if unit.state != "running":
             console.say(unit.describe(name), "bad" if unit.is_stranded else "doubt", indent=1)
+        for harm in unit.loops:
+            console.say(f"{name}/{unit.ordinal}: {harm}; raise that limit", "bad", indent=1)
+
+
+def show_fewer_units(console: Console, target: Target, units: Sequence[Unit]) -> None:
+    """Print the ways out that leave healthy units alone."""
+    kept = sum(not unit.is_stranded for unit in units)
+    more = "raise the quota" if any(unit.state == "refused" for unit in units) else "add a node"
+    if any(unit.is_stranded for unit in units[:kept]):  # Juju removes the highest units first.
+        console.say(f"The other units run at this size. To leave them alone, {more}.")
+    else:
+        console.say(
+            f"The other units run at this size. To leave them alone, {more}, or scale back:"
+        )
+        console.command(target.model.juju("scale-application", target.app.name, str(kept)))
 
 
 def show_edits(console: Console, live: Snapshot, edits: Sequence[Edit]) -> None:
@@ -79,9 +96,12 @@ def for_operator(verdict: Verdict) -> Verdict:
     return verdict
 
 
-def show_verdict(console: Console, verdict: Verdict) -> None:
-    """Print the whole verdict."""
+def show_verdict(console: Console, verdict: Verdict, preface: str = "") -> None:
+    """Print the whole verdict, but of many replicas only the last, which decides it."""
+    if len(verdict.replicas) > _MOST_REPLICAS:
+        verdict = dataclasses.replace(verdict, replicas=verdict.replicas[-1:], placement=())
     headline, *lines = verdict.report().split("\n")
-    console.say(headline[0].upper() + headline[1:], _TONES[verdict.answer])
+    headline = preface + headline
+    console.say(headline[0].upper() + headline[1:], "" if preface else TONES[verdict.answer])
     for line in lines:
         console.say(line, indent=(len(line) - len(line.lstrip())) // 2)

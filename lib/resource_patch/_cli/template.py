@@ -10,10 +10,13 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .._desired import config
+from .._desired.recorded import read_recorded
 from .._errors import Refusal
 from .._kube.client import FIELD_MANAGER
 from .._kube.managed_fields import JUJU
 from .._kube.objects import SIDES, Json, Slot, named
+from .._kube.resources import GPU
 from .._overrides import ownership
 from .._overrides.leaves import NODE_SELECTOR, Leaves, assemble, flatten
 from .._overrides.paths import Path, container_path, is_within, show, within_container
@@ -124,6 +127,22 @@ def bare_container(live: Snapshot) -> str | None:
     names = live.workloads
     sized = {slot.container for slot in live.our_amounts}.intersection(names)
     return names[0] if len(names) == 1 else sized.pop() if len(sized) == 1 else None
+
+
+def option_name(live: Snapshot, container: str, role: str) -> str:
+    """Return the option that the charm has for this role, or else the library's name for it."""
+    prefixed = f"{config.dashed(container)}-{role}"
+    recorded = read_recorded(live.changes)
+    declared = {config.dashed(option): option for option in recorded.options} if recorded else {}
+    usual = role if container == bare_container(live) else prefixed
+    names = (prefixed, f"{prefixed}-limit", usual, f"{usual}-limit")
+    return next((declared[name] for name in names if name in declared), usual)
+
+
+def option_for(live: Snapshot, slot: Slot) -> str:
+    """Return the option that sets an amount."""
+    role = "gpu" if slot.resource == GPU else slot.resource.lower()
+    return option_name(live, slot.container, role + "-request" * (slot.side == "requests"))
 
 
 def readable_record(live: Snapshot) -> Record | None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from .._desired.model import Desired
 from .._errors import ClusterError, Refusal, Rejected, WebhookDown
+from .._preflight.change import Change, OtherRollout
 from .._preflight.check_rollout import check_rollout
 from .._preflight.verdict import Answer, Verdict
 from .._statefulset.client import StatefulSetClient
@@ -42,25 +44,27 @@ def verdict_on_template(
     plan: Plan,
     template: k8s.PodTemplate,
     replicas: int | None,
+    alongside: Sequence[OtherRollout] = (),
 ) -> Verdict:
     """Return the whole verdict on a template that the server has accepted, in the desired mode."""
     mode = desired.for_change(plan.changed_slots).settings.mode
+    change = change_of(live, template, desired.options)._replace(alongside=alongside)
     if mode != "recreate" and plan.changed:
-        verdict = verdict_in_place(app, live, desired, plan, template)
+        verdict = verdict_in_place(app, live, desired, plan, change)
         if verdict.fits and not live.stuck_pods and replicas is None:
             return verdict
         if mode == "in-place" and not verdict.fits:
             return verdict
-    change = change_of(live, template, desired.options, replicas)
+    change = change._replace(replicas=replicas)
     return check_rollout(app.api, change, budget=desired.settings.preflight_timeout, thorough=True)
 
 
 def verdict_in_place(
-    app: StatefulSetClient, live: Snapshot, desired: Desired, plan: Plan, template: k8s.PodTemplate
+    app: StatefulSetClient, live: Snapshot, desired: Desired, plan: Plan, change: Change
 ) -> Verdict:
     """Return the verdict on resizing the running pods; needing new ones is "does not fit"."""
     try:
-        return check_in_place(app, live, desired, plan, change_of(live, template, desired.options))
+        return check_in_place(app, live, desired, plan, change)
     except Refusal as obstacle:
         return Verdict.of(Answer.DOES_NOT_FIT, obstacle.reason, (str(obstacle.reason),))
 

@@ -36,6 +36,11 @@ class Result:
         """The output without its layout."""
         return " ".join(self.out.split())
 
+    @property
+    def widest(self):
+        """The length of the longest line, but for the commands to copy."""
+        return max(len(line) for line in self.out.splitlines() if not line.startswith("  juju"))
+
 
 class Operator:
     """Has nothing of this machine's environment, so no kubeconfig but the one given."""

@@ -16,4 +16,4 @@ def operator(cluster, tmp_path):
 def resizing_cluster(cluster_of):
     """The chosen version, or the first that can resize a running pod if that one cannot."""
     chosen = binaries.kubernetes_version()
-    return cluster_of(chosen if int(chosen.split(".")[1]) >= 33 else "1.33")
+    return cluster_of(chosen if binaries.minor(chosen) >= 33 else "1.33")

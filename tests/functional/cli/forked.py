@@ -7,7 +7,7 @@ import tempfile
 
 from resource_patch._cli import main
 
-_LOADED = ["check", "rescue", "status"]
+_LOADED = ["check", "rescue", "status.application", "status.model"]
 _SERVER = multiprocessing.get_context("forkserver")
 _SERVER.set_forkserver_preload(
     [__name__, "bitmath", "pytest", *(f"resource_patch._cli.{name}" for name in _LOADED)]

@@ -37,13 +37,19 @@ def test_the_largest_value_fits_and_one_more_byte_does_not(juju, operator):
 
 
 def test_units_asks_about_a_larger_application(juju, operator):
-    ran_with(juju.deploy(), sized({"cpu": "1"}))
+    app = juju.deploy()
+    ran_with(app, sized({"cpu": "1"}))
     assert operator.run("check", "demo", "--units", "4").code == 0
     result = operator.run("check", "demo", "cpu-request=1", "--units=5")
     assert result.code == 1
     assert "with 5 units instead of 1" in result.out
     # The new units come up while the old pod still holds its whole CPU.
     assert "largest that fits: cpu-request 750m" in result.out
+    assert "Units that fit: 4 of 5." in result.out
+
+    ran_with(app, sized({"cpu": "150m"}))
+    result = operator.run("check", "demo", "--units", "200")
+    assert ("Units that fit: 26 of 200." in result.out, result.out.count("\n") < 20) == (True, True)
 
 
 def test_an_application_without_units_is_judged_with_one(juju, operator):
@@ -57,7 +63,8 @@ def test_it_gives_a_verdict_on_values_that_others_own(juju, operator):
     kubectl_patch(app, sized({"memory": "1Gi"}))
 
     result = operator.ask("check", "demo", "memory-request=2Gi")
-    assert (result["exit_code"], result["changes"][0]["owner"]) == (0, "kubectl-patch")
+    assert (result["exit_code"], result["changes"][0]["owner"]) == (1, "kubectl-patch")
+    assert result["verdict"]["answer"] == "fits"
     assert "fixed at 1Gi by field manager 'kubectl-patch'" in result["warnings"][0]
 
     result = operator.ask("check", "demo", "cpu=16", "cpu-request=16")
@@ -85,3 +92,22 @@ def test_a_reader_gets_what_can_be_told_without_dry_runs(juju, operator):
     result = operator.run("check", "demo", "memory=1Gi", "--kubeconfig", reader)
     assert result.code == 3
     assert "Could not tell: may not create pods; use credentials that may" in result.out
+
+
+def test_a_refusal_says_who_holds_the_room_and_a_limit_beyond_any_node_is_noted(juju, operator):
+    ran_with(juju.deploy(name="db", units=2), sized({"memory": "2Gi"}))
+    juju.cluster.add_namespace("other")
+    juju.cluster.add_tenant("job", node="node-1", namespace="other", requests={"memory": "1Gi"})
+    ran_with(juju.deploy(), sized({"memory": "100Mi"}))
+
+    held = "Largest memory requests on node-1: db 4.12 GiB, job in other 1 GiB, demo 164 MiB."
+    can_resize = juju.cluster.plane.minor >= 33
+    for mode in ["recreate", *["in-place"] * can_resize]:
+        result = operator.run("check", "demo", "memory-request=4Gi", f"resize-mode={mode}")
+        assert (result.code, held in result.words, result.widest <= 80) == (1, True, True)
+
+    result = operator.ask("check", "demo", "memory=900Gi")
+    assert (result["exit_code"], result["holders"]) == (0, [])
+    assert result["notes"][0] == (
+        "No node can give as much as the workload memory limit of 900Gi: the largest has 8 GiB."
+    )

@@ -1,16 +1,15 @@
 """The how-tos' commands run, and print what the pages show."""
 
-import pathlib
 import re
 import shlex
 
 import pytest
-import yaml
 
 from tests.docs_examples import ROOT, blocks
 from tests.sandbox import EXAMPLE, Juju
 
 from .command import finished, settled, stranded
+from .picture import name_context
 
 CONFIG = {"memory": "1Gi", "memory-request": "512Mi", "cpu-request": "250m"}
 
@@ -22,10 +21,7 @@ def cluster(resizing_cluster):
 
 @pytest.fixture
 def prod(cluster, operator):
-    file = pathlib.Path(operator.env["KUBECONFIG"])
-    config = yaml.safe_load(file.read_text())
-    config["current-context"] = config["contexts"][0]["name"] = "k8s"
-    file.write_text(yaml.safe_dump(config))
+    name_context(operator)
     return Juju(cluster, "prod")
 
 
@@ -40,7 +36,7 @@ def follow(page, app, operator):
                 with app.in_background():
                     results.append(finished(operator.start(*words)))
     for result, shown in zip(results, blocks(page, "text"), strict=False):
-        assert result.words == " ".join(shown.split())
+        assert result.words == " ".join(shown.split()), result.out
     return results
 
 

@@ -1,9 +1,11 @@
 """`status`, and how the command treats a terminal, a pipe and text from the cluster."""
 
 import os
+import pathlib
 
 from tests.sandbox import wait_for
 
+from .addons import add_autoscaler, report_use
 from .command import apply, finished, kubectl_patch, ran_with, sized, stranded
 
 
@@ -75,3 +77,43 @@ def test_a_closed_pipe_is_no_error(juju, operator):
     os.close(writer)
     assert result.code == 0
     assert "rror" not in result.err
+
+
+def test_a_full_disk_is_an_error(juju, operator):
+    juju.deploy()
+    for words in (["--help"], ["status", "demo", "--format=json"]):
+        with pathlib.Path("/dev/full").open("w") as full:
+            result = finished(operator.start(*words, stdout=full))
+        assert (result.code, "cannot write the output: No space left" in result.err) == (3, True)
+
+
+def test_use_and_advice_come_from_their_apis_or_are_left_out(juju, operator):
+    app = juju.deploy(units=2)
+    ran_with(app, sized({"memory": "512Mi"}, {"memory": "1Gi"}))
+    result = operator.run("status", "demo")
+    assert "Not shown: use (no metrics.k8s.io), advice (no autoscaling.k8s.io)." in result.out
+    assert "In use" not in result.words
+
+    report_use(app, 0, workload={"cpu": "120000001n", "memory": "307200Ki"})
+    report_use(app, 1, workload={"cpu": "3000n", "memory": "1003520Ki"})
+    add_autoscaler(app, "advising", {"cpu": "587m", "memory": "1168723596"}, mode="Off")
+    add_autoscaler(app, "greedy", {"memory": "6Gi"})
+    add_autoscaler(app, "new", {"cpu": "3"}, mode="Off", conditions=["LowConfidence"])
+    result = operator.run("status", "demo")
+    step = f"juju config -m {app.namespace} demo"
+    for words in (
+        "demo/1: workload uses 95% of its memory limit of 1Gi",
+        "cpu request - - 121m - up to 2",
+        "memory limit 1Gi 1Gi 980 MiB ! the charm",
+        f"{step} cpu-request=587m memory-request=1115Mi memory=2230Mi That fits.",
+        f"{step} memory-request=6Gi memory=12Gi That does not fit: memory 6Gi",
+        "VerticalPodAutoscaler greedy also resizes the pods",
+        "VerticalPodAutoscaler new has too little history",
+    ):
+        assert words in result.words
+    assert (result.code, result.words.count("also resizes"), result.widest <= 80) == (0, 1, True)
+
+    result = operator.ask("status", "demo")
+    assert [unit["use"]["workload"]["near_limit"] for unit in result["units"]] == [False, True]
+    answers = [each["verdict"] and each["verdict"]["answer"] for each in result["autoscalers"]]
+    assert answers == ["fits", "does not fit", None]

@@ -12,7 +12,7 @@ import pytest
 import resource_patch
 from resource_patch._cli import main
 from resource_patch._cli.arguments import COMMANDS, parse
-from resource_patch._cli.status import ranges
+from resource_patch._cli.status.application import ranges
 from tests.docs_examples import ROOT
 
 
@@ -32,7 +32,10 @@ def test_options_stand_anywhere():
     [
         ("", "name a command"),
         ("stats demo", "did you mean status?"),
-        ("status", "required: APP"),
+        ("rescue", "required: APP"),
+        ("check demo memory 2Gi", "nor an application followed by one"),
+        ("check db cpu=1 db cpu=2", "db is named twice"),
+        ("check db cpu=1 web cpu=2 --units 2", "for one application at a time"),
         ("status demo extra", "unrecognized arguments: extra"),
         ("status demo --yes", "unrecognized arguments: --yes"),
         ("rescue demo --units 2", "unrecognized arguments: --units"),

@@ -5,7 +5,7 @@ import pytest
 from resource_patch._cli.check.proposal import propose, read_options
 from resource_patch._cli.failure import Failure
 from resource_patch._cli.rescue.config_step import config_step
-from resource_patch._cli.target import Target
+from resource_patch._cli.target import Model, Target
 from resource_patch._cli.template import Edit, edited, label, path_of, planned_edits
 from resource_patch._kube.objects import Slot
 from resource_patch._kube.units import as_typed
@@ -25,7 +25,7 @@ TOLERATIONS = [{"key": "old", "operator": "Exists"}]
 
 def live_with(containers=("db",), *, ours=True):
     """An application whose container `db` is sized and has an override, if `ours` by the charm."""
-    statefulset = Layout(containers=containers).statefulset()
+    statefulset = {**Layout(containers=containers).statefulset(), "status": {}}
     spec = statefulset["spec"]["template"]["spec"]
     spec["containers"][1]["resources"], spec["tolerations"] = SIZED, TOLERATIONS
     resources = {f"f:{side}": {f"f:{name}": {} for name in SIZED[side]} for side in SIZED}
@@ -139,8 +139,13 @@ def test_the_config_step_spells_a_change_as_options(options, step):
     assert ("charm's default" in found.caveat) == ("--reset cpu-request" in step)
 
 
+def target_in(model):
+    app = StatefulSetClient(None, "demo", "prod")
+    return Target(app, Model(None, None, model, "prod", "context", None))
+
+
 def step_to(live, options):
-    target = Target(StatefulSetClient(None, "demo", "prod"), "k8s:prod", "context", None)
+    target = target_in("k8s:prod")
     ours = live_with()
     edits = planned_edits(ours, make_plan(ours, propose(ours, options).desired))
     return config_step(target, live, edits, edited(live.template, {e.path: e.after for e in edits}))
@@ -162,7 +167,7 @@ def test_an_amount_is_spelled_as_it_was_typed(text):
 
 def test_the_config_step_has_no_thousandths_of_a_byte():
     live = live_with()
-    target = Target(StatefulSetClient(None, "demo", "prod"), "prod", "context", None)
+    target = target_in("prod")
     edit = Edit(path_of(Slot("db", "limits", "memory")), "1Gi", "966367641600m")
     assert config_step(target, live, [edit], live.template).command.endswith(" memory=0.9Gi")
 

@@ -109,3 +109,13 @@ def test_no_proxy_is_read_as_kubectl_reads_it(monkeypatch, host, no_proxy, is_di
     monkeypatch.setenv("HTTPS_PROXY", PROXY)
     monkeypatch.setenv("no_proxy", no_proxy)
     assert proxy_for({"server": f"https://{host}"}) == ("" if is_direct else PROXY)
+
+
+def test_a_token_may_end_in_a_newline_but_not_hold_one(tmp_path):
+    with serving(certificates.issue(tmp_path, "cluster")) as (server, cluster):
+        assert send(cluster, {"token": "secret\n"}) == 200
+        for token in ("sec\nret", "secret\u200b"):
+            with pytest.raises(Failure, match=r"^the token of context prod has a space") as caught:
+                send(cluster, {"token": token})
+            assert "ret" not in str(caught.value)
+    assert len(server.requests) == 1

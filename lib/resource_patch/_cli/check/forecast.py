@@ -6,17 +6,24 @@ import contextlib
 import copy
 from collections.abc import Mapping, Sequence
 
-from ..._errors import ClusterError, Forbidden, OutOfTime, Refusal, Rejected
+from ..._errors import ClusterError, Forbidden, OutOfTime, Refusal, Rejected, WebhookDown
 from ..._kube.managed_fields import is_ours
+from ..._kube.objects import Slot
+from ..._preflight.change import OtherRollout
 from ..._preflight.verdict import Answer, Verdict
-from ..._reconcile.checks import new_template
+from ..._quantity import Quantity
+from ..._reasons import Common
+from ..._reasons.scheduler import Access
+from ..._reconcile.checks import change_of, new_template, policy_for
+from ..._reconcile.rollback import digest_of_values, rolled_back
+from ..._reconcile.rollback.record import read_change
 from ..._reconcile.what_if import verdict_in_place, verdict_on, verdict_on_template
 from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.plan import make_plan
 from ..._statefulset.snapshot import Snapshot
 from ..failure import explain
 from ..report import for_operator
-from ..template import Edit, as_stored, edited, planned_edits
+from ..template import Edit, as_stored, edited, planned_edits, slot_of
 from .proposal import propose
 
 
@@ -27,40 +34,82 @@ class Forecast:
         self.app = app
         self.edits: Sequence[Edit] = ()
         self.assumptions: Sequence[str] = ()
+        self.unseen = ""
         self.refusal: Refusal | None = None
         """Why a charm would not make the change, even if it fits."""
+        self._is_strict = False
         self._dead_end: Verdict | None = None
         """The verdict, if there is no template for the pre-flight to check."""
         try:
             self._prepare(options, timeout)
-        except (Refusal, Rejected) as error:
+        except (Refusal, Rejected, WebhookDown) as error:
             self._dead_end = verdict_on(error, app.name)
             self.refusal = self.refusal or (error if isinstance(error, Refusal) else None)
 
-    def verdict(self, units: int | None = None) -> Verdict:
-        """Return the verdict in the charm's mode, for this many units or for those there are."""
-        app = self.app
-        return self._dead_end or for_operator(
-            verdict_on_template(app, app.live(), self._desired, self._plan, self._template, units)
-        )
+    @property
+    def new_amounts(self) -> dict[Slot, Quantity]:
+        """The amounts that would be set or changed."""
+        after = ((slot_of(edit.path), edit.after) for edit in self.edits)
+        return {slot: Quantity(text) for slot, text in after if slot and text}
 
-    def verdict_in_place(self) -> Verdict | None:
+    def verdict(self, units: int | None = None, alongside: Sequence[Forecast] = ()) -> Verdict:
+        """Return the pre-flight's verdict in the charm's mode, while other changes roll out."""
+        if self._dead_end:
+            return self._dead_end
+        app, live = self.app, self.app.live()
+        # With no unit anything would fit, and strand the first that is added.
+        units = units or (None if live.replicas else 1)
+        others = [each._rollout for each in alongside if each.edits]
+        try:
+            verdict = verdict_on_template(
+                app, live, self._desired, self._plan, self._template, units, others
+            )
+        except WebhookDown as error:
+            verdict = verdict_on(error, app.name)
+        return for_operator(verdict)
+
+    def refusal_with(self, verdict: Verdict) -> Refusal | None:
+        """Return why the charm would refuse, apart from a verdict of "does not fit"."""
+        doubt = verdict.reason if verdict.answer is Answer.COULD_NOT_TELL else None
+        # The charm may have a permission that the operator lacks.
+        if self._is_strict and doubt and not isinstance(doubt.code, Access):
+            return self.refusal or _refusal(f"its pre-flight policy is strict, and {doubt}")
+        return self.refusal
+
+    def as_charm(self, verdict: Verdict) -> Verdict:
+        """Return the verdict as the charm's own `check_config` would give it."""
+        refusal = self.refusal_with(verdict)
+        return verdict_on(refusal, self.app.name) if refusal else verdict
+
+    def verdict_in_place(self, alongside: Sequence[Forecast]) -> Verdict | None:
         """Return the verdict on resizing the running pods, if any would change."""
         app, live = self.app, self.app.live()
         if self._dead_end or not (self._plan.changed and live.placed_pods):
             return None
+        change = change_of(live, self._template, self._desired.options)
+        change = change._replace(alongside=[each._rollout for each in alongside if each.edits])
         try:
-            return for_operator(
-                verdict_in_place(app, live, self._desired, self._plan, self._template)
-            )
+            return for_operator(verdict_in_place(app, live, self._desired, self._plan, change))
         except OutOfTime:
             raise
         except ClusterError as error:
             return Verdict(Answer.COULD_NOT_TELL, str(explain(error)))
 
+    @property
+    def _rollout(self) -> OtherRollout:
+        """The change as another application's pre-flight counts it."""
+        mode = self._desired.for_change(self._plan.changed_slots).settings.mode
+        return OtherRollout(self.app.live().statefulset, self._template, mode == "in-place")
+
     def _prepare(self, options: Mapping[str, str], timeout: float) -> None:
         app, live = self.app, self.app.live()
-        desired, self.assumptions = propose(live, options)
+        desired, self.assumptions, self.unseen, undeclared = propose(live, options)
+        if undeclared:
+            self.refusal = _refusal(f"it has no option {undeclared[0]}")
+        change = read_change(live.statefulset)
+        if change and change.values == digest_of_values(desired) and (reason := rolled_back(live)):
+            self.refusal = Refusal(reason)
+        self._is_strict = policy_for(live, desired) == "strict"
         desired = desired._replace(settings=desired.settings._replace(preflight_timeout=timeout))
         try:
             plan = make_plan(live, desired)
@@ -76,6 +125,10 @@ class Forecast:
                 if self.refusal
                 else new_template(app, live, desired, plan)
             )
+
+
+def _refusal(cause: str) -> Refusal:
+    return Refusal(Common.VERBATIM(cause=cause, way_out=""))
 
 
 def _without_other_owners(live: Snapshot) -> Snapshot:

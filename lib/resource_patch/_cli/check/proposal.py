@@ -10,6 +10,7 @@ from ..._desired import config
 from ..._desired.builder import build
 from ..._desired.model import Desired, Instance, Override, did_you_mean
 from ..._desired.parse_amount import read_amount
+from ..._desired.recorded import SETTING_OPTIONS, Recorded, read_recorded, without_amounts
 from ..._errors import Refusal
 from ..._kube.objects import SIDES, Slot
 from ..._kube.resources import GPU, is_extended, needs_equal_limit, read_name
@@ -30,7 +31,7 @@ _CONTAINER_OPTIONS = (
     *("ephemeral-storage", "ephemeral-storage-request", "gpu", "hugepages-2mi"),
     *(config.EXTENDED_RESOURCES, config.CONTAINER_OVERRIDES),
 )
-_POD_OPTIONS = (config.POD_OVERRIDES, config.PREFLIGHT_OPTION, config.MODE_OPTION)
+_POD_OPTIONS = (config.POD_OVERRIDES, *SETTING_OPTIONS)
 _MAX_FILE_SIZE = 2**20
 _OPT_INS = {name: True for name, default in vars(OverridePolicy()).items() if default is False}
 _ANY_PRIVILEGE = OverridePolicy(capabilities=["ALL"], **_OPT_INS)  # pyright: ignore[reportArgumentType]
@@ -42,6 +43,10 @@ class Proposal(NamedTuple):
 
     desired: Desired
     assumptions: list[str]
+    unseen: str = ""
+    """What else could make the charm refuse, for a note."""
+    undeclared: Sequence[str] = ()
+    """The options that the charm is known not to have."""
 
 
 def read_options(words: Sequence[str]) -> dict[str, str]:
@@ -58,11 +63,38 @@ def read_options(words: Sequence[str]) -> dict[str, str]:
 
 
 def propose(live: Snapshot, typed: Mapping[str, str]) -> Proposal:
-    """Build what is desired as a hook would, taking the template's values for the charm's own.
+    """Build what is desired as a hook would, from what the charm has recorded if that will do.
 
     Raises:
         Failure: for options that no charm would accept.
+        Refusal: for options that this charm would not accept.
     """
+    recorded = read_recorded(live.changes)
+    if recorded is None:
+        unseen = "The charm has left no record, so its own options and bounds are not checked."
+        return _from_template(live, typed, Recorded([], {}))._replace(unseen=unseen * bool(typed))
+    undeclared = sorted(typed.keys() - set(map(config.dashed, recorded.options)))
+    apis = {instance.api for instance in recorded.instances}
+    if undeclared and apis == {"from_config"}:
+        return _from_template(live, typed, recorded)._replace(undeclared=undeclared)
+    if undeclared or "from_config" not in apis:
+        unseen = "The charm's own code reads these options, and may take them otherwise."
+        return _from_template(live, typed, recorded)._replace(unseen=unseen * bool(undeclared))
+
+    _check_alone([Instance(each.containers, api=each.api) for each in recorded.instances], typed)
+    kept = [
+        option if option.endswith("overrides") else f"{option}={value}"
+        for option, value in recorded.options.items()
+        if value not in (None, "") and config.dashed(option) not in typed
+    ]
+    # Config that the charm has refused since is not on record.
+    unseen = f"The rest of the config is taken as last accepted: {', '.join(kept)}."
+    desired = build(recorded.instances, config.with_changes(recorded.options, typed))
+    return Proposal(desired, [], unseen * bool(kept))
+
+
+def _from_template(live: Snapshot, typed: Mapping[str, str], recorded: Recorded) -> Proposal:
+    """Take the template's values for the charm's defaults, and the options for the library's."""
     options = {_in_full(live, option): value for option, value in typed.items()}
     if len(options) < len(typed):
         raise bad_input("one option is given both with and without its container's name")
@@ -84,15 +116,19 @@ def propose(live: Snapshot, typed: Mapping[str, str]) -> Proposal:
         assumptions.append("these overrides replace all that the charm has there now")
     overrides = [Override("overrides", *each) for each in patches.items() if each[0] not in gone]
 
+    rules = [without_amounts(each)._replace(api="callback") for each in recorded.instances]
+    has_policy = any(each.override_policy for each in rules)
+    stored = {config.dashed(option): value for option, value in recorded.options.items()}
+    settings = {name: stored[name] for name in SETTING_OPTIONS if name in stored}
     instance = Instance(
         names,
         default_requests=requests,
         default_limits=limits,
         resize_policy=_resize_policies(live),
         overrides=tuple(overrides),
-        override_policy=_ANY_PRIVILEGE if overrides else None,
+        override_policy=_ANY_PRIVILEGE if overrides and not has_policy else None,
     )
-    desired = build([instance], options)
+    desired = build([instance, *rules], settings | options)
     as_they_are = {slot: amount for slot, amount in kept.items() if slot not in defaults}
     desired = desired._replace(amounts={**as_they_are, **desired.amounts})
     return Proposal(desired, [*assumptions, *_assumptions(before, desired, given)])

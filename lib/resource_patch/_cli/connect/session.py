@@ -10,6 +10,7 @@ import base64
 import json
 import os
 import pathlib
+import re
 import subprocess
 import sys
 
@@ -19,7 +20,7 @@ from ..._errors import ClusterError, NoCredentials
 from ..._kube.objects import Json
 from ..._kube.transport import LightkubeTransport, Request, Response
 from ..._text import quote
-from ..failure import bad_input
+from ..failure import Failure, bad_input
 from .kubeconfig import Context
 from .proxy import proxy_for, through
 
@@ -32,11 +33,27 @@ class Session:
 
     def __init__(self, context: Context) -> None:
         self.namespace = context.namespace
+        self.server = _server(context)
         self._context = context
         self._transport = _connect(context)
+        self._replies: dict[str, Response] | None = None
+
+    def read_once(self) -> None:
+        """From now on repeat the first reply to each read, so that all answers rest on one view."""
+        self._replies = {}
 
     def send(self, request: Request, timeout: float) -> Response:
         """Make one attempt, and after a 401 another with new credentials."""
+        if self._replies is None or request.method != "GET":
+            return self._send(request, timeout)
+        key = repr(request)
+        response = self._replies.get(key) or self._send(request, timeout)
+        # A gateway's page in place of an object has to be asked for again.
+        if response.code == 200 and response.body.rstrip().endswith(b"}"):
+            self._replies[key] = response
+        return response
+
+    def _send(self, request: Request, timeout: float) -> Response:
         response = self._transport.send(request, timeout)
         if response.code == 401:
             self._transport = _connect(self._context)
@@ -58,7 +75,7 @@ def _connect(context: Context) -> LightkubeTransport:
         cluster = {**context.cluster, "server": _server(context)}
         config = {
             "clusters": [{"name": "only", "cluster": cluster}],
-            "users": [{"name": "only", "user": _credentials(context)}],
+            "users": [{"name": "only", "user": _with_clean_token(context)}],
             "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
         }
         single = lightkube.KubeConfig.from_dict(config).get("only")  # pyright: ignore
@@ -66,7 +83,7 @@ def _connect(context: Context) -> LightkubeTransport:
         with through(proxy_for(cluster)):
             name = cluster.get("tls-server-name")
             return LightkubeTransport(single, use_proxy=True, server_name=name and str(name))
-    except ClusterError:
+    except (ClusterError, Failure):
         raise
     except ImportError as error:
         cause = "a SOCKS proxy needs the Python package socksio"
@@ -81,12 +98,23 @@ def _server(context: Context) -> str:
     return server if "://" in server else f"https://{server}"
 
 
+def _with_clean_token(context: Context) -> Json:
+    """A token that was pasted or decoded from a Secret often ends in a newline."""
+    user = _credentials(context)
+    if isinstance(token := user.get("token"), str):
+        user["token"] = token = token.strip()
+        if not re.fullmatch(r"[!-~]*", token):
+            cause = f"the token of context {context.name} has a space or another stray character"
+            raise bad_input(cause, "copy it again, on one line")
+    return user
+
+
 def _credentials(context: Context) -> Json:
     user = dict(context.user)
     plugin, provider = user.pop("exec", None), user.pop("auth-provider", None)
     if file := user.pop("tokenFile", None):
         try:
-            user["token"] = pathlib.Path(file).read_text().strip()
+            user["token"] = pathlib.Path(file).read_text()
         except OSError as error:
             raise NoCredentials(f"cannot read {file}: {error.strerror}") from error
     if "token" in user:

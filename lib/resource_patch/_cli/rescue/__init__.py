@@ -5,16 +5,17 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from ..._errors import Conflict
+from ..._errors import ClusterError, Conflict
 from ..._kube.objects import name_of
+from ..._overrides.leaves import flatten
 from ..._statefulset.snapshot import Snapshot
 from .. import report
 from ..arguments import PREFLIGHT_TIMEOUT
 from ..console import Console
-from ..failure import Exit, Failure
-from ..health import Unit, examine, units_of
+from ..failure import Exit, Failure, explain
+from ..health import Unit, examine, has_too_many_units, units_of
 from ..target import Target
-from ..template import Edit, sizing_and_placement
+from ..template import Edit
 from . import resize, rewrite
 from .config_step import ConfigStep, config_step
 from .remedy import Remedy, Search
@@ -31,7 +32,7 @@ class _Declined(Exception):
 def run(target: Target, console: Console) -> Exit:
     """Rescue the application, if it needs that."""
     console.result.update(outcome=None, units=[], basis=None, changes=[])
-    console.result.update(verdict=None, config_step=None, resize=None)
+    console.result.update(verdict=None, config_step=None, resize=None, changed=False)
     console.say(str(target), "bold")
     rescue = _Rescue(target, console)
     try:
@@ -45,6 +46,14 @@ def run(target: Target, console: Console) -> Exit:
         console.result["outcome"] = "not attempted"
         console.say("Nothing more has changed." if rescue.has_written else "Nothing has changed.")
         return Exit.NO
+    except (KeyboardInterrupt, ClusterError) as error:
+        if not console.result["changed"]:
+            raise
+        is_fault = isinstance(error, ClusterError)
+        ending = explain(error) if is_fault else Failure(Exit.INTERRUPTED, "interrupted")
+        rescue.remind()
+        cause = f"the change was made, but the wait for the pods has ended: {ending}"
+        raise Failure(ending.code, cause, "`status` shows how they are") from None
     raise Failure(Exit.COULD_NOT_TELL, "the StatefulSet keeps changing", "try again")
 
 
@@ -72,6 +81,7 @@ class _Rescue:
         self._ask("Go on?")
         with console.working("waiting for the kubelets"):
             obstacle = resize.finish_or_release(app)
+        console.result["changed"] = True
         console.result["resize"] = "released" if obstacle else "finished"
         console.say(f"Released the resize: {obstacle}." if obstacle else "Finished the resize.")
         if obstacle and app.live().template == live.template:
@@ -94,26 +104,32 @@ class _Rescue:
                 f"No unit is stranded{'' if self.has_written else '; nothing to do'}.", "good"
             )
             report.show_units(console, app.name, units)
-            self._remind()
+            self.remind()
             return True
         console.result["outcome"] = "stranded"
         for trouble in troubles:
             console.say(trouble, "bad", indent=1)
+        is_crowded = has_too_many_units(live, units)
+        if is_crowded:
+            console.say()
+            report.show_fewer_units(console, self._target, units)
         with console.working("looking for a sizing that fits"):
             remedy = search.remedy()
 
         self._show(live, remedy)
-        if remedy.edits or remedy.stale_pods:
+        if is_crowded and remedy.edits:
+            self._ask_to_shrink()
+        elif remedy.edits or remedy.stale_pods:
             self._ask("Make this change?")
         if remedy.edits:
             try:
-                rewrite.write(app, live, remedy.template, remedy.edits)
+                rewrite.write(app, live, remedy, lambda: console.result.update(changed=True))
             except Conflict:
                 return False
         self._wait(remedy)
         console.result["outcome"] = "rescued"
         console.say("Rescued: every unit is running.", "good")
-        self._remind()
+        self.remind()
         return True
 
     def _search(self, live: Snapshot, units: Sequence[Unit]) -> Search:
@@ -137,6 +153,8 @@ class _Rescue:
         if not remedy.edits:
             return
         step = config_step(self._target, live, remedy.edits, remedy.template)
+        if remedy.lost:
+            step = ConfigStep("No `juju config` step is needed: the config still has these values.")
         self._note_step(step)
         console.say()
         console.say(step.advice, "doubt" if step.command else "")
@@ -153,7 +171,8 @@ class _Rescue:
     def _note_units(self, units: Sequence[Unit]) -> None:
         self._console.result["units"] = [unit.as_dict(self._app.name) for unit in units]
 
-    def _remind(self) -> None:
+    def remind(self) -> None:
+        """Show the `juju config` step once more."""
         if self._step and self._step.command:
             self._console.say(
                 "Unless you have already, set the config before the charm acts on it:"
@@ -167,6 +186,13 @@ class _Rescue:
         self.has_written = True
         self._app.forget()
 
+    def _ask_to_shrink(self) -> None:
+        self._console.say("That would change and restart the healthy units too.", "doubt")
+        if self._target.arguments.yes and not self._target.arguments.shrink:
+            self._console.say("To agree to that, pass --shrink with --yes.", "doubt")
+            raise _Declined
+        self._ask("Restart every unit with this change?")
+
     def _wait(self, remedy: Remedy) -> None:
         """A pod is Ready only after config-changed, so this also sees a charm undo our work."""
         app, console, arguments = self._app, self._console, self._target.arguments
@@ -177,11 +203,11 @@ class _Rescue:
         with console.working("waiting for the pods"):
             while True:
                 app.forget()
-                app.replace_stale_pending_pods()
+                app.replace_stuck_pods()
                 live = app.live()
                 units = units_of(live)
                 self._note_units(units)
-                values, edits = sizing_and_placement(live.template), remedy.edits
+                values, edits = flatten(live.template), remedy.edits
                 if edits and all(values.get(edit.path) == edit.before for edit in edits):
                     raise self._undone()
                 awaited = _awaited(live, units)
@@ -189,7 +215,7 @@ class _Rescue:
                     return
                 # A charm sets only its own values again, and those may be harmless.
                 look = values, [unit.state for unit in units]
-                if values != sizing_and_placement(remedy.template) and look != judged:
+                if values != flatten(remedy.template) and look != judged:
                     judged = look
                     if self._search(live, units).would_strand():
                         raise self._undone()
@@ -199,7 +225,7 @@ class _Rescue:
                 time.sleep(_POLL_PAUSE)
             units = examine(app)
         self._note_units(units)
-        self._remind()
+        self.remind()
         cause = f"after {arguments.timeout:g} s"
         for unit in units:
             if unit.is_stranded:
@@ -226,8 +252,7 @@ def _awaited(live: Snapshot, units: Sequence[Unit]) -> str:
     for unit in reversed(units):
         if unit.state != "running":
             return unit.describe(name)
-    for unit in reversed(units):
-        is_due = live.rolls_by_itself and unit.ordinal >= live.partition
-        if is_due and unit.pod and live.is_behind(unit.pod):
+    for unit in reversed(units[live.partition :]):
+        if live.rolls_by_itself and unit.pod and live.is_behind(unit.pod):
             return f"{name}/{unit.ordinal} has yet to be replaced"
     return ""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,8 +17,9 @@ from ..target import Target
 from ..template import (
     Edit,
     as_patches,
-    bare_container,
     container_of,
+    option_for,
+    option_name,
     our_overrides,
     owner_of,
     path_of,
@@ -74,12 +74,15 @@ def config_step(
             f"No `juju config` step is needed: the values came from {source}, not from the charm. "
             f"If a tool sets them, change them there too.{_NOW_THE_CHARMS * sets_amounts}"
         )
-    words = ["juju", "config", "-m", target.model, target.app.name]
-    words += [f"{option}={value}" for option, value in options.items() if value is not None]
+    words = [f"{option}={value}" for option, value in options.items() if value is not None]
     if unset := [option for option, value in options.items() if value is None]:
         words += ["--reset", ",".join(unset)]
     has_default = any(re.search(r"(cpu|memory)(-request)?$", option) for option in unset)
-    return ConfigStep(_FIRST, shlex.join(words), _DEFAULT if has_default else "")
+    return ConfigStep(
+        _FIRST,
+        target.model.juju("config", target.app.name, *words),
+        _DEFAULT if has_default else "",
+    )
 
 
 def _amounts(
@@ -92,15 +95,15 @@ def _amounts(
         slot = slot_of(edit.path)
         if slot is None or slot.container not in live.workloads:
             continue
-        prefix = _prefix(live, slot.container)
         follows = changes.get(path_of(slot._replace(side="limits"))) == edit[1:]
         after = edit.after and as_typed(slot.resource, Quantity(edit.after))
         if is_extended(slot.resource) and slot.resource != GPU:
-            yield prefix + config.EXTENDED_RESOURCES, _extended(template, slot.container)
-        elif slot.side == "limits":
-            yield prefix + ("gpu" if slot.resource == GPU else slot.resource.lower()), after
-        elif not (needs_equal_limit(slot.resource) or (copies and follows)):
-            yield f"{prefix}{slot.resource}-request", after
+            option = option_name(live, slot.container, config.EXTENDED_RESOURCES)
+            yield option, _extended(template, slot.container)
+        elif slot.side == "limits" or not (
+            needs_equal_limit(slot.resource) or (copies and follows)
+        ):
+            yield option_for(live, slot), after
 
 
 def _extended(template: k8s.PodTemplate, container: str) -> str | None:
@@ -121,9 +124,5 @@ def _overrides(live: Snapshot, edits: Sequence[Edit]) -> Iterator[tuple[str, str
     for container in {container_of(path) for path in changes} & {None, *live.workloads}:
         option = config.POD_OVERRIDES
         if container:
-            option = _prefix(live, container) + config.CONTAINER_OVERRIDES
+            option = option_name(live, container, config.CONTAINER_OVERRIDES)
         yield option, shown(left[container]) if container in left else None
-
-
-def _prefix(live: Snapshot, container: str) -> str:
-    return "" if container == bare_container(live) else f"{config.dashed(container)}-"

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from ..._desired.builder import yield_defaults
-from ..._errors import Rejected
+from ..._errors import Forbidden, Rejected
+from ..._kube.client import path as api_path
 from ..._kube.managed_fields import CONSTRAINTS, JUJU
-from ..._kube.objects import CHARM, SIDES, Side, Slot, amounts_of, revision_of
+from ..._kube.objects import CHARM, SIDES, Json, Side, Slot, amounts_of, revision_of
+from ..._kube.selectors import selector_of
 from ..._kube.units import count, from_count, is_bytes, same_amount
 from ..._overrides.leaves import flatten
 from ..._overrides.paths import Path
@@ -18,8 +21,9 @@ from ..._preflight.check_rollout import check_rollout, largest_fits
 from ..._preflight.verdict import Answer, Verdict
 from ..._quantity import Quantity
 from ..._reconcile.checks import change_of
-from ..._reconcile.status import partition_cause
+from ..._reconcile.status import partition_held
 from ..._reconcile.what_if import verdict_on
+from ..._statefulset.annotation import Record
 from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.snapshot import Snapshot
 from ..failure import Exit, Failure
@@ -33,8 +37,10 @@ from ..template import (
     edited,
     edits_to,
     label,
+    our_overrides,
     owner_of,
     path_of,
+    readable_record,
     sizing_and_placement,
     slot_of,
 )
@@ -64,6 +70,8 @@ class Remedy(NamedTuple):
     verdict: Verdict
     stale_pods: list[k8s.Pod]
     """The Pending pods that have another template than this one."""
+    lost: Record | None = None
+    """What the charm had recorded, if the change puts back values that were lost with that."""
 
     @property
     def heading(self) -> str:
@@ -96,11 +104,11 @@ class Search:
         self._live = live
         self._units = units
         self._budget = budget
-        self._values = sizing_and_placement(live.template)
+        self._values = {**sizing_and_placement(live.template), **our_overrides(live)}
         self._jujus = {path for path in self._values if owner_of(live, path) == JUJU}
 
     def troubles(self) -> list[str]:
-        """Return a line for each unit that is stranded, or will be once its old pod has gone."""
+        """Return a line for each unit that is stranded, soon will be, or has a limit to raise."""
         name = self._app.name
         if stranded := [unit.describe(name) for unit in self._units if unit.is_stranded]:
             return stranded
@@ -108,7 +116,8 @@ class Search:
         if going and self.would_strand():
             cause = self._present.cause
             return [f"{going[-1].describe(name)}, and no new pod would run: {cause}"]
-        return []
+        hurt = [f"{name}/{unit.ordinal}: {harm}" for unit in self._units for harm in unit.loops]
+        return hurt if hurt and self._relief else []
 
     def would_strand(self) -> bool:
         """Report whether the template is sure to leave a unit without a node or a pod."""
@@ -118,26 +127,34 @@ class Search:
         """Return the first that fits, or raise the `Failure` that says why none does."""
         live, present = self._live, self._present
         stranded = [unit for unit in self._units if unit.is_stranded]
-        if stranded and all(unit.ordinal < live.partition for unit in stranded):
-            raise Failure(Exit.NO, f"no change would reach it: it is {partition_cause(live)}")
+        if not stranded and self._relief:
+            return self._relief
+        if stranded and not any(unit.is_stranded for unit in self._units[live.partition :]):
+            raise Failure(Exit.NO, f"no change would reach it: it is {partition_held(live)}")
         # A scheduler or a kubelet that refuses this very template knows better than we do.
         was_tried = any(unit.pod and not live.is_behind(unit.pod) for unit in stranded)
         if present.fits and not was_tried:
             return present
 
         earlier = [self._try("last ran", values) for values in self._that_ran()]
+        earlier += self._lost()
         for remedy in earlier:
             if remedy.fits or remedy.verdict.answer is Answer.COULD_NOT_TELL:
                 return remedy
         for start in (*earlier, present):
             if remedy := next((each for each in self._lowered(start) if each.fits), None):
                 return remedy
+        dispensable: list[list[Path]] = []
         if self.would_strand():
             for start in (present, *earlier):
                 self._refuse_if_constrained(start)
-            for paths in self._dispensable():
-                if (remedy := self._try("removal", dict.fromkeys(paths))).fits:
-                    return remedy
+            dispensable = self._dispensable()
+        elif any(unit.state in ("rejected", "failing") for unit in stranded):
+            # The pre-flight cannot tell which of our overrides the kubelet will not have.
+            dispensable = [list(our_overrides(live))]
+        for paths in filter(None, dispensable):
+            if (remedy := self._try("removal", dict.fromkeys(paths))).fits:
+                return remedy
         # Some units back is better than none.
         for remedy in earlier:
             if remedy.verdict.fits:
@@ -153,6 +170,47 @@ class Search:
     @functools.cached_property
     def _present(self) -> Remedy:
         return self._try("unchanged", {})
+
+    @functools.cached_property
+    def _revisions(self) -> list[Json]:
+        """The ControllerRevisions, newest first. Those of a deleted StatefulSet are adopted."""
+        selector = ",".join(map(str, selector_of(self._live.statefulset["spec"]["selector"])))
+        where = api_path("apps/v1", "controllerrevisions", namespace=self._app.namespace)
+        with contextlib.suppress(Forbidden):
+            found = self._app.api.items(where, {"labelSelector": selector})
+            return sorted(found, key=lambda revision: -revision["revision"])
+        return []
+
+    @functools.cached_property
+    def _relief(self) -> Remedy | None:
+        """The way back to the last size with more of what is being OOM-killed or evicted."""
+        now = amounts_of(self._live.template)
+        limits = (
+            each for unit in self._units for harm in unit.loops for each in harm.limits.items()
+        )
+        low = {slot for slot, limit in limits if same_amount(slot.resource, limit, now.get(slot))}
+        pairs = [slot._replace(side=side) for slot in low for side in SIDES]
+        pairs = [slot for slot in pairs if path_of(slot) not in self._jujus]
+        for revision in self._revisions if low.intersection(pairs) else ():
+            old = amounts_of(revision["data"]["spec"]["template"])
+            if all(not old.get(slot) or old[slot] > now[slot] for slot in low):
+                values = {path_of(slot): str(old[slot]) if slot in old else None for slot in pairs}
+                if (remedy := self._try("last ran", values)).fits:
+                    return remedy
+        return None
+
+    def _lost(self) -> list[Remedy]:
+        """Return the way back to the charm's last values, if Juju has re-created the StatefulSet.
+
+        A revision has a copy of the annotations that its StatefulSet had when it was made.
+        """
+        for revision in self._revisions if self._live.annotation is None else ():
+            old = Snapshot({**revision, "spec": revision["data"]["spec"]}, [])  # pyright: ignore
+            values = self._way_back(old.template)
+            lost = {path: value for path, value in values.items() if path not in self._values}
+            if lost:
+                return [self._try("last ran", lost)._replace(lost=readable_record(old))]
+        return []
 
     def _try(self, basis: Basis, values: Mapping[Path, Any]) -> Remedy:
         live = self._live
@@ -180,25 +238,24 @@ class Search:
         """
         live = self._live
         current = live.statefulset["status"].get("currentRevision", "")
-        running = [unit.pod for unit in self._units if unit.state in ("running", "not ready")]
-        containers = set(map(container_of, flatten(live.template)))
         # A rollout starts from the highest ordinal.
-        names = [revision_of(pod) for pod in reversed(running) if pod]
+        names = [revision_of(unit.pod) for unit in reversed(self._units) if unit.is_up and unit.pod]
         for name in dict.fromkeys([*(name for name in names if name != current), current]):
             template = self._app.revision_template(name)
-            if template is None:
-                continue
-            old = sizing_and_placement(template)
-            shared = containers.intersection(map(container_of, flatten(template)))
-            values = {
-                path: old.get(path)
-                for path in {**self._values, **old}
-                if container_of(path) in shared
-                and path not in self._jujus
-                and old.get(path) != self._values.get(path)
-            }
-            if values:
+            if template and (values := self._way_back(template)):
                 yield values
+
+    def _way_back(self, template: k8s.PodTemplate) -> Values:
+        """Return what gives the live template an earlier one's sizing, placement and overrides."""
+        old = flatten(template)
+        shared = set(map(container_of, old)) & set(map(container_of, flatten(self._live.template)))
+        return {
+            path: old.get(path)
+            for path in {**self._values, **sizing_and_placement(template)}
+            if container_of(path) in shared
+            and path not in self._jujus
+            and old.get(path) != self._values.get(path)
+        }
 
     def _lowered(self, start: Remedy) -> Iterator[Remedy]:
         """Yield a template with the largest amounts that fit, in round figures if those do too."""
@@ -225,7 +282,7 @@ class Search:
         return [{slot: most} for slot, most in largest.items() if most and most < written[slot]]
 
     def _dispensable(self) -> list[list[Path]]:
-        """Return what could come off: each resource of a container, then each placement field."""
+        """Return what could come off: each resource of a container, then each other field."""
         groups: dict[object, list[Path]] = {}
         for path in sorted(
             self._values.keys() - self._jujus, key=lambda p: (not slot_of(p), label(p))

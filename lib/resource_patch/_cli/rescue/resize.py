@@ -40,4 +40,4 @@ def finish_or_release(app: StatefulSetClient) -> str:
     live = app.live()
     if is_half_done(live):
         app.write(live, owned_template(live, live.our_amounts), live.record._replace(resize=None))
-    return stall.cause if stall else ""
+    return str(stall.reason) if stall else ""

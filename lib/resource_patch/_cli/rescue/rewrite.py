@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import json
 import signal
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._errors import ClusterError, Conflict
@@ -21,7 +22,8 @@ from ..._overrides import ownership
 from ..._overrides.handover import POD_SPEC_KEYS, give, take
 from ..._overrides.leaves import NODE_SELECTOR
 from ..._overrides.paths import is_within
-from ..._statefulset.annotation import ANNOTATION, Record, write_record
+from ..._reconcile import rollback
+from ..._statefulset.annotation import ANNOTATION, CHANGES, Record, write_record
 from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.plan import outdated_after
 from ..._statefulset.snapshot import Snapshot
@@ -36,6 +38,7 @@ from ..template import (
     replacement,
     slot_of,
 )
+from .remedy import Remedy
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
@@ -45,12 +48,11 @@ _ATTEMPTS = 20
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def write(
-    app: StatefulSetClient, seen: Snapshot, template: k8s.PodTemplate, edits: Sequence[Edit]
-) -> None:
-    """Replace the template; raise `Conflict` if it, or our record, is no longer as `seen`."""
+def write(app: StatefulSetClient, seen: Snapshot, remedy: Remedy, done: Callable[[], None]) -> None:
+    """Replace the template and call `done`; raise `Conflict` if it is no longer as `seen`."""
     with _uninterrupted():
-        _replace_template(app, seen, template, edits)
+        _replace_template(app, seen, remedy)
+        done()
         try:
             settle_ownership(app)
         except ClusterError as error:
@@ -125,22 +127,27 @@ def record_after(live: Snapshot, edits: Sequence[Edit]) -> Record | None:
     )
 
 
-def _replace_template(
-    app: StatefulSetClient, seen: Snapshot, template: k8s.PodTemplate, edits: Sequence[Edit]
-) -> None:
+def _replace_template(app: StatefulSetClient, seen: Snapshot, remedy: Remedy) -> None:
+    template = remedy.template
     steps = [replacement(template)]
-    if record := record_after(seen, edits):
+    record = record_after(seen, remedy.edits)
+    if remedy.lost and remedy.lost.overrides is not None:
+        record = Record(overrides=remedy.lost.overrides)
+    if record:
         # The revision that we return to is the newest again.
         outdated = (name for name in record.outdated if app.revision_template(name) != template)
         record = record._replace(outdated=tuple(outdated))
-        where = f"/metadata/annotations/{ANNOTATION.replace('/', '~1')}"
-        steps.append({"op": "replace", "path": where, "value": write_record(record)})
+        steps.append(_annotating(ANNOTATION, write_record(record)))
+    if rollback.KEY in seen.changes and not rollback.rolled_back(seen):
+        # A guard stands down once the change that it watches is no longer on record.
+        kept = {key: value for key, value in seen.changes.items() if key != rollback.KEY}
+        steps.append(_annotating(CHANGES, json.dumps(kept, separators=(",", ":"))))
     for _ in range(_ATTEMPTS):
         app.forget()
         now = Snapshot(app.api.get(app.path), [])
         if now.template == template:
             return  # Our write has landed, even if its reply was lost.
-        if (now.template, now.annotation) != (seen.template, seen.annotation):
+        if (now.template, now.annotations) != (seen.template, seen.annotations):
             break
         version = now.statefulset["metadata"]["resourceVersion"]
         guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
@@ -148,6 +155,10 @@ def _replace_template(
             app.api.patch(app.path, [guard, *steps], kind="json")
             return
     raise Conflict("the StatefulSet has changed")
+
+
+def _annotating(name: str, text: str) -> Json:
+    return {"op": "add", "path": f"/metadata/annotations/{name.replace('/', '~1')}", "value": text}
 
 
 def _next_owner(live: Snapshot, key: str) -> str:

@@ -1,0 +1,138 @@
+"""What is worth saying about one application, for both forms of `status`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ..._errors import Refusal
+from ..._kube.objects import Json, name_of
+from ..._kube.units import from_count, legible
+from ..._reconcile.rollback import rolled_back
+from ..._reconcile.status import partition_held
+from ..._statefulset.snapshot import Snapshot
+from ..console import Console, Tone
+from ..failure import explain
+from ..health import Unit
+from .usage import Usage
+
+STATES = (
+    *("Pending", "no pod", "rejected", "no start", "OOM loop", "evicted", "rolled back"),
+    *("awaits node", "near limit", "not ready", "ok"),
+)
+"""An application's state in a word or two, the worst first."""
+_OF_UNIT = {
+    "pending": "Pending",
+    "refused": "no pod",
+    "rejected": "rejected",
+    "failing": "no start",
+}
+_WORST_WARNING = STATES.index("awaits node")
+
+
+class Remark(NamedTuple):
+    """One sentence about an application, and the state that it amounts to."""
+
+    state: str
+    text: str
+
+    @property
+    def tone(self) -> Tone:
+        """Its colour on a terminal."""
+        return "bad" if STATES.index(self.state) < _WORST_WARNING else "doubt"
+
+
+class Summary:
+    """An application's units, troubles, use and autoscalers."""
+
+    def __init__(self, live: Snapshot, units: Sequence[Unit], usage: Usage) -> None:
+        self.name = name_of(live.statefulset)
+        self.live = live
+        self.units = units
+        self.running = sum(unit.state == "running" for unit in units)
+        self.use = list(usage.of(live))
+        self.autoscalers = list(usage.autoscalers_of(live))
+        self.rollback = rolled_back(live)
+        self.notes = list(self._notes())
+        self.remarks = list(self._remarks())
+        self.state = min((remark.state for remark in self.remarks), key=STATES.index, default="ok")
+
+    @property
+    def is_stranded(self) -> bool:
+        """Whether any unit is."""
+        return any(unit.is_stranded for unit in self.units)
+
+    def show(self, console: Console) -> None:
+        """Print the remarks and the notes."""
+        for remark in self.remarks:
+            console.say(remark.text, remark.tone, indent=1)
+        for note in self.notes:
+            console.say(note, "doubt", indent=1)
+
+    def as_dict(self) -> Json:
+        """Return all but the amounts as JSON values."""
+        units: dict[int, Json] = {
+            unit.ordinal: {**unit.as_dict(self.name), "use": {}} for unit in self.units
+        }
+        for use in self.use:
+            amounts = {key: str(from_count(key, amount)) for key, amount in use.amounts.items()}
+            if use.ordinal in units:
+                units[use.ordinal]["use"][use.container] = amounts | {
+                    "near_limit": use.is_near_limit
+                }
+        return {
+            "state": self.state,
+            "units": list(units.values()),
+            "notes": self.notes,
+            "rollback": self.rollback
+            and {"message": self.rollback.line(), "time": _iso(self.rollback.facts["time"])},
+            "autoscalers": [each.as_dict() for each in self.autoscalers],
+        }
+
+    def _remarks(self) -> Iterator[Remark]:
+        for unit in self.units:
+            # An OOM loop or an eviction says more than the state that it leaves a unit in.
+            if unit.is_stranded or (unit.state != "running" and not unit.loops):
+                yield Remark(_OF_UNIT.get(unit.state, "not ready"), unit.describe(self.name))
+            for harm in unit.harms:
+                state = "OOM loop" if harm.container else "evicted"
+                yield Remark(state if harm.is_loop else "ok", f"{self.name}/{unit.ordinal}: {harm}")
+        if self.rollback:
+            yield Remark(
+                "rolled back",
+                f"{_ago(self.rollback.facts['time']).capitalize()}, {self.rollback.line()}",
+            )
+        for use in self.use:
+            if use.is_near_limit and use.memory_limit:
+                limit = legible("memory", use.memory_limit)
+                text = f"{use.container} uses {use.percent}% of its memory limit of {limit}"
+                yield Remark("near limit", f"{self.name}/{use.ordinal}: {text}")
+
+    def _notes(self) -> Iterator[str]:
+        live = self.live
+        try:
+            if live.record.resize or live.we_hold_partition:
+                yield "A resize in place has not finished; `rescue` finishes or releases it."
+        except Refusal as refusal:
+            yield f"The {explain(refusal)}."
+        if live.partition_holder:
+            yield f"The rollout is {partition_held(live)}."
+        for each in self.autoscalers:
+            if each.resizes_pods:
+                yield (
+                    f"VerticalPodAutoscaler {each.name} also resizes the pods (updateMode "
+                    f"{each.update_mode}), over the charm's amounts; set its updateMode to Off."
+                )
+
+
+def _iso(seconds: Any) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(max(seconds, 0), time.time())))
+
+
+def _ago(seconds: Any) -> str:
+    minutes = int(max(time.time() - seconds, 0) // 60)
+    for size, unit in ((24 * 60, "days"), (60, "hours"), (1, "minutes")):
+        if minutes >= 2 * size:
+            return f"{minutes // size} {unit} ago"
+    return "just now"

@@ -1,0 +1,130 @@
+"""What two optional APIs know: metrics.k8s.io the use, and a VerticalPodAutoscaler its advice."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..._errors import ClusterError, Forbidden, NotFound
+from ..._kube.client import Api, path
+from ..._kube.objects import Json, Slot, name_of, ordinal_of
+from ..._kube.units import count
+from ..._quantity import Quantity
+from ..._statefulset.annotation import nest
+from ..._statefulset.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
+    from ..target import Model
+
+NEAR_LIMIT = 90
+"""The percentage of its memory limit from which a container is marked."""
+_TIME_LIMIT = 5.0
+"""Seconds that an optional API gets; the server behind it is often the first to be down."""
+
+
+class Use(NamedTuple):
+    """One sample of what a container uses, in the scheduler's units."""
+
+    ordinal: int
+    container: str
+    amounts: Mapping[str, int]
+    memory_limit: Quantity | None
+
+    @property
+    def percent(self) -> int:
+        """How much of its memory limit it uses; 0 if it has none."""
+        limit = self.memory_limit.ceil_units() if self.memory_limit else 0
+        return self.amounts.get("memory", 0) * 100 // limit if limit else 0
+
+    @property
+    def is_near_limit(self) -> bool:
+        """Whether little more would have it OOM-killed."""
+        return self.percent >= NEAR_LIMIT
+
+
+class Autoscaler(NamedTuple):
+    """A VerticalPodAutoscaler."""
+
+    name: str
+    update_mode: str
+    requests: Mapping[Slot, Quantity]
+    """What it recommends; nothing while it has too little history."""
+
+    @property
+    def resizes_pods(self) -> bool:
+        """Whether it sets the pods' amounts itself, over the charm's."""
+        return self.update_mode != "Off"
+
+    def as_dict(self) -> Json:
+        """Return the autoscaler as JSON values."""
+        fields = {"name": self.name, "update_mode": self.update_mode}
+        return {**fields, "resizes_pods": self.resizes_pods, "recommendation": nest(self.requests)}
+
+
+class Usage:
+    """What both APIs say about a model. An API that gives no answer is explained in `note`."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._missing: list[str] = []
+        samples = self._list("metrics.k8s.io/v1beta1", "pods", "use")
+        self._samples = {sample["metadata"]["name"]: sample for sample in samples}
+        self._autoscalers = self._list("autoscaling.k8s.io/v1", "verticalpodautoscalers", "advice")
+
+    @property
+    def note(self) -> str:
+        """One sentence on what is left out and why, or nothing."""
+        return f"Not shown: {', '.join(self._missing)}." if self._missing else ""
+
+    def of(self, live: Snapshot) -> Iterator[Use]:
+        """Yield the use of each container of each unit that has a sample."""
+        for pod in live.placed_pods:
+            sample: Json = self._samples.get(name_of(pod), {})
+            in_force = live.in_force(pod)
+            for container in sample.get("containers") or ():
+                used: k8s.ResourceList = container.get("usage", {})
+                amounts = {key: count(key, Quantity(text)) for key, text in used.items()}
+                limit = in_force.get(Slot(container["name"], "limits", "memory"))
+                yield Use(ordinal_of(pod), container["name"], amounts, limit)
+
+    def autoscalers_of(self, live: Snapshot) -> Iterator[Autoscaler]:
+        """Yield those that target an application."""
+        target = {"kind": "StatefulSet", "name": name_of(live.statefulset)}
+        for each in self._autoscalers:
+            spec: Json = each["spec"]
+            if target.items() <= spec.get("targetRef", {}).items():
+                mode = spec.get("updatePolicy", {}).get("updateMode") or "Auto"
+                yield Autoscaler(
+                    each["metadata"]["name"], mode, _recommended(live, each.get("status", {}))
+                )
+
+    def _list(self, api_version: str, plural: str, subject: str) -> list[Json]:
+        # A client of its own, so that faults here leave the retries for the other requests.
+        api, group = Api(self._model.session), api_version.partition("/")[0]
+        try:
+            with api.time_limit(_TIME_LIMIT):
+                where = path(api_version, plural, namespace=self._model.namespace)
+                return api.get(where, patient=False).get("items") or []
+        except NotFound:
+            why = f"no {group}"
+        except Forbidden:
+            why = f"may not read {group}"
+        except ClusterError:
+            why = f"{group} does not answer"
+        self._missing.append(f"{subject} ({why})")
+        return []
+
+
+def _recommended(live: Snapshot, status: Json) -> dict[Slot, Quantity]:
+    conditions: list[k8s.Condition] = status.get("conditions", [])
+    if {"LowConfidence", "FetchingHistory"} & {
+        c["type"] for c in conditions if c["status"] == "True"
+    }:
+        return {}
+    return {
+        Slot(each["containerName"], "requests", resource): Quantity(str(text))
+        for each in status.get("recommendation", {}).get("containerRecommendations") or ()
+        for resource, text in each.get("target", {}).items()
+        if each.get("containerName") in live.workloads and resource in ("cpu", "memory")
+    }
