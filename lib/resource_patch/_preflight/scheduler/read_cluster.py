@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import gc
+import weakref
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,16 @@ if TYPE_CHECKING:
 _PODS = path("v1", "pods")
 _CACHED_AND_PAGED = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_free_slots: weakref.WeakKeyDictionary[Api, dict[str, int]] = weakref.WeakKeyDictionary()
+
+
+def free_pod_slots(api: Api, name: str) -> int:
+    """Return how many more pods a node takes. If a check has just counted, it costs no request."""
+    if name in _free_slots.get(api, ()):
+        return _free_slots[api][name]
+    node = Node.of(api.get(path("v1", "nodes", name)))
+    query = {"fieldSelector": f"spec.nodeName={name},{_UNFINISHED}", "resourceVersion": "0"}
+    return node.allocatable.get("pods", 0) - sum(1 for _ in api.items(_PODS, query))
 
 
 class Nodes:
@@ -173,7 +184,13 @@ class ClusterReader:
                 if pod["spec"].get("nodeName"):
                     view.usage.add_occupant(pod, may_depart=is_terminating(pod))
         view.usage.scope = "all" if homes is None else "near"
-        view.usage.nodes_read = frozenset(homes or ())
+        usage, occupied = view.usage, {pod.node for pod in self._occupying}
+        usage.nodes_read = frozenset(homes or ())
+        _free_slots[self._inputs.api] = {
+            name: node.allocatable.get("pods", 0) - usage.count("pods", node)
+            for name, node in usage.nodes.items()
+            if name in occupied and usage.is_read(node)
+        }
         return view
 
     def _around(self, homes: Collection[str], view: View) -> Iterator[k8s.Pod]:

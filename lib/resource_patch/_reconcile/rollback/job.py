@@ -13,7 +13,7 @@ from ..._desired.settings import OPERATORS
 from ..._errors import ClusterError
 from ..._kube.client import path
 from ..._kube.objects import Json, name_of, runs_hooks
-from ..._kube.pod_totals import milli, pod_total
+from ..._kube.pod_totals import pod_total
 from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.snapshot import Snapshot
 from ..._text import printable
@@ -131,13 +131,9 @@ def _node_with_a_free_slot(app: StatefulSetClient, live: Snapshot) -> str:
     if running is None:
         raise _CannotRun("no unit is staying on a node")
     name = running["spec"].get("nodeName", "")
-    node: k8s.Node = app.api.get(path("v1", "nodes", name))
-    selector = f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed"
-    pods = app.api.items(path("v1", "pods"), {"fieldSelector": selector, "resourceVersion": "0"})
-    if (
-        sum(1 for _ in pods)
-        >= milli(node["status"].get("allocatable", {}).get("pods", "0")) // 1000
-    ):
+    from ..._preflight.scheduler.read_cluster import free_pod_slots
+
+    if free_pod_slots(app.api, name) <= 0:
         raise _CannotRun(f"node {name} has no free pod slot")
     return name
 
