@@ -66,6 +66,17 @@ def test_a_size_is_applied_one_that_fits_no_node_is_refused_and_the_next_recover
     assert (app.statuses(), limits(app, "workload", "memory")) == (ACTIVE, {"1Gi"})
 
 
+def test_a_change_that_strands_a_unit_is_rolled_back(app):
+    app.config({"workload-memory": "1Gi"})
+    first_unit = uids(app)[0]
+    app.config({**HUGE, "resource-preflight": "warn", "resource-rollback": "1s"})
+    for status in app.statuses():
+        assert status.name == "blocked"
+        assert "900Gi rolled back" in status.message
+    assert [pod["status"]["phase"] for pod in app.pods()] == ["Running"] * 2
+    assert (limits(app, "workload", "memory"), uids(app)[0]) == ({"1Gi"}, first_unit)
+
+
 def test_two_containers_change_and_an_unset_option_comes_off(app):
     app.config({"workload-cpu": "500m", "sidecar-cpu": "200m"})
     assert (limits(app, "workload", "cpu"), limits(app, "sidecar", "cpu")) == ({"500m"}, {"200m"})

@@ -1,5 +1,6 @@
 """Each recipe in docs/how-to/pack.md: charmcraft's plugin writes the script, and hooks then run."""
 
+import os
 import pathlib
 import re
 import shutil
@@ -29,6 +30,12 @@ dependencies = []
 [tool.poetry]
 package-mode = false
 """
+
+
+@pytest.fixture(autouse=True)
+def this_python_comes_first(monkeypatch):
+    """The `charm` plugin hands its own PATH to the build."""
+    monkeypatch.setenv("PATH", f"{pathlib.Path(sys.executable).parent}:{os.environ['PATH']}")
 
 
 def recipe(plugin, language):
@@ -75,7 +82,8 @@ def deploy(juju, charm, built, folder, **options):
 @pytest.mark.parametrize("plugin", ["uv", "poetry", "python", "charm"])
 def test_a_recipe_gives_a_charm_that_works(plugin, repository, juju, tmp_path):
     def filled(language):
-        return recipe(plugin, language).replace("URL", repository.as_uri())
+        # Poetry, and the pip of Ubuntu 24.04, take only a URL that names a host.
+        return recipe(plugin, language).replace("URL", f"file://localhost{repository}")
 
     source = tmp_path / "source"
     shutil.copytree(EXAMPLE / "src", source / "src", ignore=NO_CACHES)

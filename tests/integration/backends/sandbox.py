@@ -1,7 +1,8 @@
 """The stories on the sandbox: a real control plane, with stand-ins for Juju and the kubelet."""
 
 from tests.functional.reconcile.faults.preludes import HASTY
-from tests.sandbox import TESTER
+from tests.sandbox import TESTER, wait_for
+from tests.sandbox.jobs import JobRunner
 
 from . import APP, UNITS, Backend, Status
 
@@ -18,7 +19,11 @@ class Sandbox(Backend):
         (self._app.trust if is_trusted else self._app.untrust)()
 
     def config(self, options):
-        self._app.config(options)
+        self._app.config(options, settle=False)
+        if not self._app.settle(patience=0.5):
+            with JobRunner(self._juju.cluster):
+                wait_for(lambda: self._app.settle(patience=0.5), "the guard to act")
+            self._app.fire_all("update-status")
 
     def scale(self, units):
         assert self._app.scale(units)
