@@ -150,7 +150,8 @@ class Verdict:
         for replica in self.replicas:
             tally = [f"{replica.feasible} feasible"]
             tally += [f"{replica.uncertain} uncertain"] if replica.uncertain else []
-            tally += [f"{nodes} fell to {rule}" for rule, nodes in replica.rejected.items()]
+            for rule, nodes in replica.rejected.items():
+                tally.append(f"{nodes} rejected: {'not enough ' * (rule == 'resources')}{rule}")
             yield 1, f"nodes for {replica.pod}: {', '.join(tally)}"
             if miss := replica.nearest_miss:
                 yield 2, f"nearest miss, {miss.node}: {'; '.join(miss.causes)}"

@@ -34,7 +34,7 @@ def test_the_value_in_the_status_can_be_typed_back_and_runs(cluster, juju):
     app = juju.deploy(EXAMPLE, units=2)
     hook, _ = app.config({"memory-request": "4Gi"})
     (value,) = re.findall(r"\((.*) would fit\); lower memory-request$", hook.status.message)
-    assert "nodes for demo-0: 0 feasible, 1 fell to resources" in hook.log
+    assert "nodes for demo-0: 0 feasible, 1 rejected: not enough resources" in hook.log
     app.config({"memory-request": value})
     assert app.statuses() == [ops.ActiveStatus()] * 2
     assert Quantity(app.resources(unit=0)["requests"]["memory"]) > Quantity("3Gi")

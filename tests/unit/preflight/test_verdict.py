@@ -27,7 +27,7 @@ def test_the_whole_verdict_is_json_and_printable():
     verdict = Verdict(Answer.DOES_NOT_FIT, "no\nway", replicas=(replica,))
     assert verdict.report().splitlines() == [
         "does not fit: no way",
-        "  nodes for app-0: 0 feasible, 2 fell to resources",
+        "  nodes for app-0: 0 feasible, 2 rejected: not enough resources",
         "    nearest miss, a: too little\\x1b[31m",
         "      memory: needs 2 GiB, 1 GiB of 4 GiB is free",
     ]
