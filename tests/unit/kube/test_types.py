@@ -6,7 +6,7 @@ import difflib
 from tests.staging import ROOT
 
 TREES = {path: ast.parse(path.read_text()) for path in sorted((ROOT / "lib").rglob("*.py"))}
-UNTYPED = {"resize_policy", "sources"}
+UNTYPED = {"drivers", "resize_policy", "sources"}
 
 
 def nodes(kind):
@@ -29,7 +29,7 @@ def typed_dicts():
 def keys_read_with_get():
     for path, node in nodes(ast.Call):
         if getattr(node.func, "attr", "") == "get" and node.args and is_text(node.args[0]):
-            yield path, node.args[0].value
+            yield path, node.args[0].value.removeprefix("f:")  # As in `managedFields`.
 
 
 def misspellings(used, declared):
