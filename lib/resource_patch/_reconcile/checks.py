@@ -24,6 +24,7 @@ from .._text import digest, printable
 from . import refresh
 from .hook import Hook
 from .status import partition_held, rejection
+from .turn import Turn
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
@@ -66,20 +67,21 @@ def check(
 
 def check_new_pods(hook: Hook, live: Snapshot, desired: Desired, plan: Plan) -> Literal["rollout"]:
     """Raise `Refusal` unless the policy lets the pods be replaced from the new template."""
-    policy = policy_for(live, desired)
+    policy, turn = policy_for(live, desired), turn_of(hook)
     key = digest([live.statefulset["spec"], policy, desired.fingerprint()])
-    if key not in hook.checked:
+    if key not in turn.checked:
         try:
             change = change_of(live, new_template(hook.app, live, desired, plan), desired.options)
             if policy != "off":
                 from .._preflight.check_rollout import check_rollout
 
+                change = change._replace(statefulsets=turn.other_rollouts(live))
                 budget = desired.settings.preflight_timeout
                 _enforce(policy, check_rollout(hook.app.api, change, budget=budget))
-            hook.checked[key] = None
+            turn.checked[key] = None
         except Refusal as refusal:
-            hook.checked[key] = refusal
-    if refusal := hook.checked[key]:
+            turn.checked[key] = refusal
+    if refusal := turn.checked[key]:
         raise refusal
     return "rollout"
 
@@ -91,8 +93,16 @@ def check_running_pods(
     from .in_place.check import check_in_place
 
     policy, change = policy_for(live, desired), change_of(live, template, desired.options)
+    if policy != "off":
+        change = change._replace(statefulsets=turn_of(hook).other_rollouts(live))
     verdict = check_in_place(hook.app, live, desired, plan, change, preflight=policy != "off")
     _enforce(policy, verdict)
+
+
+def turn_of(hook: Hook) -> Turn:
+    """Return the hook's one `Turn`."""
+    hook.turn = hook.turn or Turn(hook.app)
+    return hook.turn
 
 
 def policy_for(live: Snapshot, desired: Desired) -> Policy:

@@ -8,11 +8,12 @@ from collections.abc import MutableMapping
 from typing import TYPE_CHECKING
 
 from .._desired.model import Desired
-from .._errors import Forbidden, Refusal
+from .._errors import Forbidden
 from .._kube.managed_fields import we_own
 from .._kube.objects import Slot, amounts_in_force, amounts_of, runs_hooks
 from .._quantity import Quantity
 from .._reasons import Common, Reason
+from .._statefulset.annotation import ANNOUNCED, CHANGES
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.snapshot import Snapshot
 from .._text import digest
@@ -21,6 +22,7 @@ from .status import Outcome, of_unstarted_change
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
+    from .turn import Turn
 
 
 class Trigger(enum.IntEnum):
@@ -53,8 +55,8 @@ class Hook:
         self.charm_refresh = charm_refresh
         self.app = app
         self.pod_name = pod_name
-        self.checked: dict[str, Refusal | None] = {}
-        """The results of this hook's rollout checks, so that a lost race costs no second one."""
+        self.turn: Turn | None = None
+        """Set once this hook has begun to check a change."""
         self.has_begun_resize = False
         """Two units with different configs must not resize back and forth for a whole hook."""
         self.put_back_for: Reason | None = None
@@ -150,4 +152,5 @@ class Hook:
 
 def _situation(live: Snapshot, desired: Desired) -> str:
     """Return a digest of all that a check rests on, the rest of the cluster aside."""
-    return digest([live.annotations, live.template, live.replicas, desired.fingerprint()])
+    annotations = {**live.annotations, CHANGES: {**live.changes, ANNOUNCED: None}}
+    return digest([annotations, live.template, live.replicas, desired.fingerprint()])

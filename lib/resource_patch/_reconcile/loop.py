@@ -36,8 +36,7 @@ def reconcile(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome:
         except (Refusal, OutOfTime) as error:
             outcome = status.after_error(error, hook.app.name)
             hook.remember(hook.app.live(), desired, outcome)
-        # This comes last, so that a newer change wins over the rollback of an older one.
-        if outcome and not (trigger > Trigger.QUERY and rollback.take_back_if_due(hook, desired)):
+        if outcome and not (trigger > Trigger.QUERY and upkeep.finish(hook, desired)):
             return outcome
     return status.waiting(Fault.KEEPS_CHANGING())
 
@@ -74,5 +73,5 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
     if not may_start:
         hook.remember(live, desired, None)
         return status.of_unstarted_change(live, hook.pod_name)
-    write(hook, live, desired, plan, method)
-    return None
+    not_our_turn = write(hook, live, desired, plan, method)
+    return not_our_turn and status.waiting(not_our_turn)

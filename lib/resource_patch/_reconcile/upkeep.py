@@ -6,8 +6,9 @@ import contextlib
 
 from .._desired import recorded
 from .._desired.model import Desired
-from .._errors import ClusterError, Refusal
+from .._errors import ClusterError, Conflict, Refusal
 from .._kube.objects import revision_of
+from .._statefulset.annotation import ANNOUNCED
 from .._statefulset.plan import Plan, make_plan
 from .._statefulset.snapshot import Snapshot
 from . import rollback
@@ -52,6 +53,21 @@ def look_after(hook: Hook, live: Snapshot, desired: Desired, plan: Plan, may_sta
 
         return correct_drift(hook, live, desired, plan)
     return False
+
+
+def finish(hook: Hook, desired: Desired) -> bool:
+    """Leave no announcement, and no change that has failed; report whether to read again."""
+    live = hook.app.live()
+    if ANNOUNCED in live.changes:
+        from .turn import announcement_of
+
+        if hook.turn or announcement_of(live.statefulset) is None:
+            try:
+                hook.app.annotate(live, {ANNOUNCED: None})
+            except Conflict:
+                return True
+    # This comes last, so that a newer change wins over the rollback of an older one.
+    return rollback.take_back_if_due(hook, desired)
 
 
 def reclaim_undone_fields(hook: Hook, live: Snapshot) -> bool:

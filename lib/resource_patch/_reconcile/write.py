@@ -6,18 +6,29 @@ import logging
 
 from .._desired import recorded
 from .._desired.model import Desired
+from .._reasons import Reason
+from .._statefulset.annotation import ANNOUNCED
 from .._statefulset.plan import Plan
 from .._statefulset.snapshot import Snapshot
-from .checks import Method
+from .checks import Method, turn_of
 from .hook import Hook
 from .rollback.prepare import guarded
 
 logger = logging.getLogger(__name__)
 
 
-def write(hook: Hook, live: Snapshot, desired: Desired, plan: Plan, method: Method) -> None:
-    """Apply the new template, or record a resize in place for the next pass to carry out."""
-    app, changes = hook.app, recorded.news(desired, live.changes)
+def write(
+    hook: Hook, live: Snapshot, desired: Desired, plan: Plan, method: Method
+) -> Reason | None:
+    """Apply the new template, or record a resize in place for the next pass to carry out.
+
+    Return None, or the reason why it is not our turn.
+    """
+    taken = turn_of(hook).take(live)
+    if isinstance(taken, Reason):
+        return taken
+    app, live = hook.app, taken
+    changes = {**recorded.news(desired, live.changes), ANNOUNCED: None}
     if method == "rollout":
         with guarded(app, live, desired, plan, in_place=False) as way_back:
             app.write(live, plan.owned, plan.record, changes=changes | way_back, force=plan.force)
@@ -30,3 +41,4 @@ def write(hook: Hook, live: Snapshot, desired: Desired, plan: Plan, method: Meth
         hook.has_begun_resize = True
         logger.info("resizing the pods of %s in place: %s", app.name, plan.describe())
     hook.forget()
+    return None

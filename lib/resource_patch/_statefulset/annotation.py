@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 ANNOTATION = "charm-resource-patch/state"
 VERSION = 1
 CHANGES = "charm-resource-patch/changes"
+ANNOUNCED = "announced"
+"""The key in `CHANGES` of a change that is about to be written."""
 SCALE_UP = "scale_up"
 """The key in `CHANGES` under which a request for nodes is kept."""
 

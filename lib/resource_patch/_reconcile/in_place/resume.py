@@ -7,6 +7,7 @@ import time
 
 from ..._desired.model import Desired, Settings
 from ..._errors import Refusal
+from ..._preflight.verdict import Answer
 from ..._statefulset.annotation import Resize
 from ..._statefulset.plan import Plan, make_plan
 from ..._statefulset.snapshot import Snapshot
@@ -53,8 +54,7 @@ def correct_drift(hook: Hook, live: Snapshot, desired: Desired, plan: Plan) -> b
     except Refusal as refusal:
         logger.warning("a pod differs from its template, and stays so: %s", refusal.reason)
         return False
-    write(hook, live, desired, plan, "in-place")
-    return True
+    return write(hook, live, desired, plan, "in-place") is None
 
 
 def _give_up(
@@ -67,17 +67,32 @@ def _give_up(
     if plan and _calls_for_new_pods(stall, resize, desired.settings):
         logger.warning("%s; replacing the pods instead", cause)
         try:
-            write(hook, live, desired, plan, checks.check_new_pods(hook, live, desired, plan))
-            return True
+            method = checks.check_new_pods(hook, live, desired, plan)
+            return write(hook, live, desired, plan, method) is None
         except Refusal:
-            if not is_final:
+            if not is_final and stall.severity is not Severity.DEFERRED:
                 raise
+            is_final = True
+    # A deferred resize would take the room of whichever neighbour is replaced next.
+    elif plan and stall.severity is Severity.DEFERRED and desired.settings.mode == "in-place":
+        is_final = _has_lost_its_room(hook, live, desired)
     if not is_final and (plan or not may_start or stall.severity is Severity.SETTLING):
         return False
     logger.warning("%s; putting the pods back", cause)
     steps.put_back(hook.app, live, stall)
     hook.put_back_for = stall.reason
     return True
+
+
+def _has_lost_its_room(hook: Hook, live: Snapshot, desired: Desired) -> bool:
+    from ..._preflight.check_resize import check_resize
+
+    if checks.policy_for(live, desired) not in ("enforce", "strict"):
+        return False
+    change = checks.change_of(live, live.template, desired.options)
+    budget = desired.settings.preflight_timeout
+    verdict = check_resize(hook.app.api, change, live.placed_pods, budget=budget)
+    return verdict.answer is Answer.DOES_NOT_FIT
 
 
 def _plan_if_still_wanted(live: Snapshot, desired: Desired, resize: Resize) -> Plan | None:
