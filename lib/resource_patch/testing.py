@@ -218,8 +218,11 @@ class FakeCluster:
         desired = coordinator.Coordinator.of(charm).desired()
         if isinstance(desired, Desired):
             app = statefulset_client.StatefulSetClient(client.Api(self._server), charm.app.name)
+            first_deploy = mock.Mock(
+                has_stored_versions=lambda: True, has_started_workload=lambda: False
+            )
             with contextlib.suppress(Refusal, ClusterError):  # The charm will come to the same.
-                reconcile(Hook(app, pod_name, {}), desired, Trigger.CONFIG)
+                reconcile(Hook(app, pod_name, {}, first_deploy), desired, Trigger.CONFIG)
 
     def _after_write(self) -> None:
         if (statefulset := self._server.statefulset) is not None:

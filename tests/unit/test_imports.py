@@ -17,12 +17,12 @@ CONFIG = {"cpu": "1", "memory": "0.9 GiB"}
 # All of the library that a hook with nothing to change may load, by folder.
 MAY_LOAD = {
     "": "_errors _quantity _text",
-    "._charm": "coordinator patch",
+    "._charm": "coordinator patch refresh workload",
     "._desired": "builder config mapping model parse_amount recorded settings spec",
     "._kube": "client connection managed_fields objects resources transport units",
     "._overrides": "traces",
-    "._reasons": "desired reconcile",
-    "._reconcile": "hook loop report status upkeep",
+    "._reasons": "desired reconcile refresh",
+    "._reconcile": "hook loop refresh report status upkeep workload",
     "._reconcile.rollback": "record",
     "._statefulset": "annotation client health plan snapshot",
 }

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from .._errors import Refusal
-from .._kube.objects import Json, Slot
+from .._kube.objects import Slot
 from .._kube.units import count
+from .._overrides import Override as Override
 from .._quantity import Quantity
-from .._reasons import Reason
-from .._reasons.desired import Config, SpellingAdvice
-from .._text import digest, nearest
+from .._reasons.desired import Config
+from .._reasons.desired import did_you_mean as did_you_mean
+from .._text import digest
 
 if TYPE_CHECKING:
     from .._overrides.policy import OverridePolicy
@@ -26,17 +27,6 @@ MODES: tuple[Mode, ...] = ("recreate", "in-place", "in-place-or-recreate")
 POLICIES: tuple[Policy, ...] = ("enforce", "strict", "warn", "off")
 
 _Choice = TypeVar("_Choice", bound=str)
-
-
-class Override(NamedTuple):
-    """One strategic merge patch."""
-
-    source: str
-    """The config option or `Spec` key that it came from, for messages."""
-    container: str | None
-    """The container that it patches, or None for the pod template."""
-    patch: Json
-    from_config: bool = False
 
 
 class Settings(NamedTuple):
@@ -129,9 +119,3 @@ def read_choice(label: str, typed: object, choices: Sequence[_Choice]) -> _Choic
             return choice
     others = ", ".join(choices[:-1])
     raise Refusal(Config.UNKNOWN_CHOICE(label=label, typed=typed, others=others, last=choices[-1]))
-
-
-def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> Reason | None:
-    """Return advice that names the choice which `word` is most likely a misspelling of."""
-    likely = nearest(word, choices, cutoff)
-    return SpellingAdvice.DID_YOU_MEAN(likely=likely) if likely and likely != word else None

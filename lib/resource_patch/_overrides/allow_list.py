@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._desired.model import Override, did_you_mean
 from .._errors import Refusal
 from .._kube.objects import SIDES
 from .._kube.resources import read_name
+from .._reasons.desired import did_you_mean
 from .._reasons.overrides import NotAllowed, PolicyRule
 from .._text import clip
+from . import Override
 from .paths import Path, is_map, is_within, show, within_container
 from .policy import OverridePolicy
 from .schema import CONTAINER, TEMPLATE, Field

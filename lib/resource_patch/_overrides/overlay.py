@@ -8,16 +8,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from .._desired.model import Desired, Override
 from .._errors import ContainerNotFoundError, Refusal
 from .._kube.managed_fields import JUJU
 from .._kube.objects import Json, named
 from .._reasons import Reason
 from .._reasons.overrides import NotAllowed, NotAllowedAdvice, Patch
 from .._text import clip
-from . import ownership, privilege, reserved
+from . import Override, ownership, privilege, reserved
 from .allow_list import AllowList
 from .leaves import NODE_SELECTOR, Leaves, assemble, flatten
 from .paths import Path, container_path, is_within, show
@@ -30,6 +29,15 @@ if TYPE_CHECKING:
     from .._kube import types as k8s
 
 _Fault = tuple[Path, Reason]
+
+
+class Overriding(Protocol):
+    """The part of `Desired` that is about overrides."""
+
+    @property
+    def overrides(self) -> tuple[Override, ...]: ...
+    @property
+    def override_policy(self) -> OverridePolicy | None: ...
 
 
 class Overlay(NamedTuple):
@@ -49,7 +57,7 @@ class Overlay(NamedTuple):
     """The first field that differs, to name one that the server does not keep."""
 
 
-def overlay(statefulset: k8s.StatefulSet, desired: Desired, memory: object) -> Overlay:
+def overlay(statefulset: k8s.StatefulSet, desired: Overriding, memory: object) -> Overlay:
     """Plan the overrides' part of a write, or raise `Refusal`."""
     live = flatten(statefulset["spec"]["template"])
     ours = ownership.ours_alone(statefulset, live, ownership.recall(memory))
@@ -89,7 +97,7 @@ def _in_live_order(leaves: Leaves, live: Leaves) -> Leaves:
     return {path: leaves[path] for path in order}
 
 
-def _merge_and_check(statefulset: k8s.StatefulSet, base: Leaves, desired: Desired) -> Leaves:
+def _merge_and_check(statefulset: k8s.StatefulSet, base: Leaves, desired: Overriding) -> Leaves:
     if not desired.overrides:
         return base
     policy = desired.override_policy or OverridePolicy()

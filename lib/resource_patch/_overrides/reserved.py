@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from .._desired.model import Override
 from .._errors import Refusal
 from .._kube.objects import CHARM, Json
 from .._reasons import Reason
 from .._reasons.overrides import NotAllowed, NotAllowedAdvice
+from . import Override
 from .leaves import Leaves
 from .paths import Path, container_path, show, within_container
 from .privilege import effective_setting

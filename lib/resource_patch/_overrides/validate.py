@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from typing import Any, NoReturn
 
-from .._desired.model import Override, did_you_mean
 from .._errors import Refusal
 from .._kube.objects import Json
 from .._quantity import Quantity
 from .._reasons import Reason
+from .._reasons.desired import did_you_mean
 from .._reasons.overrides import Patch, PatchAdvice
 from .._text import nearest, quote
+from . import Override
 from .paths import Path, is_list, is_map, show
 from .schema import CONTAINER, TEMPLATE, Field
 from .strategic_merge import DIRECTIVE, RETAIN_KEYS

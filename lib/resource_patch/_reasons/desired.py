@@ -1,6 +1,9 @@
 """What is wrong with what a charm or its config asks for."""
 
-from . import Code
+from collections.abc import Iterable
+
+from .._text import nearest
+from . import Code, Reason
 
 
 class Amount(Code):
@@ -102,3 +105,9 @@ class SpellingAdvice(Code):
     """What was probably meant."""
 
     DID_YOU_MEAN = "did you mean {likely}?"
+
+
+def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> Reason | None:
+    """Return advice that names the choice which `word` is most likely a misspelling of."""
+    likely = nearest(word, choices, cutoff)
+    return SpellingAdvice.DID_YOU_MEAN(likely=likely) if likely and likely != word else None

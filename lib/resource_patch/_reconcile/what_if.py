@@ -15,6 +15,7 @@ from .._statefulset.plan import Plan, make_plan
 from .._statefulset.snapshot import Snapshot
 from .checks import change_of, new_template
 from .in_place.check import check_in_place
+from .refresh import for_memory
 from .status import after_error
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def verdict_on_template(
     alongside: Sequence[OtherRollout] = (),
 ) -> Verdict:
     """Return the whole verdict on a template that the server has accepted, in the desired mode."""
-    mode = desired.for_change(plan.changed_slots).settings.mode
+    mode = for_memory(live, desired.for_change(plan.changed_slots), plan).settings.mode
     change = change_of(live, template, desired.options)._replace(alongside=alongside)
     if mode != "recreate" and plan.changed:
         verdict = verdict_in_place(app, live, desired, plan, change)
