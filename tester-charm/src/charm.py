@@ -23,10 +23,11 @@ class TesterCharm(ops.CharmBase):
 
     def __init__(self, framework: ops.Framework) -> None:
         super().__init__(framework)
-        self._stored.set_default(events=[])
+        self._stored.set_default(events=[], is_running=False)
         self.resources = resource_patch.ResourcePatch.from_config(
             self, CONTAINERS, default_requests={"cpu": "100m", "memory": "100Mi"}
         )
+        framework.observe(self.resources.on.workload_can_start, self._start_workload)
         framework.observe(self.resources.on.patch_applied, self._on_patch_applied)
         framework.observe(self.resources.on.patch_failed, self._on_patch_failed)
         framework.observe(self.on.collect_unit_status, self._on_collect_status)
@@ -40,6 +41,11 @@ class TesterCharm(ops.CharmBase):
     def _note(self, event: str) -> None:
         logger.info("event %s", event)
         self._events.append(event)
+
+    def _start_workload(self, _: ops.EventBase) -> None:
+        if self.resources.can_start_workload():
+            logger.info("starting the workload")
+            self._stored.is_running = True
 
     def _on_patch_applied(self, _: ops.EventBase) -> None:
         self._note("patch_applied")
@@ -80,6 +86,7 @@ class TesterCharm(ops.CharmBase):
         event.set_results(
             {
                 "ready": json.dumps(self.resources.is_ready()),
+                "workload-running": json.dumps(self._stored.is_running),
                 "in-force": json.dumps(in_force, default=str),
                 "events": json.dumps(list(self._events)),
             }

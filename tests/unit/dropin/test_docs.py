@@ -48,11 +48,29 @@ def test_moving_on_to_resource_patch(config, restarts):
 
         return Charm
 
-    before, after = map(charm_from, blocks(MIGRATE, "python")[1:])
+    before, after = map(charm_from, blocks(MIGRATE, "python")[1:3])
     with FakeCluster() as cluster:
         UnderContext(before).configure(config)
         UnderContext(after).configure(config)
     assert cluster.restarts == 1 + restarts
+
+
+def test_after_moving_on_a_blocked_status_still_clears():
+    scope = {}
+    exec("\n".join(blocks(MIGRATE, "python")[2:]), scope)
+
+    class Charm(ops.CharmBase):
+        on_collect_unit_status = scope["on_collect_unit_status"]
+
+        def __init__(self, framework):
+            super().__init__(framework)
+            self.resources = scope["set_up"](self)
+            framework.observe(self.on.collect_unit_status, self.on_collect_unit_status)
+
+    with FakeCluster():
+        charm = UnderContext(Charm)
+        names = [charm.configure({"memory": typed}).name for typed in ("2g", "2Gi")]
+    assert names == ["blocked", "active"]
 
 
 def test_the_drop_ins_reference():
