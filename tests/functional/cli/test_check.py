@@ -111,3 +111,14 @@ def test_a_refusal_says_who_holds_the_room_and_a_limit_beyond_any_node_is_noted(
     assert result["notes"][0] == (
         "No node can give as much as the workload memory limit of 900Gi: the largest has 8 GiB."
     )
+
+
+def test_a_doubt_is_a_refusal_under_the_strict_policy(juju, operator):
+    def other_scheduler(statefulset):
+        statefulset["spec"]["template"]["spec"]["schedulerName"] = "other"
+
+    app = juju.deploy(customize=other_scheduler, settle=False)
+    assert operator.run("check", "demo", "cpu=1").code == 3
+    kubectl_patch(app, {"metadata": {"annotations": {"charm-resource-patch/preflight": "strict"}}})
+    result = operator.run("check", "demo", "cpu=1")
+    assert (result.code, "its pre-flight policy is strict" in result.words) == (1, True)

@@ -76,6 +76,10 @@ def test_it_knows_which_amounts_came_from_config_and_the_charms_rules(juju, oper
     app.fire("update-status")
     assert operator.run("check", "demo", "memory=5Gi").code == 1
 
+    app.grant([])
+    result = operator.ask("check", "demo", "memory=2Gi")
+    assert (result["exit_code"], "run juju trust demo" in result["warnings"][0]) == (1, True)
+
 
 def test_of_a_charm_that_sizes_in_code_it_knows_the_bounds(juju, operator):
     app = deploy(juju, IN_CODE)

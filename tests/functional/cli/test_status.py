@@ -3,10 +3,10 @@
 import os
 import pathlib
 
-from tests.sandbox import wait_for
+from tests.sandbox import Juju, wait_for
 
 from .addons import add_autoscaler, report_use
-from .command import apply, finished, kubectl_patch, ran_with, sized, stranded
+from .command import Operator, apply, finished, kubectl_patch, ran_with, sized, stranded
 
 
 def test_it_shows_amounts_owners_and_room(juju, operator):
@@ -117,3 +117,21 @@ def test_use_and_advice_come_from_their_apis_or_are_left_out(juju, operator):
     assert [unit["use"]["workload"]["near_limit"] for unit in result["units"]] == [False, True]
     answers = [each["verdict"] and each["verdict"]["answer"] for each in result["autoscalers"]]
     assert answers == ["fits", "does not fit", None]
+
+
+def test_a_first_limit_that_the_kubelet_refuses_is_not_shown_as_in_force(
+    resizing_cluster, tmp_path
+):
+    cluster = resizing_cluster
+    cluster.add_node()
+    app = Juju(cluster).deploy()
+    ran_with(app, sized({"memory": "40Mi"}))
+    cluster.kubelet.use_memory("100Mi")
+    limited = sized(limits={"memory": "50Mi"})["spec"]["template"]
+    cluster.patch("Pod", "demo-0", limited, subresource="resize")
+    wait_for(lambda: "below current usage" in str(app.pod()["status"]["conditions"]))
+
+    result = Operator(tmp_path, cluster.kubeconfig()).ask("status", "demo")
+    assert "memory" not in cluster.kubelet.cgroup(app.pod(), "workload").get("limits", {})
+    assert "50Mi" in str(app.pod()["status"]["containerStatuses"])
+    assert "50Mi" not in str(result["containers"])

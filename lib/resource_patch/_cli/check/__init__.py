@@ -30,12 +30,13 @@ def run(model: Model, console: Console) -> Exit:
     options = {name: read_options(words) for name, words in arguments.changes.items()}
     model.session.read_once()
     targets = [find_target(model, name, console) for name in options]
+    if not targets[1:]:
+        console.result["application"] = targets[0].app.name
     with console.working("planning"):
         forecasts = [Forecast(t.app, options[t.app.name], arguments.timeout) for t in targets]
     if forecasts[1:]:
         return _check_together(model, console, forecasts)
     (forecast,) = forecasts
-    console.result["application"] = forecast.app.name
     _show_change(console, console.result, forecast, str(targets[0]), arguments.units)
     with console.working("running the pre-flight"):
         verdict = forecast.verdict(arguments.units)
@@ -142,8 +143,9 @@ def _show_verdict(
 def _show_units_that_fit(
     console: Console, forecast: Forecast, verdict: Verdict, asked: int
 ) -> None:
-    most = None if verdict.answer is Answer.COULD_NOT_TELL else asked
-    if verdict.answer is Answer.DOES_NOT_FIT:
+    most = asked if verdict.fits else None
+    # Fewer units are no answer to what the charm itself has against the options.
+    if verdict.answer is Answer.DOES_NOT_FIT and not forecast.refusal:
         with console.working("counting the units that fit"):
             most = _last_that_fits(forecast, asked)
     console.result["units_that_fit"] = most

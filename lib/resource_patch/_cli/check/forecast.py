@@ -7,12 +7,14 @@ import copy
 from collections.abc import Mapping, Sequence
 
 from ..._errors import ClusterError, Forbidden, OutOfTime, Refusal, Rejected, WebhookDown
+from ..._kube.client import path
 from ..._kube.managed_fields import is_ours
 from ..._kube.objects import Slot
 from ..._preflight.change import OtherRollout
 from ..._preflight.verdict import Answer, Verdict
 from ..._quantity import Quantity
 from ..._reasons import Common
+from ..._reasons.reconcile import Fault
 from ..._reasons.scheduler import Access
 from ..._reconcile.checks import change_of, new_template, policy_for
 from ..._reconcile.rollback import digest_of_values, rolled_back
@@ -118,6 +120,8 @@ class Forecast:
             self.refusal = refusal
             plan = make_plan(_without_other_owners(live), desired)
         self._desired, self._plan, self.edits = desired, plan, planned_edits(live, plan)
+        if plan.changed and not self.refusal and not _is_trusted(app, live):
+            self.refusal = Refusal(Fault.NO_PERMISSION(app=app.name))
         self._template = edited(live.template, {edit.path: edit.after for edit in self.edits})
         with contextlib.suppress(Forbidden):  # The pre-flight can still tell a reader much.
             self._template = (
@@ -125,6 +129,22 @@ class Forecast:
                 if self.refusal
                 else new_template(app, live, desired, plan)
             )
+
+
+def _is_trusted(app: StatefulSetClient, live: Snapshot) -> bool:
+    """Report whether the charm may patch its StatefulSet; if we may not ask, assume so."""
+    account = live.template["spec"].get("serviceAccountName", "default")
+    accounts = f"system:serviceaccounts:{app.namespace}"
+    access = {"group": "apps", "resource": "statefulsets", "verb": "patch"}
+    spec = {
+        "user": f"system:serviceaccount:{app.namespace}:{account}",
+        "groups": ["system:authenticated", "system:serviceaccounts", accounts],
+        "resourceAttributes": {**access, "namespace": app.namespace, "name": app.name},
+    }
+    with contextlib.suppress(Forbidden):
+        where = path("authorization.k8s.io/v1", "subjectaccessreviews")
+        return app.api.dry_run_create(where, {"spec": spec})["status"]["allowed"]
+    return True
 
 
 def _refusal(cause: str) -> Refusal:

@@ -116,7 +116,10 @@ def _from_template(live: Snapshot, typed: Mapping[str, str], recorded: Recorded)
         assumptions.append("these overrides replace all that the charm has there now")
     overrides = [Override("overrides", *each) for each in patches.items() if each[0] not in gone]
 
-    rules = [without_amounts(each)._replace(api="callback") for each in recorded.instances]
+    rules = [
+        each._replace(api="callback") if each.api == "from_config" else each
+        for each in map(without_amounts, recorded.instances)
+    ]
     has_policy = any(each.override_policy for each in rules)
     stored = {config.dashed(option): value for option, value in recorded.options.items()}
     settings = {name: stored[name] for name in SETTING_OPTIONS if name in stored}

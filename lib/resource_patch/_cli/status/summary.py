@@ -126,12 +126,17 @@ class Summary:
                 )
 
 
+def _in_the_past(seconds: Any) -> float:
+    """A node's clock may be ahead of the operator's."""
+    return min(max(0, seconds), time.time())
+
+
 def _iso(seconds: Any) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(max(seconds, 0), time.time())))
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(_in_the_past(seconds)))
 
 
 def _ago(seconds: Any) -> str:
-    minutes = int(max(time.time() - seconds, 0) // 60)
+    minutes = int((time.time() - _in_the_past(seconds)) // 60)
     for size, unit in ((24 * 60, "days"), (60, "hours"), (1, "minutes")):
         if minutes >= 2 * size:
             return f"{minutes // size} {unit} ago"
