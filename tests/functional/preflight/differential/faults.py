@@ -16,7 +16,7 @@ from resource_patch._preflight.scheduler import (
 )
 
 _current = threading.local()
-_HARDWARE = ("device claims", "node features", "NUMA zones")  # These have their own tests.
+_TESTED_APART = ("volume limits", "device claims", "node features", "NUMA zones")
 
 
 def _without_findings(admit):
@@ -48,7 +48,7 @@ _OTHERS = {
     "nominated pods": (read_cluster, "is_unscheduled", _skip_nominated),
     "other choices": (simulate._Search, "_examine", _first_choice),
 }
-NAMES = (*(rule.name for rule in plugins.PLUGINS if rule.name not in _HARDWARE), *_OTHERS)
+NAMES = (*(rule.name for rule in plugins.PLUGINS if rule.name not in _TESTED_APART), *_OTHERS)
 
 
 @contextlib.contextmanager

@@ -78,7 +78,8 @@ def _run(cluster, transport, seed):
         pods = site.pods()
         template = site.set_template(site.new_template(), dryRun="All")["spec"]["template"]
         options = {Slot("workload", "requests", case.resource): "request"}
-        change = Change(site.statefulset(), list(pods.values()), template, options)
+        # The other cases' rollouts keep to nodes of their own, and would only cost time.
+        change = Change(site.statefulset(), list(pods.values()), template, options, statefulsets=[])
         api = Api(_Snapshot(transport))
         verdict = check_rollout(api, change, budget=600)
         as_large = check_rollout(Api(_Snapshot(transport, paged=True)), change, budget=600)

@@ -8,7 +8,7 @@ from tests.sandbox import Cluster
 from .case import Case
 from .trial import Outcome, run_all
 
-_BATCH = 100
+_BATCH = 50
 
 
 def main():

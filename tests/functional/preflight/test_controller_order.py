@@ -1,0 +1,41 @@
+"""Cases in which the controller never gets as far as the pod that would free the room."""
+
+import time
+
+from resource_patch._preflight.verdict import Answer
+from tests.sandbox import Juju, rollout, wait_for
+
+from .asking import ask, patch_of, starting_with
+
+
+def stays_as_it_is(app, requests):
+    """Make a change, and report whether the controller leaves the running unit 1 alone."""
+    before = app.pod(1)["metadata"]["uid"]
+    app.cluster.patch("StatefulSet", app.name, patch_of(requests), app.namespace)
+    time.sleep(2)
+    pod = app.pods().get(1)
+    return pod and pod["metadata"]["uid"] == before and not rollout.is_terminating(pod)
+
+
+def test_a_missing_unit_must_fit_the_quota_before_any_other_is_replaced(cluster, juju):
+    cluster.add_node(cpu="16")
+    cluster.add_limit_range("defaults", {"defaultRequest": {"cpu": "0"}})
+    app = juju.deploy(units=2, customize=starting_with({"cpu": "3"}))
+    cluster.add_quota("team", {"requests.cpu": "4"})
+    cluster.delete("Pod", "demo-0")
+    wait_for(lambda: cluster.get("ResourceQuota", "team")["status"]["used"]["requests.cpu"] == "3")
+    assert "exceeds ResourceQuota team (1 would fit)" in ask(app, {"cpu": "1500m"}).message
+    assert stays_as_it_is(app, {"cpu": "1500m"})
+
+
+def test_with_max_unavailable_a_pending_unit_cannot_wait_for_another_units_room(cluster_of):
+    cluster = cluster_of("1.34+next")
+    cluster.add_node("home", memory="16Gi")
+    app = Juju(cluster).deploy(units=2, customize=starting_with({"memory": "5Gi"}))
+    cluster.add_tenant(node="home", requests={"memory": "8Gi"}, managed=False)
+    cluster.delete("Pod", "demo-0")
+    assert not app.settle(patience=1)
+    verdict = ask(app, {"memory": "3500Mi"})
+    assert (verdict.answer, verdict.stranded) == (Answer.DOES_NOT_FIT, "demo-0")
+    assert ask(app, {"memory": "2Gi"}).fits
+    assert stays_as_it_is(app, {"memory": "3500Mi"})
