@@ -36,9 +36,14 @@ class Request(NamedTuple):
         return self.method in _METHODS.values() and "dryRun" not in self.params
 
     @property
+    def is_announcement(self):
+        """Whether it announces a change to other applications. That takes the body to tell."""
+        return self.is_write and b'\\"announced\\"' in (self.body or b"")
+
+    @property
     def is_change(self):
-        """Whether it is a write to the application itself, and not to a Job or an Event."""
-        return self.is_write and not any(f"/{kind}/" in self.path for kind in ("jobs", "events"))
+        """Whether it changes the application: an announcement and the guard's Job do not."""
+        return self.is_write and "/jobs" not in self.path and not self.is_announcement
 
     def __repr__(self):
         query = urllib.parse.urlencode(self.params)

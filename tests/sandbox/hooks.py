@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import dataclasses
 import functools
+import itertools
 import json
 import os
 import pathlib
@@ -64,7 +65,12 @@ class Hook:
 
     @property
     def changes(self):
-        return [request for request in self.requests if request.is_change]
+        # The audit log has no bodies, but only an announcement is followed by this listing.
+        following = [request.path for request in self.requests[1:]]
+        pairs = itertools.zip_longest(self.requests, following)
+        return [
+            each for each, then in pairs if each.is_change and then != "/apis/apps/v1/statefulsets"
+        ]
 
     def take(self, kind, value):
         """Take one line of the launcher's journal."""

@@ -48,7 +48,7 @@ def generation(app):
 
 
 def is_write(request):
-    """The guard's Job comes first, and changes nothing of the application."""
+    """The announcement and the guard's Job come first, and change nothing of the application."""
     return request.is_change
 
 

@@ -17,7 +17,8 @@ def test_units_that_all_write_at_once_make_one_rollout(juju, proxy):
     before, start, app.proxy = generation(app), len(app.hooks), proxy
     proxy.before(threading.Barrier(3, timeout=100).wait, when=is_write, times=3)
     hooks = app.config({"memory": "1Gi"}, together=True)
-    assert [(hook.status, len(hook.changes)) for hook in hooks] == [(ROLLING_OUT, 1)] * 3
+    assert [hook.status for hook in hooks] == [ROLLING_OUT] * 3
+    assert sum(map(is_write, proxy.requests)) == 3
     assert generation(app) == before + 1
     assert [hook.unit for hook in app.hooks[start:] if hook.name == "stop"] == [2, 1, 0]
     assert app.statuses() == [ACTIVE] * 3

@@ -17,7 +17,7 @@ SMALL, LARGE = {"memory-request": "1Gi"}, {"memory-request": "5Gi"}
 
 
 def announces(request):
-    return request.is_write and b'\\"announced\\"' in (request.body or b"")
+    return request.is_announcement
 
 
 def announcement(app):

@@ -134,7 +134,7 @@ def test_a_policy_against_relabelling_leaves_no_partition_held(cluster, juju, pr
     app = deploy(juju, units=1)
     uids = app.uids()
     app.proxy = proxy
-    proxy.after(lambda: forbid_relabelling(cluster), when=lambda request: request.is_write)
+    proxy.after(lambda: forbid_relabelling(cluster), when=lambda request: request.is_change)
     app.config(GROWN, settle=False)
     assert record(app).get("resize") is None
     assert_at_rest(app, START, uids)

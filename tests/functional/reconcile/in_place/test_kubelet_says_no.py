@@ -131,7 +131,7 @@ def test_the_fallback_recreates_when_its_patience_ends(cluster, juju, answer, pa
     app.prelude = later(patience - 120)
     assert app.fire("update-status").writes == []
     app.prelude = later(patience)
-    assert len(app.fire("update-status").writes) == 1
+    assert len(app.fire("update-status").changes) == 1
     assert_at_rest(app, GROWN)
     assert app.uids() != uids
 
