@@ -5,29 +5,28 @@ from __future__ import annotations
 from typing import Any
 
 from ._reasons import Common, Reason
-from ._text import status_line
 
 
 class Refusal(ValueError):
     """What was asked for cannot be done. `str()` is the message for a Blocked status."""
 
-    def __init__(self, reason: Reason | str, way_out: str = "") -> None:
-        super().__init__(status_line(reason, way_out) if isinstance(reason, str) else reason.line())
-        if isinstance(reason, str):
-            reason = Common.VERBATIM(cause=reason, way_out=way_out)
+    def __init__(self, reason: Reason) -> None:
+        super().__init__(reason.line())
         self.reason = reason
-        self.cause = str(reason)
-        self.way_out = reason.way_out
 
     def within(self, place: str) -> Refusal:
         """Return the same refusal, saying in which option or container its cause lies."""
-        if self.reason.code is Common.VERBATIM:
-            return Refusal(f"{place}: {self.cause}", self.way_out)
         return Refusal(self.reason.within(place))
 
 
 class ContainerNotFoundError(Refusal):
     """The pod template has no container of that name."""
+
+    def __init__(self, cause: Reason | str = "", way_out: str = "") -> None:
+        # The drop-in exports this class, and charms' tests raise it with words of their own.
+        if isinstance(cause, str):
+            cause = Common.VERBATIM(cause=cause, way_out=way_out)
+        super().__init__(cause)
 
 
 def reason_of(error: Exception) -> Reason:

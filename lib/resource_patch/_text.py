@@ -27,14 +27,6 @@ def quote(value: object, width: int = 24) -> str:
     return f"'{clip(str(value), width)}'"
 
 
-def status_line(cause: str, way_out: str = "") -> str:
-    """Join a cause and its way out to fit `juju status`; the cause is the one to be shortened."""
-    if not way_out:
-        return clip(cause, STATUS_WIDTH)
-    ending = "; " + clip(way_out, STATUS_WIDTH - 22)
-    return clip(cause, STATUS_WIDTH - len(ending)) + ending
-
-
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     """Return the choice that `word` is most likely a misspelling of."""
     import difflib

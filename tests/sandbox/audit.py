@@ -42,8 +42,9 @@ class Request(NamedTuple):
 
     @property
     def is_change(self):
-        """Whether it changes the application: an announcement and the guard's Job do not."""
-        return self.is_write and "/jobs" not in self.path and not self.is_announcement
+        """Whether it changes the application, unlike an announcement, a Job or an Event."""
+        is_aside = any(f"/{kind}/" in self.path for kind in ("jobs", "events"))
+        return self.is_write and not (is_aside or self.is_announcement)
 
     def __repr__(self):
         query = urllib.parse.urlencode(self.params)

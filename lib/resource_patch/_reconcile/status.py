@@ -173,15 +173,3 @@ def _altered(live: Snapshot, plan: Plan, pod: k8s.Pod) -> Reason:
         actual = live.in_force(pod).get(slot, "unset")
         return Rollout.ALTERED(slot=slot, actual=actual, amount=plan.wanted[slot])
     return Rollout.UNDER_WAY()
-
-
-# TRANSITIONAL
-after_fault, scheduler_reason = after_error, scheduler_message
-
-
-def partition_cause(live: Snapshot) -> str:
-    return str(partition_held(live))
-
-
-def rejection_cause(error: errors.ClusterError) -> str:
-    return str(rejection(error))

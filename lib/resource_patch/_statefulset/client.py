@@ -142,8 +142,6 @@ class StatefulSetClient:
                 preconditions = {key: metadata[key] for key in ("uid", "resourceVersion")}
                 self.api.delete(self.pod_path(name_of(pod)), preconditions)
 
-    replace_stale_pending_pods = replace_stuck_pods  # TRANSITIONAL
-
     def _list_pods(self, statefulset: k8s.StatefulSet) -> list[k8s.Pod]:
         labels = statefulset["spec"]["selector"].get("matchLabels", {})
         selector = ",".join(f"{key}={value}" for key, value in labels.items())

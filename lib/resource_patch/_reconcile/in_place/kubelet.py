@@ -57,10 +57,6 @@ class Stall(NamedTuple):
     severity: Severity
     reason: Reason
 
-    @property
-    def cause(self) -> str:  # TRANSITIONAL
-        return str(self.reason)
-
 
 def gravest_answer(pods: Iterable[k8s.Pod]) -> Stall | None:
     """Return the answer that matters most, or None once every pod has what its spec says."""
