@@ -17,7 +17,9 @@ def test_an_oom_loop_is_reported_and_a_higher_limit_ends_it_in_both_modes(cluste
         message = app.wait_for_status("blocked", "OOM-killed")
         assert re.fullmatch(r"workload OOM-killed \d+ times at memory 30Mi; raise memory", message)
         assert pods.restarts(app.pod()) >= 2
-        assert app.report()["is_ready"]
+        report = app.report()
+        assert report["is_ready"]
+        assert report["can_start_workload"]
         assert len(app.fire("update-status").requests) == 2
         assert "OOM-killed" in app.command("status").stdout
         if mode == "recreate":  # By now the application has run with 200Mi.

@@ -67,7 +67,7 @@ def test_the_label_of_another_operating_system(refusal, shared_cluster):
 
     message = refusal({"pod-overrides": json.dumps({"metadata": {"labels": labels}})})
 
-    assert "kubernetes.io/os" in message
+    assert "windows" in message
     reason = rejection(shared_cluster, "windows", labels=labels)
     assert reason == "PodOSSelectorNodeLabelDoesNotMatch"
 
@@ -77,7 +77,7 @@ def test_an_unsafe_sysctl_is_could_not_tell(refusal, deployed):
 
     assert "kernel.msgmax" in refusal({"pod-overrides": overrides, "resource-preflight": "strict"})
     checked = deployed.command("check", f"pod-overrides={overrides}", "--format=json")
-    assert json.loads(checked.stdout)["verdict"]["answer"] == "could not tell"
+    assert json.loads(checked.stdout)["verdict"]["answer"] == "could not tell", checked.stdout
 
 
 def test_a_runtime_that_the_node_has_is_not_refused(deployed, shared_cluster):

@@ -8,7 +8,7 @@ GUARDS = {"labelSelector": "charm-resource-patch/role=guard"}
 
 
 def test_the_guard_brings_back_a_lone_unit_that_loses_its_room(cluster):
-    config = {"memory": "200Mi", "resize-mode": "in-place"}
+    config = {"memory": "200Mi", "resize-mode": "in-place"}  # That spares a second pod.
     app = juju.deploy(cluster, "rollback_after=20", config=config, rollback=True)
     app.wait_for_status("active")
     (old,) = app.uids()
@@ -42,6 +42,7 @@ def test_the_guard_brings_back_a_lone_unit_that_loses_its_room(cluster):
     running = app.identity()
     app.settle()
     assert app.status().name == "blocked"
+    assert app.report()["can_start_workload"]
     assert app.status().message.startswith("memory 2Gi rolled back: no node had room")
     cluster.wait_for(
         lambda: not (cluster.list("Job") or cluster.list("Pod", **GUARDS)), "the guard to go"

@@ -35,6 +35,7 @@ class Demo(ops.CharmBase):
     def _on_report(self, event):
         report = dataclasses.asdict(self.patch.in_force("workload"))
         report["is_ready"] = self.patch.is_ready()
+        report["can_start_workload"] = self.patch.can_start_workload()
         event.set_results({{"json": json.dumps(report, default=str)}})
 
 ops.main(Demo)
@@ -147,7 +148,7 @@ class NodeApplication(Application):
         return self.wait_for(has_settled, f"{self.name} to settle")
 
     def report(self, unit=0):
-        """What the charm is told: `requests` and `limits` in force, and `is_ready`."""
+        """What the charm is told: `requests`, `limits`, `is_ready` and `can_start_workload`."""
         return json.loads(self.run("report", unit=unit).results["json"])
 
     def command(self, verb, *arguments):
