@@ -19,3 +19,5 @@ jobs:
           persist-credentials: false
       - run: sudo apt-get install --yes debian-archive-keyring  # The guest is made from Debian.
       - run: python3 run.py test -e node
+        env:
+          SANDBOX_DEBIAN_MIRROR: ${{ vars.DEBIAN_MIRROR }}  # Ubuntu's sources name none.
