@@ -27,6 +27,8 @@ def pytest_addoption(parser):
 def pytest_itemcollected(item):
     if item.nodeid.startswith(("tests/functional/", "tests/integration/")):
         item.add_marker("functional")
+        if item.path.stem.endswith(("_differential", "_matrix", "_trial")):
+            item.add_marker("random")
 
 
 @pytest.fixture(scope="session")

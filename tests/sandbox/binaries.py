@@ -58,7 +58,7 @@ def kubectl(version):
 
 
 def python(version):
-    return fetch(f"python-{version}", f"python {version}.*") / f"python{version}"
+    return fetch(f"python-{version}", f"python {version}.*", "pip") / f"python{version}"
 
 
 def fetch(name, *specs):
