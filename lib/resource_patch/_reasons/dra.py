@@ -43,6 +43,7 @@ class DeviceDoubt(Code):
     ATTRIBUTE_TYPE = "device attribute {name:name} has an unsupported type"
     TAINT_RULE = "we cannot tell which devices a DeviceTaintRule selects"
     SHARING = "{request} would share a device with admin access, counters or a count other than 1"
+    CAPACITY_FAULT = "{request}: the 1.34 scheduler may check the capacity of the wrong device"
     ALL_ACROSS_NODES = "{request} asks for all devices of a pool that spans nodes"
     TOO_DEEP = "the claims ask for too many devices to search"
     SCHEDULER_TIMEOUT = "the scheduler may time out before it finds the devices"

@@ -273,6 +273,12 @@ def test_a_shareable_device_serves_as_many_as_its_capacity_holds(policy, asked, 
     assert answers == ["fits"] * replicas + ["refused"]
 
 
+@pytest.mark.parametrize(("version", "expected"), [("v1.34.3", "doubt"), ("v1.36.0", "fits")])
+def test_1_34_may_overlook_a_shareable_device_behind_a_full_one(version, expected):
+    cards = [{**device(name, memory="8Gi"), "allowMultipleAllocations": True} for name in "ab"]
+    assert verdict(on_node(*cards), wanting(r=ask()), nodes="nn", version=version) == expected
+
+
 def test_without_the_extra_only_selectors_are_in_doubt(monkeypatch):
     monkeypatch.setitem(sys.modules, "cel_expr_python", None)
     monkeypatch.delitem(

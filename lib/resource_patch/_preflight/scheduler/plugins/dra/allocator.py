@@ -16,7 +16,7 @@ from ....._reasons.dra import DeviceAdvice, DeviceClaim, DeviceDoubt, DevicePhra
 from .claims import Need, Request
 from .errors import Aborted, Unsupported
 from .inventory import Device, Held, Pool
-from .search import MAX_DEVICES, Pick, Search, has_capacity, has_room
+from .search import MAX_DEVICES, Pick, Search, has_capacity, has_room, is_faulty
 
 Allocation = frozenset[Pick]
 _Slices = list[list[Device]]
@@ -71,8 +71,8 @@ class Allocator:
     taken: Set[Held]
     tick: Callable[[], None]
     """Called at every step, to raise when time is up."""
-    is_faulty: Callable[[], bool]
-    """Reports whether the scheduler surely has the faults of 1.34. It costs a request."""
+    version: Callable[[], str]
+    """Returns the server's version. It costs a request."""
 
     def outcomes(self, *, every_allocation: bool = True) -> Iterator[Outcome]:
         """Yield what could happen, with repeats. Without `every_allocation`, one may stand for all.
@@ -160,6 +160,7 @@ class Allocator:
         is_plain &= len(counters) == len(set(counters))
         sound = self._in_each_order([], slices, shortages, False, set() if is_plain else None)
         first = next(sound)
+        self._check_capacity_fault(first, slices)
         is_short = isinstance(first, Shortage)
         # A search that has tried everything would end the same in any order.
         more = () if is_short or not (every_allocation or can_abort) else sound
@@ -172,12 +173,21 @@ class Allocator:
         differs = any(
             x != first if every_allocation else type(x) is not type(first) for x in faulty
         )
-        if differs and self.is_faulty():
+        if differs and is_faulty(self.version()):
             for each in faulty:
                 by_fault = isinstance(first, frozenset)
                 yield each._replace(by_fault=by_fault) if isinstance(each, Shortage) else each
         else:
             yield from itertools.chain([first], more, faulty)
+
+    def _check_capacity_fault(self, outcome: Outcome, slices: _Slices) -> None:
+        """1.34 also holds a request to the capacity of a slice's first device (#133705)."""
+        for need, device in outcome if isinstance(outcome, frozenset) else ():
+            is_affected = any(
+                device in rest and (need.capacity or first.is_shareable) for first, *rest in slices
+            )
+            if is_affected and self.version().startswith("v1.34."):
+                raise Unsupported(DeviceDoubt.CAPACITY_FAULT(request=need.label))
 
     def _in_each_order(
         self,

@@ -19,7 +19,6 @@ from .claims import Evaluate, Request, read_requests
 from .errors import Aborted, Unsupported
 from .inventory import Inventory, NodeMatcher
 from .ledger import Claim, Ledger, WaitingPod, holding_of, owning_pod
-from .search import is_faulty
 
 if TYPE_CHECKING:
     from ....._kube import types as k8s
@@ -167,9 +166,7 @@ def ledger_of(
             others.setdefault(each.key[:2], WaitingPod(each.key[:2], [])).requests.extend(requests)
 
     inventory = Inventory(objects.slices, objects.taint_rules, node_matches, objects.version)
-    allocator = functools.partial(
-        Allocator, tick=tick, is_faulty=lambda: is_faulty(objects.version())
-    )
+    allocator = functools.partial(Allocator, tick=tick, version=objects.version)
     return Ledger(
         inventory,
         list(claims.values()),
