@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -11,10 +12,12 @@ from .._kube.objects import (
     amounts_of,
     condition,
     name_of,
+    resized_at,
     revision_of,
     unenforced,
 )
 from .._kube.units import same_amount
+from .._quantity import Quantity
 from .._reasons import Reason
 from .._reasons.reconcile import Fault, Rollout
 from .._statefulset.plan import Plan
@@ -23,6 +26,8 @@ from .._text import STATUS_WIDTH
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
+
+logger = logging.getLogger(__name__)
 
 
 class Outcome(NamedTuple):
@@ -90,6 +95,9 @@ def of_unit(live: Snapshot, plan: Plan, pod_name: str) -> Outcome:
     if pod is None:
         return waiting(Rollout.NO_POD(pod=pod_name))
     if is_in_force(live, plan, pod):
+        for slot, amount in _set_by_admission(live, plan, pod).items():
+            message = "the cluster's admission set this pod's %s to %s, not %s"
+            logger.info(message, slot, "nothing" if amount is None else amount, plan.wanted[slot])
         return Outcome("active", pending)
     if live.partition_holder and live.is_held_back(pod):
         return waiting(partition_held(live))
@@ -153,10 +161,20 @@ def _pending(live: Snapshot) -> Reason | None:
 def _first_missing(live: Snapshot, plan: Plan, pod: k8s.Pod) -> Slot | None:
     # A limit that this node does not enforce is as much in force as it will ever be.
     in_force = live.in_force(pod) | {slot: amounts_of(pod)[slot] for slot in unenforced(pod)}
-    wanted = plan.wanted.items()
+    wanted = {**plan.wanted, **_set_by_admission(live, plan, pod)}.items()
     return min(
         (s for s, a in wanted if not same_amount(s.resource, a, in_force.get(s))), default=None
     )
+
+
+def _set_by_admission(live: Snapshot, plan: Plan, pod: k8s.Pod) -> dict[Slot, Quantity | None]:
+    """Return what a pod was created with in place of our amounts, as its successor would be."""
+    if live.is_behind(pod) or resized_at(pod):
+        return {}
+    got = amounts_of(pod)
+    return {
+        s: got.get(s) for s, a in plan.wanted.items() if not same_amount(s.resource, a, got.get(s))
+    }
 
 
 def _leftover(live: Snapshot, plan: Plan, pod: k8s.Pod) -> Slot | None:

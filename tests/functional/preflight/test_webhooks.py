@@ -1,10 +1,11 @@
 """Admission that changes or refuses pods: webhooks on the loopback address, and policies."""
 
+import ops
 import pytest
 
 from resource_patch._preflight.verdict import Answer
 from resource_patch._quantity import Quantity
-from tests.sandbox import ApiError, wait_for
+from tests.sandbox import EXAMPLE, ApiError, wait_for
 from tests.sandbox.webhooks import Denied, webhook
 
 from .asking import advised, ask, make, starting_with
@@ -24,7 +25,7 @@ def halving(pod, user):
     for container in pod["spec"]["containers"][1:]:
         resources = container["resources"]
         if limit := resources.get("limits", {}).get("memory"):
-            resources["requests"]["memory"] = str(Quantity(limit).ceil_units() // 2)
+            resources["requests"]["memory"] = f"{Quantity(limit).ceil_units() // 2048}Ki"
 
 
 def test_an_injected_container_counts_even_when_a_full_quota_hides_it(cluster, juju):
@@ -154,3 +155,12 @@ def test_a_policy_that_looks_only_at_the_creator_refuses_nothing(cluster, juju, 
     verdict = ask(app, {"cpu": "1"})
     assert verdict.answer is answer
     assert "creators" in verdict.message
+
+
+def test_a_unit_is_ready_with_the_amounts_that_admission_gave_its_pod(cluster, juju):
+    cluster.add_node()
+    with webhook(cluster, halving):
+        app = juju.deploy(EXAMPLE, config={"memory": "2Gi", "memory-request": "256Mi"})
+        hook = app.fire("update-status")
+    assert (hook.status, hook.writes) == (ops.ActiveStatus(), [])
+    assert "admission set this pod's workload memory request to 1Gi, not 256Mi" in hook.log
