@@ -56,6 +56,11 @@ class FakeCluster:
 
     Otherwise cpu, memory and ephemeral-storage are ample unless named, and the rest is absent.
     """
+    autoscaled_room: Mapping[str, Typed] | None = None
+    """What the largest node has that an autoscaler could add. With None, there is no autoscaler.
+
+    A size that needs such a node waits until you raise `room`.
+    """
     trusted: bool = True
     """Whether `juju trust` has been run."""
     rolling_out: bool = False
@@ -148,6 +153,11 @@ class FakeCluster:
         pods = self._server.statefulset.pods if self._server.statefulset else {}
         return sorted(unit for unit, pod in pods.items() if is_unscheduled(pod))
 
+    @property
+    def placeholders(self) -> int:
+        """How many placeholder pods are asking the autoscaler for a node."""
+        return len(self._server.autoscaler.placeholders)
+
     def _statefulset(self) -> StatefulSet:
         if self._server.statefulset is None:
             raise RuntimeError("no charm has used this FakeCluster yet; run config-changed in it")
@@ -166,14 +176,18 @@ class FakeCluster:
     def _take_fields(self) -> None:
         self._check_types()
         server = self._server
-        server.node.room = None if self.room is None else _read_room(self.room)
+        for name, node in (("room", server.node), ("autoscaled_room", server.autoscaler.node)):
+            if (room := getattr(self, name)) is None:
+                node.room = None
+            else:
+                node.room = _read_room(name, room)
+                vars(self)[name] = types.MappingProxyType(dict(room))
         server.node.labels = dict(self.node_labels)
         server.extras = [_read_object(manifest) for manifest in self.objects]
         self._constrained = _read_constraints(self.constraints)
         server.is_trusted, server.is_reachable = self.trusted, self.reachable
         # A change inside one of these would go unnoticed.
         vars(self).update(
-            room=None if self.room is None else types.MappingProxyType(dict(self.room)),
             node_labels=types.MappingProxyType(server.node.labels),
             objects=tuple(self.objects),
             constraints=types.MappingProxyType(dict(self.constraints)),
@@ -257,11 +271,11 @@ class _InMemory(connection.Cluster):
         self._meet(cast("ops.CharmBase", charm))
 
 
-def _read_room(room: object) -> dict[str, Quantity]:
+def _read_room(field: str, room: object) -> dict[str, Quantity]:
     if not isinstance(room, Mapping):
-        raise ValueError(f"room is {quote(room)}; give a dict such as {{'memory': '4Gi'}}")
+        raise ValueError(f"{field} is {quote(room)}; give a dict such as {{'memory': '4Gi'}}")
     names = {read_name(name): typed for name, typed in cast("Json", room).items()}
-    amounts = {name: read_amount(name, typed, f"room: {name}") for name, typed in names.items()}
+    amounts = {name: read_amount(name, typed, f"{field}: {name}") for name, typed in names.items()}
     return {name: amount for name, amount in amounts.items() if amount is not None}
 
 

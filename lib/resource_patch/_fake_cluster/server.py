@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .._errors import Unavailable
 from .._kube.objects import Json, name_of
 from .._kube.transport import Request, Response
+from .autoscaler import Autoscaler
 from .node import OnlyNode
 from .replies import ApiRefusal
 from .statefulset import NAMESPACE, StatefulSet, with_defaults
@@ -28,6 +29,7 @@ EXTRA_KINDS = {
 }
 """What an override can refer to, with each kind's name in a URL."""
 
+_OF_HELPER_PODS = ("events", "jobs", "priorityclasses")
 _BUILT_IN_PRIORITIES = ("system-cluster-critical", "system-node-critical")
 
 
@@ -38,6 +40,7 @@ class Server:
 
     def __init__(self, after_write: Callable[[], None]) -> None:
         self.node = OnlyNode()
+        self.autoscaler = Autoscaler()
         self.statefulset: StatefulSet | None = None
         self.extras: Sequence[Json] = ()
         self.is_trusted = True
@@ -73,10 +76,16 @@ class Server:
             raise ApiRefusal(403, denial)
         if request.method == "POST":
             return self._admit(json.loads(request.body or ""))
-        if plural in ("jobs", "events") and request.method != "GET":
-            return {"kind": "Accepted"}  # No guard runs here, and nothing reads our Events.
+        is_placeholder = plural == "pods" and "-placeholder-" in request.path
+        if request.method != "GET" and (is_placeholder or plural in _OF_HELPER_PODS):
+            body = json.loads(request.body or "")
+            return self.autoscaler.write(names[0], body, is_delete=request.method == "DELETE")
         if not names:
-            return {"kind": "List", "metadata": {}, "items": self._all(plural)}
+            return {
+                "kind": "List",
+                "metadata": {},
+                "items": [*self._all(plural), *self.autoscaler.objects(plural)],
+            }
         found = next((each for each in self._all(plural) if name_of(each) == names[0]), None)
         if found is None:
             raise ApiRefusal(404, f'{plural} "{names[0]}" not found')

@@ -17,6 +17,8 @@ from .._preflight.verdict import Answer, Verdict
 from .._reasons import Common, Reason
 from .._reasons.in_place import NeedsNewPods, Resizing
 from .._reasons.reconcile import Rollout, Template
+from .._reasons.scheduler import NoNode, VolumeFilter
+from .._statefulset.annotation import SCALE_UP
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.plan import Plan, make_plan
 from .._statefulset.snapshot import Snapshot
@@ -33,12 +35,18 @@ logger = logging.getLogger(__name__)
 
 Method = Literal["rollout", "in-place"]
 
+_ON_ANY_NODE = (
+    *(VolumeFilter.NO_CLAIM, VolumeFilter.DELETED, VolumeFilter.LOST, VolumeFilter.IN_USE),
+    *(VolumeFilter.NO_CLASS, VolumeFilter.NONE_FREE, VolumeFilter.UNBOUND, VolumeFilter.ELSEWHERE),
+)
+
 
 class PreflightRefusal(Refusal):
     """The policy does not let a verdict through."""
 
-    def __init__(self, verdict: Verdict) -> None:
+    def __init__(self, change: Change, verdict: Verdict) -> None:
         super().__init__(verdict.reason or Common.VERBATIM(cause=verdict.answer.value, way_out=""))
+        self.change = change
         self.verdict = verdict
 
 
@@ -59,6 +67,10 @@ def check(
         hook.app.confirm(live)
         if isinstance(error, PreflightRefusal):
             _log_refusal(hook.app, error.verdict)
+            if lacks_only_a_node(error.verdict):
+                from .scale_up.steps import wait_for_node
+
+                return wait_for_node(hook, desired, error, may_start)
         if isinstance(error, Rejected):
             logger.warning("Kubernetes refused the change: %s", printable(str(error)))
             raise Refusal(rejection(error)) from error
@@ -77,7 +89,7 @@ def check_new_pods(hook: Hook, live: Snapshot, desired: Desired, plan: Plan) -> 
 
                 change = change._replace(statefulsets=turn.other_rollouts(live))
                 budget = desired.settings.preflight_timeout
-                _enforce(policy, check_rollout(hook.app.api, change, budget=budget))
+                _enforce(policy, change, check_rollout(hook.app.api, change, budget=budget))
             turn.checked[key] = None
         except Refusal as refusal:
             turn.checked[key] = refusal
@@ -96,7 +108,7 @@ def check_running_pods(
     if policy != "off":
         change = change._replace(statefulsets=turn_of(hook).other_rollouts(live))
     verdict = check_in_place(hook.app, live, desired, plan, change, preflight=policy != "off")
-    _enforce(policy, verdict)
+    _enforce(policy, change, verdict)
 
 
 def turn_of(hook: Hook) -> Turn:
@@ -130,7 +142,24 @@ def change_of(
     replicas: int | None = None,
 ) -> Change:
     """Return the question for the pre-flight."""
-    return Change(live.statefulset, live.pods, template, options, replicas)
+    change = Change(live.statefulset, live.pods, template, options, replicas)
+    if SCALE_UP in live.changes:
+        from .scale_up.record import read_request
+
+        if request := read_request(live):
+            return change._replace(uncounted=request.pods)
+    return change
+
+
+def lacks_only_a_node(verdict: Verdict) -> bool:
+    """Report whether a verdict refuses a rollout, for no reason that a new node would leave."""
+    reasons = [finding.reason for finding in verdict.findings if not finding.doubt]
+    causes = [each.facts.get("cause") for each in reasons]
+    return (
+        verdict.stranded is not None
+        and {type(each.code) for each in reasons} == {NoNode}
+        and not any(isinstance(each, Reason) and each.code in _ON_ANY_NODE for each in causes)
+    )
 
 
 def seconds_until_next_resize(live: Snapshot, desired: Desired) -> int:
@@ -184,21 +213,21 @@ def _needs_new_pods(hook: Hook, live: Snapshot, desired: Desired, plan: Plan) ->
     return False
 
 
-def _enforce(policy: Policy, verdict: Verdict) -> None:
+def _enforce(policy: Policy, change: Change, verdict: Verdict) -> None:
     """Raise `PreflightRefusal` if the policy refuses this verdict, and log all but a "fits"."""
     if verdict.fits:
         return
     if policy == "strict" or (policy == "enforce" and verdict.answer is Answer.DOES_NOT_FIT):
-        raise PreflightRefusal(verdict)
+        raise PreflightRefusal(change, verdict)
     logger.warning("applying under pre-flight policy %s, although: %s", policy, verdict.report())
 
 
 def _log_refusal(app: StatefulSetClient, verdict: Verdict) -> None:
     """Log the whole verdict, and how an operator who knows better can overrule it."""
     logger.warning(
-        "the pre-flight refused the change, and nothing was written: %s\n"
-        "If the cluster adds nodes on demand, apply it anyway with `juju config %s "
-        "resource-preflight=warn`, where the charm has that option, or with "
+        "the pre-flight refused the change, and the template is as it was: %s\n"
+        "To apply it anyway, at the risk of stranding a unit, use `juju config %s "
+        "resource-preflight=warn`, where the charm has that option, or "
         "`kubectl -n %s annotate --overwrite statefulset %s %s=warn`.",
         *(verdict.report(), app.name, app.namespace, app.name, OPERATORS["preflight"][1]),
     )

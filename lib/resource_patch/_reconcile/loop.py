@@ -47,6 +47,8 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
     may_start = hook.may_start(live, trigger)
     if trigger > Trigger.QUERY and upkeep.reclaim_undone_fields(hook, live):
         return None
+    if may_start and upkeep.stop_asking_for_nodes(hook, unless_for=desired):
+        return None
     if live.record.resize:
         from .in_place.resume import resume
 

@@ -8,7 +8,7 @@ from .._desired import recorded
 from .._desired.model import Desired
 from .._errors import ClusterError, Conflict, Refusal
 from .._kube.objects import revision_of
-from .._statefulset.annotation import ANNOUNCED
+from .._statefulset.annotation import ANNOUNCED, SCALE_UP
 from .._statefulset.plan import Plan, make_plan
 from .._statefulset.snapshot import Snapshot
 from . import rollback
@@ -20,6 +20,8 @@ def look_after(hook: Hook, live: Snapshot, desired: Desired, plan: Plan, may_sta
     """See to our records, and to pods that lack the template; report whether to read again."""
     app = hook.app
     hook.forget()
+    if may_start and stop_asking_for_nodes(hook):
+        return True
     if plan.hand_back is not None:
         app.hand_back(plan.hand_back)
         return True
@@ -83,6 +85,15 @@ def reclaim_undone_fields(hook: Hook, live: Snapshot) -> bool:
     return False
 
 
+def stop_asking_for_nodes(hook: Hook, unless_for: Desired | None = None) -> bool:
+    """Withdraw a request to the autoscaler, and its placeholders; report whether there was one."""
+    if SCALE_UP not in hook.app.live().changes:
+        return False
+    from .scale_up.steps import withdraw
+
+    return withdraw(hook.app, unless_for)
+
+
 def leave_nothing_stuck(hook: Hook) -> None:
     """When the config is invalid, still take a change back, and leave no resize or pod stuck."""
     with contextlib.suppress(ClusterError, Refusal):
@@ -92,4 +103,5 @@ def leave_nothing_stuck(hook: Hook) -> None:
             from .in_place.steps import drive
 
             drive(hook.app)
+        stop_asking_for_nodes(hook)
         hook.app.replace_stuck_pods()

@@ -13,7 +13,7 @@ from .._preflight.verdict import Answer, Verdict
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.plan import Plan, make_plan
 from .._statefulset.snapshot import Snapshot
-from .checks import change_of, new_template
+from .checks import change_of, lacks_only_a_node, new_template
 from .in_place.check import check_in_place
 from .refresh import for_memory
 from .status import after_error
@@ -57,7 +57,14 @@ def verdict_on_template(
         if mode == "in-place" and not verdict.fits:
             return verdict
     change = change._replace(replicas=replicas)
-    return check_rollout(app.api, change, budget=desired.settings.preflight_timeout, thorough=True)
+    verdict = check_rollout(
+        app.api, change, budget=desired.settings.preflight_timeout, thorough=True
+    )
+    if not lacks_only_a_node(verdict):
+        return verdict
+    from .scale_up.prospect import with_prospect
+
+    return with_prospect(app.api, live, desired, change, verdict)
 
 
 def verdict_in_place(

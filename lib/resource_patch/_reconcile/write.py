@@ -7,7 +7,7 @@ import logging
 from .._desired import recorded
 from .._desired.model import Desired
 from .._reasons import Reason
-from .._statefulset.annotation import ANNOUNCED
+from .._statefulset.annotation import ANNOUNCED, SCALE_UP
 from .._statefulset.plan import Plan
 from .._statefulset.snapshot import Snapshot
 from .checks import Method, turn_of
@@ -28,7 +28,11 @@ def write(
     if isinstance(taken, Reason):
         return taken
     app, live = hook.app, taken
-    changes = {**recorded.news(desired, live.changes), ANNOUNCED: None}
+    changes = {**recorded.news(desired, live.changes), ANNOUNCED: None, SCALE_UP: None}
+    if SCALE_UP in live.changes:
+        from .scale_up.steps import free_the_room
+
+        free_the_room(app)
     if method == "rollout":
         with guarded(app, live, desired, plan, in_place=False) as way_back:
             app.write(live, plan.owned, plan.record, changes=changes | way_back, force=plan.force)

@@ -1,0 +1,160 @@
+"""What cluster-autoscaler and Karpenter publish: their status, and their Events on a pod."""
+
+from __future__ import annotations
+
+import datetime
+import logging
+import re
+import time
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..._errors import ClusterError
+from ..._kube.client import Api, path
+from ..._kube.objects import Json
+from ..._kube.pod_totals import milli
+from ..._text import printable
+
+if TYPE_CHECKING:
+    from ..._kube import types as k8s
+
+logger = logging.getLogger(__name__)
+
+CLUSTER_AUTOSCALER, KARPENTER = "cluster-autoscaler", "karpenter"
+
+_FRESH_SECONDS = 600
+"""cluster-autoscaler writes its status after each scan: every 10 s, unless the cluster is huge."""
+_ON_EVERY_NODE = ("cpu", "memory", "nodes")
+_BY_EVENT_REASON = {
+    "TriggeredScaleUp": CLUSTER_AUTOSCALER,
+    "FailedScaleUp": CLUSTER_AUTOSCALER,
+    "NotTriggerScaleUp": CLUSTER_AUTOSCALER,
+    "Nominated": KARPENTER,
+    "FailedScheduling": KARPENTER,
+}
+# Karpenter has no offering, or no instance type at all, for some minutes after a cloud ran out.
+_MAY_PASS = re.compile(r"in backoff|not ready|offering|filtered out all")
+_BOILERPLATE = re.compile(
+    r"^pod didn't trigger scale-up[^:]*:|^Failed to schedule pod,"
+    r'|incompatible with nodepool "[^"]*",|daemonset overhead=\{[^}]*\},'
+)
+
+
+class Autoscalers(NamedTuple):
+    """Those that the cluster has."""
+
+    has_groups: bool
+    """Whether cluster-autoscaler is running."""
+    are_groups_full: bool
+    pools: list[k8s.AnyObject]
+    """The NodePools for which Karpenter launches nodes on demand."""
+
+    def able_to_add(self, requests: Mapping[str, int]) -> list[str]:
+        """Return those that might add a node for a pod. Its requests are in thousandths."""
+        able = {
+            CLUSTER_AUTOSCALER: self.has_groups and not self.are_groups_full,
+            KARPENTER: any(not exhausted_limit(pool, requests) for pool in self.pools),
+        }
+        return [name for name, can in able.items() if can]
+
+
+class Answer(NamedTuple):
+    """What an autoscaler last said about a pod."""
+
+    message: str
+    is_final: bool
+
+    @property
+    def summary(self) -> str:
+        """The reason, without Karpenter's long lists of requirements."""
+        if specific := re.search(r"no instance type (?!satisfied)[^,;()]+", self.message):
+            return specific[0].strip()
+        return _BOILERPLATE.sub("", self.message).partition(";")[0].strip() or "no group fits"
+
+
+def find(api: Api) -> Autoscalers | None:
+    """Look for an autoscaler, in at most 3 requests. One that we cannot read does not count."""
+    query = {"fieldSelector": "metadata.name=cluster-autoscaler-status"}
+    maps = _list(api, path("v1", "configmaps", namespace="kube-system"), query)
+    statuses = [each.get("data", {}).get("status", "") for each in maps if _is_fresh(each)]
+    pools = [pool for pool in _list(api, path("karpenter.sh/v1", "nodepools")) if _launches(pool)]
+    if not statuses and not pools:
+        return None
+    return Autoscalers(bool(statuses), any(map(_are_groups_full, statuses)), pools)
+
+
+def exhausted_limit(pool: k8s.AnyObject, requests: Mapping[str, int]) -> str | None:
+    """Return a resource of which a NodePool's limits leave less than a node for the pod has."""
+    used: Json = pool["status"].get("resources") or {}
+    limits: Json = pool["spec"].get("limits") or {}
+    for resource, limit in sorted(limits.items()):
+        left = milli(limit) - milli(used.get(resource, "0"))
+        least = max(requests.get(resource, 0), resource in _ON_EVERY_NODE)
+        if least and left < least:
+            return resource
+    return None
+
+
+def last_answers(api: Api, pods: Collection[k8s.Pod], autoscalers: Collection[str]) -> list[Answer]:
+    """Return the last word on each pod that has had one; it is final only if all agree on that."""
+    namespace = next(iter(pods))["metadata"]["namespace"]
+    # The scheduler's Events have the same reason as Karpenter's, whose source varies by cloud.
+    others = "involvedObject.kind=Pod,source!=default-scheduler,source!=kubelet"
+    events = _list(api, path("v1", "events", namespace=namespace), {"fieldSelector": others})
+    latest: dict[str, dict[str, Answer]] = {pod["metadata"]["uid"]: {} for pod in pods}
+    # Times are in whole seconds, and within one second a scale-up wins over a refusal.
+    for event in sorted(events, key=lambda e: (e.get("lastTimestamp") or "", not _is_refusal(e))):
+        uid, message = event["involvedObject"].get("uid"), event.get("message", "")
+        if uid in latest and (autoscaler := _BY_EVENT_REASON.get(event.get("reason", ""))):
+            is_final = _is_refusal(event) and not _MAY_PASS.search(message)
+            latest[uid][autoscaler] = Answer(message, is_final)
+    answers: list[Answer] = []
+    for said in filter(None, latest.values()):
+        is_final = all(name in said and said[name].is_final for name in autoscalers)
+        asked_first = sorted(said, key=lambda name: (name not in autoscalers, said[name].is_final))
+        answers.append(Answer(said[asked_first[0]].message, is_final))
+    return answers
+
+
+def _is_refusal(event: Json) -> bool:
+    return event.get("reason") in ("NotTriggerScaleUp", "FailedScheduling")
+
+
+def _list(api: Api, collection: str, query: Mapping[str, str] = {}) -> list[Any]:
+    try:
+        return api.get(collection, query, patient=False).get("items") or []
+    except ClusterError as error:
+        logger.debug("cannot list %s: %s", collection, printable(str(error)))
+        return []
+
+
+def _is_fresh(config_map: Json) -> bool:
+    annotations = config_map["metadata"].get("annotations", {})
+    # Go's own layout: 2026-12-25 16:00:00.123 +0000 UTC
+    text = annotations.get("cluster-autoscaler.kubernetes.io/last-updated", "")
+    without_fraction = " ".join(re.sub(r"\.\d+", "", text).split()[:3])
+    try:
+        updated = datetime.datetime.strptime(without_fraction, "%Y-%m-%d %H:%M:%S %z")
+    except ValueError:
+        return False
+    return time.time() - updated.timestamp() < _FRESH_SECONDS
+
+
+def _are_groups_full(status: str) -> bool:
+    """The status is YAML from release 1.30, and free text with the same words before that."""
+    sizes, maxima = (
+        re.findall(rf"\b{key}(?:=|: )(\d{{1,9}})", status)
+        for key in ("cloudProviderTarget", "maxSize")
+    )
+    groups = zip(sizes, maxima, strict=False)
+    return 0 < len(sizes) == len(maxima) and all(int(size) >= int(most) for size, most in groups)
+
+
+def _launches(pool: Json) -> bool:
+    """Karpenter skips a NodePool that is not Ready, is being deleted, or has a fixed size."""
+    conditions = pool.get("status", {}).get("conditions", ())
+    return (
+        any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
+        and "deletionTimestamp" not in pool["metadata"]
+        and "replicas" not in pool["spec"]
+    )

@@ -1,0 +1,86 @@
+"""Wake the charm as soon as a request for nodes has an answer.
+
+Juju fires no hook when the cluster changes, and update-status may be an hour away, by when an
+autoscaler has taken an unused node back. So a hook that has to wait leaves a process behind in the
+`charm` container. It only reads, and then runs update-status through `juju-exec`, as Canonical's
+database charms do from their own watchers. Without it, the regular update-status does the same.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+import time
+
+from ..._errors import ClusterError
+from ..._kube import connection
+from ..._kube.client import Api
+from ..._statefulset.client import StatefulSetClient
+from ..._statefulset.snapshot import Snapshot
+from .placeholders import Progress, progress
+from .record import read_request
+
+logger = logging.getLogger(__name__)
+
+_PAUSE = 10.0
+_MOST_FAULTS = 30
+_DISPATCH = "JUJU_HOOK_NAME=update-status JUJU_DISPATCH_PATH=hooks/update-status ./dispatch"
+
+
+def start(seen: Progress) -> None:
+    """Start the process, unless this unit has one. `seen` is what this hook has dealt with."""
+    if connection.is_replaced() or not shutil.which("juju-exec"):
+        return
+    import fcntl
+
+    # juju-exec refuses to run inside a hook, which it tells by the context.
+    environment = {key: value for key, value in os.environ.items() if key != "JUJU_CONTEXT_ID"}
+    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
+    try:
+        with pathlib.Path(os.environ["JUJU_CHARM_DIR"], ".resource-patch-waker").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # The lock goes with its standard input. Juju would wait for any pipe that it kept.
+            subprocess.Popen(
+                [sys.executable, "-c", f"import {__name__} as waker; waker.main({seen.name!r})"],
+                env=environment,
+                stdin=lock,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+    except BlockingIOError:
+        pass
+    except (OSError, KeyError) as error:
+        logger.warning("the change will go on only at the next update-status: %r", error)
+
+
+def main(seen: str) -> None:
+    """Run in the process that `start` leaves behind."""
+    unit = os.environ["JUJU_UNIT_NAME"]
+    if needs_a_hook(unit.partition("/")[0], Progress[seen]):
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # That hook may have to start another.
+        os.execvp("juju-exec", ["juju-exec", "-u", unit, _DISPATCH])
+
+
+def needs_a_hook(application: str, seen: Progress) -> bool:
+    """Wait for news. Return false if the request is gone: whatever ended it brings its own hook."""
+    faults = 0
+    while faults < _MOST_FAULTS:
+        time.sleep(connection.wait_time(_PAUSE))
+        faults += 1
+        with contextlib.suppress(ClusterError):
+            # A new connection each time, since the token is rotated.
+            app = StatefulSetClient(Api(connection.cluster.connect()), application)
+            request = read_request(Snapshot(app.api.get(app.path), []))
+            if request is None or request.ended:
+                return request is not None
+            before, (seen, _) = seen, progress(app, request)
+            if seen not in (before, Progress.PENDING):
+                return True
+            faults = 0
+    return False

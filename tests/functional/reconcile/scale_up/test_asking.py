@@ -1,0 +1,244 @@
+"""Getting the node first, against stand-ins for the autoscalers."""
+
+import json
+
+import ops
+import pytest
+
+from tests.sandbox import wait_for
+from tests.sandbox.autoscalers import ClusterAutoscaler, Group, Karpenter
+
+from .asking import BIG, RESET, WAITING, deploy, finish, later, placeholders
+
+ZONE = "topology.kubernetes.io/zone"
+either = pytest.mark.parametrize("kind", [ClusterAutoscaler, Karpenter])
+
+
+@either
+def test_the_unit_keeps_running_until_a_group_at_zero_has_a_node(cluster, juju, kind):
+    autoscaler, app = kind(cluster), deploy(juju)
+    uids, template = app.uids(), app.statefulset()["spec"]["template"]
+    check = app.run("check", BIG)
+    assert (check.writes, check.results["answer"]) == ([], "could not tell")
+    assert check.results["message"] == (
+        "no node fits memory 20Gi now, but the autoscaler may add one"
+    )
+
+    (hook,) = app.config(BIG)
+    assert hook.status == WAITING
+    assert "can start: True" in hook.log
+    assert f"asked {kind.component} for a node for memory 20Gi" in hook.log
+    assert len(cluster.list("Event", fieldSelector="reason=NodeRequested")) == 1
+    assert len(autoscaler.scan()) == 1
+    for name in ("update-status", "config-changed", "start"):
+        hook = app.fire(name)
+        assert (hook.status, hook.writes) == (WAITING, [])
+    assert (app.uids(), app.statefulset()["spec"]["template"]) == (uids, template)
+
+    autoscaler.add_nodes()
+    finish(app)
+    assert len(cluster.list("Node")) == 2
+    assert len(app.fire("update-status").requests) == 2
+
+
+def test_without_a_live_autoscaler_or_when_switched_off_the_refusal_stands(cluster, juju):
+    app = deploy(juju, config={"resource-scale-up": "off"})
+    autoscaler = ClusterAutoscaler(cluster)
+    (off,) = app.config(BIG)
+    assert "fits no node" in off.status.message
+    autoscaler.publish(age=3600)
+    (stale,) = app.config({"resource-scale-up": None})
+    assert (stale.status, stale.writes, off.writes) == (off.status, [], [])
+    assert 0 < len(stale.requests) - len(off.requests) <= 3
+
+
+def test_where_no_node_can_come_it_says_why_at_once(cluster, juju):
+    app = deploy(juju, storage=True)
+
+    def refusal():
+        hook = app.fire("config-changed")
+        assert (hook.status.name, hook.writes) == ("blocked", [])
+        return hook.status.message
+
+    app.set_config(BIG)
+    ClusterAutoscaler(cluster, Group(size=2, max_size=2), Group("empty", max_size=0))
+    assert refusal().startswith("no node fits memory 20Gi, and every node group is at its maximum")
+    ClusterAutoscaler(cluster)
+    assert refusal().startswith("no node fits memory 20Gi, and a volume pins demo-0 to its node")
+    cluster.add_limit_range("defaults", {"defaultRequest": {"memory": "1Mi"}})
+    cluster.add_quota("small", {"requests.memory": "10Gi"})
+    assert refusal().startswith("memory 20Gi exceeds ResourceQuota small")
+
+
+def test_a_pool_s_limits_can_be_too_low(cluster, juju):
+    Karpenter(cluster, Group(size=1, limits={"memory": "48Gi"}))
+    (hook,) = deploy(juju).config(BIG)
+    assert hook.writes == []
+    assert hook.status == ops.BlockedStatus(
+        "no node fits memory 20Gi, and NodePool general is too near its memory limit;"
+        " lower memory-request"
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "why"),
+    [
+        (ClusterAutoscaler, "1 Insufficient memory"),
+        (Karpenter, "no instance type has enough resources"),
+    ],
+)
+def test_a_final_no_blocks_for_an_hour_or_until_the_values_change(cluster, juju, kind, why):
+    autoscaler, app = kind(cluster, Group(amounts={"memory": "16Gi"})), deploy(juju)
+    app.config(BIG)
+    autoscaler.scan()
+    declined = ops.BlockedStatus(
+        f"the autoscaler adds no node for memory 20Gi: {why}; lower memory-request"
+    )
+    assert (app.fire("update-status").status, placeholders(cluster)) == (declined, [])
+    app.prelude = later(3400)
+    hook = app.fire("config-changed")
+    assert (hook.status, hook.writes) == (declined, [])
+
+    app.prelude = later(3700)
+    if kind is ClusterAutoscaler:
+        autoscaler.publish(age=-3700)
+    assert app.fire("update-status").status == WAITING
+    app.config({"memory": "12Gi", "memory-request": "12Gi"})
+    (placeholder,) = placeholders(cluster)
+    assert placeholder["spec"]["containers"][1]["resources"]["requests"] == {"memory": "12Gi"}
+    autoscaler.add_nodes()
+    finish(app, "12Gi")
+
+
+@either
+def test_a_back_off_is_waited_out(cluster, juju, kind):
+    group = Group(in_backoff=True)
+    autoscaler, app = kind(cluster, group, Group("tiny", {"memory": "1Gi"})), deploy(juju)
+    app.config(BIG)
+    autoscaler.scan()
+    assert app.fire("update-status").status == WAITING
+    group.in_backoff = False
+    autoscaler.add_nodes()
+    finish(app)
+
+
+@pytest.mark.parametrize("comes", ["too small", "never"])
+def test_a_node_that_comes_too_small_or_never_times_out(cluster, juju, comes):
+    autoscaler, app = ClusterAutoscaler(cluster), deploy(juju)
+    uids = app.uids()
+    app.config(BIG)
+    autoscaler.scan()
+    if comes == "too small":
+        autoscaler.deliver(memory="19Gi")
+    app.prelude = later(700)
+    assert app.fire("update-status").status == WAITING
+    app.prelude = later(901)
+    status = app.fire("update-status").status
+    assert status.name == "blocked"
+    assert status.message.startswith("no node came for memory 20Gi in time: pod triggered scale-up")
+    assert app.uids() == uids
+
+
+@either
+def test_three_units_with_anti_affinity_get_a_node_each(cluster, juju, kind):
+    autoscaler = kind(cluster, Group(amounts={"memory": "100Gi"}))
+    tags = ["anti-pod.app.kubernetes.io/name=demo", "anti-pod.topology-key=kubernetes.io/hostname"]
+    app = deploy(juju, nodes=3, units=3, constraints={"tags": tags})
+    assert [hook.status for hook in app.config(BIG, together=True)] == [WAITING] * 3
+    assert (len(placeholders(cluster)), len(placeholders(cluster, "Job"))) == (3, 1)
+    autoscaler.add_nodes()
+    finish(app)
+    assert len(cluster.list("Node")) == 6
+
+
+def test_room_that_one_unit_needs_is_not_promised_to_another(cluster, juju):
+    autoscaler, app = ClusterAutoscaler(cluster), deploy(juju, units=2)
+    cluster.add_node(memory="24Gi")
+    app.config(BIG)
+    autoscaler.add_nodes()
+    finish(app)
+    assert autoscaler.groups[0].size == 1
+
+
+def test_a_unit_that_has_room_at_home_gets_no_placeholder(cluster, juju):
+    autoscaler = ClusterAutoscaler(cluster)
+    app = deploy(juju, units=2, config={"memory": "3Gi", "memory-request": "3Gi"})
+    app.config({"memory": "6Gi", "memory-request": "6Gi"})
+    assert len(placeholders(cluster)) == 1
+    autoscaler.add_nodes()
+    finish(app, "6Gi")
+
+
+@either
+def test_a_gpu_node_with_a_taint(cluster, juju, kind):
+    taint = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}
+    gpus = Group("gpus", {"memory": "32Gi", "nvidia.com/gpu": "1"}, taints=[taint])
+    autoscaler, app = kind(cluster, Group(), gpus), deploy(juju)
+    overrides = json.dumps({"spec": {"tolerations": [taint]}})
+    (hook,) = app.config({"gpu": "1", "memory-request": "1Gi", "pod-overrides": overrides})
+    assert hook.status.message.startswith("waiting for the autoscaler to add a node for")
+    assert "nvidia.com/gpu 1" in hook.status.message
+    autoscaler.add_nodes()
+    finish(app, "1Gi")
+    assert [group.size for group in autoscaler.groups] == [0, 1]
+
+
+def test_the_node_comes_in_the_zone_of_the_unit_s_volume(cluster, juju):
+    groups = [Group(zone, labels={ZONE: zone}) for zone in "ab"]
+    autoscaler = ClusterAutoscaler(cluster, *groups)
+    cluster.add_node(labels={ZONE: "b"})
+    app = deploy(juju, nodes=0, units=0, storage=True, settle=False)
+    terms = [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["b"]}]}]
+    affinity = {"required": {"nodeSelectorTerms": terms}}
+    cluster.add_volume(claim=app.claim_name(0), nodeAffinity=affinity)
+    assert app.scale(1)
+    app.config(BIG)
+    assert "volumes" not in placeholders(cluster)[0]["spec"]
+    autoscaler.add_nodes()
+    finish(app)
+    assert [group.size for group in groups] == [0, 1]
+
+
+def test_a_placeholder_that_is_deleted_comes_back_and_a_reset_removes_it(cluster, juju):
+    ClusterAutoscaler(cluster)
+    app = deploy(juju)
+    uids = app.uids()
+    app.config(BIG)
+    cluster.delete("Pod", placeholders(cluster)[0]["metadata"]["name"])
+    wait_for(lambda: not placeholders(cluster))
+    assert (app.fire("update-status").status, len(placeholders(cluster))) == (WAITING, 1)
+    (hook,) = app.config({"memory": "a lot"})
+    assert (hook.status.name, placeholders(cluster)) == ("blocked", [])
+    app.config(BIG)
+    assert len(placeholders(cluster)) == 1
+    (hook,) = app.config(RESET)
+    assert (hook.status, app.uids()) == (ops.ActiveStatus(), uids)
+
+
+def test_units_that_are_spread_over_zones_get_their_nodes_there(cluster, juju):
+    def spread(statefulset):
+        selector = statefulset["spec"]["selector"]
+        constraint = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule"}
+        spec = statefulset["spec"]["template"]["spec"]
+        spec["topologySpreadConstraints"] = [{**constraint, "labelSelector": selector}]
+
+    groups = [Group(zone, {"memory": "100Gi"}, {ZONE: zone}) for zone in "ab"]
+    autoscaler = ClusterAutoscaler(cluster, *groups)
+    for zone in "ab":
+        cluster.add_node(labels={ZONE: zone})
+    app = deploy(juju, nodes=0, units=2, customize=spread)
+    app.config(BIG)
+    autoscaler.add_nodes()
+    finish(app)
+    assert [group.size for group in groups] == [1, 1]
+
+
+def test_only_a_mode_that_may_replace_the_pod_asks(cluster, juju):
+    autoscaler = ClusterAutoscaler(cluster)
+    app = deploy(juju, config={"memory": "1Gi", "memory-request": "1Gi"})
+    (hook,) = app.config({**BIG, "resize-mode": "in-place"})
+    assert (hook.status.name, placeholders(cluster)) == ("blocked", [])
+    (hook,) = app.config({"resize-mode": "in-place-or-recreate"})
+    assert hook.status == WAITING
+    autoscaler.add_nodes()
+    finish(app)

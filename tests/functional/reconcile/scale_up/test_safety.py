@@ -1,0 +1,175 @@
+"""Placeholders cost money: they harm nobody, and none is left behind."""
+
+import contextlib
+import pathlib
+
+import ops
+import pytest
+import yaml
+
+from tests.docs_examples import blocks
+from tests.sandbox import wait_for
+from tests.sandbox.autoscalers import ClusterAutoscaler, Group
+
+from .asking import BIG, RESET, WAITING, deploy, finish, placeholders
+
+
+@pytest.fixture
+def autoscaler(cluster):
+    return ClusterAutoscaler(cluster)
+
+
+def is_clean(cluster):
+    return not placeholders(cluster) and not placeholders(cluster, "Job")
+
+
+def test_it_is_no_unit_passes_restricted_and_preempts_nobody(cluster, juju, autoscaler):
+    app = deploy(juju)
+    app.config(BIG)
+    (pod,) = placeholders(cluster)
+    assert list(app.pods()) == [0]
+    assert "app.kubernetes.io/name" not in pod["metadata"]["labels"]
+    strict = cluster.add_namespace("strict", {"pod-security.kubernetes.io/enforce": "restricted"})
+    copy = {"kind": "Pod", "metadata": {"name": "copy"}, "spec": pod["spec"]}
+    cluster.create(copy, strict, dryRun="All")
+
+    cluster.create({"kind": "PriorityClass", "metadata": {"name": "low"}, "value": -5})
+    cluster.add_tenant("low", node="big", requests={"memory": "20Gi"}, priorityClassName="low")
+    cluster.add_node("big", memory="32Gi")
+
+    def scheduler_says():
+        return placeholders(cluster)[0]["status"].get("conditions", [{}])[0].get("message", "")
+
+    wait_for(lambda: "0/2 nodes" in scheduler_says())
+    assert "not eligible due to preemptionPolicy=Never" in scheduler_says()
+    assert cluster.find("Pod", "low")
+    app.config(RESET)
+
+
+def test_one_that_is_never_scheduled_goes_with_no_hook(cluster, juju, autoscaler):
+    app = deploy(juju, config={"resource-scale-up": "2s"})
+    app.prelude = "import time; now = time.time(); time.time = lambda: now"
+    (hook,) = app.config(BIG)
+    assert hook.status == WAITING
+    wait_for(lambda: is_clean(cluster))
+
+
+def test_they_go_with_the_application(cluster, juju, autoscaler):
+    deploy(juju).config(BIG)
+    assert placeholders(cluster)
+    cluster.delete("StatefulSet", "demo")
+    wait_for(lambda: is_clean(cluster))
+
+
+def test_a_quota_that_refuses_one_blocks_and_says_how_to_go_ahead(cluster, juju, autoscaler):
+    app = deploy(juju, units=2)
+    cluster.add_quota("few", {"pods": "3"})
+    for hook in app.config(BIG):
+        assert hook.status == ops.BlockedStatus(
+            "cannot ask for a node: exceeded quota: few;"
+            " to go ahead without one, set the pre-flight policy to warn"
+        )
+
+
+def test_the_listed_permissions_suffice_and_the_last_check_charges_them_to_no_quota(
+    cluster, juju, autoscaler
+):
+    app = deploy(juju)
+    cluster.add_limit_range("defaults", {"defaultRequest": {"memory": "1Mi"}})
+    cluster.add_quota("memory", {"requests.memory": "21Gi"})
+    groups = yaml.safe_load(blocks("docs/reference/permissions.md", "yaml")[0])
+    app.grant([rule for rules in groups.values() for rule in rules])
+    (hook,) = app.config(BIG)
+    assert hook.status == WAITING
+    autoscaler.add_nodes()
+    finish(app)
+
+
+def test_a_hook_can_be_killed_after_each_write(cluster, juju, proxy):
+    autoscaler = ClusterAutoscaler(cluster, Group(amounts={"memory": "16Gi"}))
+    app = deploy(juju)
+    app.proxy = proxy
+
+    def run_killing_after_each_write(name):
+        """Run a hook again and again, and kill it after the first write that is new."""
+        seen, template = set(), app.statefulset()["spec"]["template"]
+
+        def is_new_write(request):
+            write = request.method, request.path, "statefulsets" in request.path and request.body
+            is_new = request.is_write and write not in seen
+            seen.add(write)
+            return is_new
+
+        for runs in range(15):
+            proxy.clear()
+            proxy.after(app.kill, when=is_new_write)
+            hook = app.fire(name)
+            proxy.clear()
+            assert len(placeholders(cluster)) <= 1
+            if not hook.killed or app.statefulset()["spec"]["template"] != template:
+                assert runs >= 2
+                return hook
+        raise AssertionError("the writes never end")
+
+    app.set_config(BIG)
+    assert run_killing_after_each_write("config-changed").status == WAITING
+    autoscaler.scan()
+    assert run_killing_after_each_write("update-status").status.name == "blocked"
+    assert is_clean(cluster)
+    assert cluster.list("Event", fieldSelector="reason=NodeRequested")
+    app.set_config({"memory": "14Gi", "memory-request": "14Gi"})
+    run_killing_after_each_write("config-changed")
+    app.set_config({"memory": "12Gi", "memory-request": "12Gi"})
+    run_killing_after_each_write("config-changed")
+    assert (len(placeholders(cluster)), len(placeholders(cluster, "Job"))) == (1, 1)
+    autoscaler.add_nodes()
+    run_killing_after_each_write("update-status")
+    assert app.settle()
+    assert (app.status(), app.resources(unit=0)["requests"]) == (
+        ops.ActiveStatus(),
+        {"memory": "12Gi"},
+    )
+    assert "scale_up" not in str(app.statefulset()["metadata"]["annotations"])
+
+
+# The process that a hook leaves behind lacks the launcher, which points it at the service account.
+SITE = """
+import os
+from lightkube.config import kubeconfig
+from resource_patch._kube import connection
+kubeconfig.SERVICE_ACCOUNT = os.environ["JUJU_CHARM_DIR"] + "/../serviceaccount"
+connection.cluster.time_scale = 0.05
+with open(os.environ["JUJU_CHARM_DIR"] + "/pids", "a") as file:
+    print(os.getpid(), file=file)
+"""
+
+
+def test_the_charm_is_woken_when_the_node_is_there(cluster, juju, autoscaler, tmp_path):
+    woken = tmp_path / "woken"
+    (tmp_path / "juju-exec").write_text(f'#!/bin/sh\necho "$JUJU_CONTEXT_ID|$*" >> {woken}\n')
+    (tmp_path / "juju-exec").chmod(0o755)
+    app = deploy(juju, files={"lib/sitecustomize.py": SITE}, env={"JUJU_CONTEXT_ID": "hook"})
+    app.prelude = f"import os; os.environ['PATH'] += ':{tmp_path}'"
+    pids = app.disk() / "charm" / "pids"
+
+    def has_ended():
+        with contextlib.suppress(FileNotFoundError):
+            return ") Z " in pathlib.Path(f"/proc/{pids.read_text().strip()}/stat").read_text()
+        return True
+
+    try:
+        app.config(BIG)
+        app.fire("update-status")
+        wait_for(pids.exists)
+        assert not woken.exists()
+        autoscaler.add_nodes()
+        wait_for(woken.exists)
+        finish(app)
+    finally:
+        cluster.delete("StatefulSet", "demo")  # It ends once the request is gone.
+        wait_for(has_ended)
+    assert len(pids.read_text().split()) == 1
+    assert woken.read_text() == (
+        "|-u demo/0 JUJU_HOOK_NAME=update-status"
+        " JUJU_DISPATCH_PATH=hooks/update-status ./dispatch\n"
+    )

@@ -1,0 +1,177 @@
+"""Reading what autoscalers publish, and our own record of a request."""
+
+import json
+import time
+import types
+
+import pytest
+
+from resource_patch._errors import Forbidden, NotFound
+from resource_patch._preflight.in_need_of_room import InNeed
+from resource_patch._preflight.scheduler.model import Node, Pod
+from resource_patch._reconcile.scale_up import autoscalers, placement
+from resource_patch._reconcile.scale_up.record import Request, read_request
+
+FREE_TEXT = """NodeGroups:
+  Name:        general
+  Health:      Healthy (ready=3 registered=3 cloudProviderTarget={} (minSize=1, maxSize=3))
+"""
+READY = {"conditions": [{"type": "Ready", "status": "True"}]}
+POD = {"metadata": {"name": "placeholder", "namespace": "model", "uid": "1"}}
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+ZONE, HOST = "topology.kubernetes.io/zone", "kubernetes.io/hostname"
+
+
+def api_with(**collections):
+    def get(path, *_, **__):
+        found = collections.get(path.rpartition("/")[2], NotFound("no such API"))
+        if isinstance(found, Exception):
+            raise found
+        return {"items": found}
+
+    return types.SimpleNamespace(get=get)
+
+
+def status_map(text, updated=None):
+    updated = updated or time.strftime("%Y-%m-%d %H:%M:%S.123456789 +0000 UTC", time.gmtime())
+    annotations = {"cluster-autoscaler.kubernetes.io/last-updated": updated}
+    return {"metadata": {"annotations": annotations}, "data": {"status": text}}
+
+
+@pytest.mark.parametrize(
+    ("text", "is_full"),
+    [(FREE_TEXT.format(3), True), (FREE_TEXT.format(2), False), ("Initializing", False)],
+)
+def test_the_status_before_release_1_30_is_read_too(text, is_full):
+    assert autoscalers.find(api_with(configmaps=[status_map(text)])).are_groups_full is is_full
+
+
+@pytest.mark.parametrize(
+    "collections",
+    [
+        {"configmaps": Forbidden("no"), "nodepools": Forbidden("no")},
+        {"configmaps": [status_map("", "yesterday")]},
+        {"nodepools": [{"metadata": {}, "spec": {}}]},
+        {"nodepools": [{"metadata": {}, "spec": {"replicas": 3}, "status": READY}]},
+        {"nodepools": [{"metadata": {"deletionTimestamp": "now"}, "spec": {}, "status": READY}]},
+    ],
+)
+def test_what_cannot_add_a_node_is_no_autoscaler(collections):
+    assert autoscalers.find(api_with(**collections)) is None
+
+
+@pytest.mark.parametrize(
+    ("limits", "exhausted"),
+    [
+        ({"cpu": 8}, "cpu"),
+        ({"nodes": "2"}, "nodes"),
+        ({"memory": "1Ki", "cpu": "9"}, "memory"),
+        ({"nvidia.com/gpu": "0", "memory": "2Ki"}, None),
+    ],
+)
+def test_a_pool_needs_room_for_a_whole_node(limits, exhausted):
+    pool = {"spec": {"limits": limits}, "status": {"resources": {"cpu": "8", "nodes": "2"}}}
+    assert autoscalers.exhausted_limit(pool, {"memory": 2048_000}) == exhausted
+
+
+def event(reason, message="", second=0):
+    when = f"2026-01-01T00:00:0{second}Z"
+    return {
+        "involvedObject": {"uid": "1"},
+        "reason": reason,
+        "message": message,
+        "lastTimestamp": when,
+    }
+
+
+NO = event("NotTriggerScaleUp", "pod didn't trigger scale-up: 1 max node group size reached", 1)
+
+
+@pytest.mark.parametrize(
+    ("events", "asked", "is_final"),
+    [
+        ([NO], ["cluster-autoscaler"], True),
+        ([NO, event("TriggeredScaleUp")], ["cluster-autoscaler"], True),
+        ([event("TriggeredScaleUp", second=1), NO], ["cluster-autoscaler"], False),
+        (
+            [{**NO, "message": NO["message"] + ", 1 not ready for scale-up"}],
+            ["cluster-autoscaler"],
+            False,
+        ),
+        ([NO], ["cluster-autoscaler", "karpenter"], False),
+        ([NO, event("FailedScheduling")], ["cluster-autoscaler", "karpenter"], True),
+    ],
+)
+def test_a_no_is_final_only_as_everybody_s_last_word(events, asked, is_final):
+    (answer,) = autoscalers.last_answers(api_with(events=events), [POD], asked)
+    assert answer.is_final is is_final
+
+
+STORED = Request("values", "memory 1Gi", 1, 2, ["karpenter"], ["pod"], "job", "demo-0")._asdict()
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [7, [], {}, {**STORED, "pods": "pod"}, {**STORED, "since": 1e99}, {**STORED, "job": None}],
+)
+def test_a_damaged_request_is_none(stored):
+    assert read_request(types.SimpleNamespace(changes={"scale_up": stored})) is None
+
+
+def test_a_newer_library_s_keys_are_ignored():
+    stored = json.loads(json.dumps({**STORED, "new": True}))
+    assert read_request(types.SimpleNamespace(changes={"scale_up": stored}))._asdict() == STORED
+
+
+def unit(volumes=(), classes=(), **spec):
+    metadata = {"name": "demo-0", "namespace": "model", "labels": {"app": "demo"}}
+    pod = Pod.of({"metadata": metadata, "spec": {"containers": [{"name": "charm"}], **spec}})
+    return InNeed(pod, True, Node("home", {ZONE: "a"}, {}), list(volumes), list(classes))
+
+
+def is_in(key, *values):
+    return {"key": key, "operator": "In", "values": list(values)}
+
+
+def volume(*terms, **labels):
+    selector = {"nodeSelectorTerms": [{"matchExpressions": [term]} for term in terms]}
+    spec = {"nodeAffinity": {"required": selector}} if terms else {}
+    return {"metadata": {"labels": labels}, "spec": spec}
+
+
+def affinity_of(in_need):
+    return placement.placement(in_need, {"matchLabels": {"app": "demo"}}, {"is": "ours"})[
+        "affinity"
+    ]
+
+
+def test_a_node_must_suit_the_template_and_every_volume():
+    disks = [{"matchExpressions": [is_in("disk", kind)]} for kind in ("ssd", "nvme")]
+    in_need = unit(
+        [volume(**{"failure-domain.beta.kubernetes.io/zone": "a__b"})],
+        [{"allowedTopologies": [{"matchLabelExpressions": [{"key": "rack", "values": ["1"]}]}]}],
+        affinity={"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": disks}}},
+    )
+    assert affinity_of(in_need)["nodeAffinity"][REQUIRED]["nodeSelectorTerms"] == [
+        {"matchExpressions": [is_in("disk", kind), is_in(ZONE, "a", "b"), is_in("rack", "1")]}
+        for kind in ("ssd", "nvme")
+    ]
+
+
+def test_a_host_port_keeps_placeholders_apart():
+    in_need = unit(containers=[{"name": "charm", "ports": [{"hostPort": 80}]}])
+    apart = {"labelSelector": {"matchLabels": {"is": "ours"}}, "topologyKey": HOST}
+    assert apart in affinity_of(in_need)["podAntiAffinity"][REQUIRED]
+
+
+@pytest.mark.parametrize(
+    ("terms", "is_pinned"),
+    [
+        ([is_in(HOST, "elsewhere")], True),
+        ([is_in("topology.topolvm.io/node", "home")], True),
+        ([is_in(ZONE, "a")], False),
+        ([is_in(HOST, "home"), is_in(ZONE, "a")], False),
+    ],
+)
+def test_which_volumes_pin_a_pod(terms, is_pinned):
+    assert placement.is_pinned_by_volume(unit([volume(*terms)])) is is_pinned
