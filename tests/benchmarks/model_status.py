@@ -2,8 +2,8 @@
 
 python -m tests.benchmarks.model_status [--applications 30] [--units 2] [--rounds 5]
 
-The two models are in clusters of their own, so that each run reads only its own pods. Each round
-runs the installed command on both; the ratio is the median over the rounds.
+Both models are in one cluster. Each round runs the installed command on each of them, and the ratio
+is the median over the rounds.
 """
 
 import argparse
@@ -15,10 +15,7 @@ from tests.functional.cli.command import Operator, apply, finished, settled, siz
 from tests.sandbox import Cluster, Juju
 
 
-def deploy(cluster, applications, units):
-    for _ in range(3):
-        cluster.add_node(cpu="16", memory="64Gi")
-    juju = Juju(cluster)
+def deploy(juju, applications, units):
     apps = [juju.deploy(name=f"app-{n}", units=0, settle=False) for n in range(applications)]
     for app in apps:
         apply(app, sized({"cpu": "100m", "memory": "512Mi"}, {"memory": "1Gi"}))
@@ -27,12 +24,12 @@ def deploy(cluster, applications, units):
         settled(app)
 
 
-def measure(cluster, home, applications):
+def measure(cluster, home, model, applications):
     """Return the seconds and the requests of one run."""
     operator = Operator(home, cluster.kubeconfig())
     with cluster.recording() as requests:
         started = time.perf_counter()
-        result = finished(operator.start("status"))
+        result = finished(operator.start("status", "-m", model))
         seconds = time.perf_counter() - started
     assert (result.code, result.out.count(" ok\n")) == (0, applications), result
     return seconds, len(requests)
@@ -44,12 +41,14 @@ def main():
     parser.add_argument("--units", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    with Cluster() as small, Cluster() as large, tempfile.TemporaryDirectory() as home:
-        models = {small: 1, large: options.applications}
-        for cluster, applications in models.items():
-            deploy(cluster, applications, options.units)
+    models = {"small": 1, "large": options.applications}
+    with Cluster() as cluster, tempfile.TemporaryDirectory() as home:
+        for _ in range(3):
+            cluster.add_node(cpu="16", memory="64Gi")
+        for model, applications in models.items():
+            deploy(Juju(cluster, model), applications, options.units)
         rounds = [
-            [measure(cluster, home, applications) for cluster, applications in models.items()]
+            [measure(cluster, home, *each) for each in models.items()]
             for _ in range(options.rounds)
         ]
     for applications, runs in zip(models.values(), zip(*rounds, strict=True), strict=True):

@@ -83,9 +83,11 @@ def test_an_override_goes_back_and_is_still_the_charms(juju, operator, good, bad
     assert app.statefulset()["spec"]["template"] == template
     assert record(app).get("overrides") == memory
 
+    generation = app.statefulset()["metadata"]["generation"]
     app.settle()
     assert app.status().name == "active"
-    assert not any(hook.writes for hook in app.hooks[-3:])
+    assert app.statefulset()["metadata"]["generation"] == generation
+    assert sum(len(hook.writes) for hook in app.hooks[-3:]) <= 1  # It records the new config.
     juju.cluster.patch("Node", "node-1", {"spec": {"taints": None}})
     app.config({"pod-overrides": None})
     spec = app.pod()["spec"]
