@@ -31,7 +31,6 @@ from ._kube.objects import SIDES, Json, Slot, amounts_in_force, amounts_of, is_u
 from ._kube.resources import read_name
 from ._quantity import Quantity
 from ._reconcile.hook import Hook, Trigger
-from ._reconcile.in_place import steps
 from ._reconcile.loop import reconcile
 from ._statefulset import client as statefulset_client
 from ._statefulset.annotation import nest
@@ -102,13 +101,7 @@ class FakeCluster:
         if self._installation is not None:
             raise RuntimeError("this FakeCluster has been started already")
         self._installation = contextlib.ExitStack()
-        for module, name, value in (
-            # Nothing here changes while a hook waits.
-            (connection, "cluster", self._cluster),
-            (statefulset_client, "POLL_PAUSE", 0.0),
-            (steps, "RESIZE_WAIT", 0.0),
-        ):
-            self._installation.enter_context(mock.patch.object(module, name, value))
+        self._installation.enter_context(mock.patch.object(connection, "cluster", self._cluster))
         return self
 
     def stop(self) -> None:

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 from ..._errors import Refusal
 from ..._kube.objects import Json, name_of
 from ..._kube.units import from_count, legible
+from ..._reasons.scale_up import ScaleUp
 from ..._reconcile.rollback import rolled_back
+from ..._reconcile.scale_up.record import read_request
 from ..._reconcile.status import partition_held
 from ..._statefulset.snapshot import Snapshot
 from ..console import Console, Tone
@@ -54,6 +56,7 @@ class Summary:
         self.use = list(usage.of(live))
         self.autoscalers = list(usage.autoscalers_of(live))
         self.rollback = rolled_back(live)
+        self.scale_up = read_request(live)
         self.notes = list(self._notes())
         self.remarks = list(self._remarks())
         self.state = min((remark.state for remark in self.remarks), key=STATES.index, default="ok")
@@ -87,6 +90,13 @@ class Summary:
             "notes": self.notes,
             "rollback": self.rollback
             and {"message": self.rollback.line(), "time": _iso(self.rollback.facts["time"])},
+            "scale_up": self.scale_up
+            and {
+                "size": self.scale_up.size,
+                "since": _iso(self.scale_up.since),
+                "placeholders": self.scale_up.pods,
+                "failure": self.scale_up.failure and str(self.scale_up.failure),
+            },
             "autoscalers": [each.as_dict() for each in self.autoscalers],
         }
 
@@ -103,6 +113,11 @@ class Summary:
                 "rolled back",
                 f"{_ago(self.rollback.facts['time']).capitalize()}, {self.rollback.line()}",
             )
+        if (request := self.scale_up) and not (request.ended or request.is_overdue):
+            wait = ScaleUp.WAITING(size=request.size)
+            yield Remark("awaits node", f"Since {_iso(request.since)}, {wait}")
+        elif request and request.failure:
+            yield Remark("ok", f"{_ago(request.ended).capitalize()}, {request.failure.line()}")
         for use in self.use:
             if use.is_near_limit and use.memory_limit:
                 limit = legible("memory", use.memory_limit)

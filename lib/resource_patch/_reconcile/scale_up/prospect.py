@@ -19,7 +19,7 @@ from ..._reasons.scale_up import ScaleUp
 from ..._statefulset.snapshot import Snapshot
 from . import autoscalers
 from .placement import is_pinned_by_template, is_pinned_by_volume
-from .record import Request, request_for
+from .record import request_for
 
 
 class Prospect(NamedTuple):
@@ -61,7 +61,7 @@ def with_prospect(
     if with_annotations(desired.settings, live.annotations).scale_up_timeout is None:
         return verdict
     if (request := request_for(live, desired)) and request.is_recent_failure:
-        found = failure_of(request, verdict)
+        found = request.failure and advised(request.failure, verdict)
     else:
         found = assess(api, change, verdict, desired.settings.preflight_timeout)
     if found is None:
@@ -70,16 +70,6 @@ def with_prospect(
     if isinstance(found, Prospect):  # No autoscaler says how large a node it could add.
         answer, found = Answer.COULD_NOT_TELL, ScaleUp.POSSIBLE(size=size_of(change, verdict))
     return dataclasses.replace(verdict, answer=answer, message=found.line(), reason=found)
-
-
-def failure_of(request: Request, verdict: Verdict) -> Reason | None:
-    """Return why a request came to nothing; None where the pre-flight's own reason says it."""
-    code = ScaleUp.__members__.get(request.result)
-    if code is ScaleUp.PLACEHOLDER_REFUSED:
-        return code(why=request.why)
-    if code in (ScaleUp.DECLINED, ScaleUp.TIMED_OUT, ScaleUp.NO_ANSWER):
-        return advised(Reason(code, {"size": request.size, "why": request.why}), verdict)
-    return None
 
 
 def size_of(change: Change, verdict: Verdict) -> str:
@@ -97,6 +87,6 @@ def size_of(change: Change, verdict: Verdict) -> str:
 
 
 def advised(reason: Reason, verdict: Verdict) -> Reason:
-    """Give a reason the way out that the pre-flight has found."""
-    way_out = verdict.reason.way_out if verdict.reason else ""
+    """Give a reason the way out that the pre-flight has found, unless it has its own."""
+    way_out = reason.way_out or (verdict.reason.way_out if verdict.reason else "")
     return reason.advising(Common.VERBATIM(cause=way_out, way_out=""))

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from ..._desired.model import Desired, Settings
 from ..._desired.settings import with_annotations
 from ..._kube.objects import Json
+from ..._reasons import Reason
+from ..._reasons.scale_up import ScaleUp
 from ..._statefulset.annotation import SCALE_UP
 from ..._statefulset.snapshot import Snapshot
 from ..._text import digest
@@ -46,6 +48,16 @@ class Request(NamedTuple):
     def is_recent_failure(self) -> bool:
         """Whether it is too soon to ask for the same again."""
         return abs(time.time() - self.ended) < ASK_AGAIN_AFTER
+
+    @property
+    def failure(self) -> Reason | None:
+        """Why we gave up, unless the pre-flight's own reason says it."""
+        return {
+            "DECLINED": ScaleUp.DECLINED(size=self.size, why=self.why),
+            "TIMED_OUT": ScaleUp.TIMED_OUT(size=self.size, why=self.why),
+            "NO_ANSWER": ScaleUp.NO_ANSWER(size=self.size),
+            "PLACEHOLDER_REFUSED": ScaleUp.PLACEHOLDER_REFUSED(why=self.why),
+        }.get(self.result)
 
     def as_changes(self) -> Json:
         """Return what to write to the annotation."""

@@ -63,7 +63,7 @@ def wait_for_node(
     elif may_start and not request.ended:
         request = _follow(hook, refusal, request, budget)
     if request.ended:
-        raise Refusal(prospect.failure_of(request, verdict) or refusal.reason)
+        raise Refusal(prospect.advised(request.failure, verdict)) if request.failure else refusal
     return _remembered(hook, desired, ScaleUp.WAITING(size=request.size))
 
 

@@ -8,6 +8,7 @@ import pytest
 from tests.sandbox import wait_for
 from tests.sandbox.autoscalers import ClusterAutoscaler, Group, Karpenter
 
+from ...cli.command import Operator
 from .asking import BIG, RESET, WAITING, deploy, finish, later, placeholders
 
 ZONE = "topology.kubernetes.io/zone"
@@ -39,6 +40,25 @@ def test_the_unit_keeps_running_until_a_group_at_zero_has_a_node(cluster, juju, 
     finish(app)
     assert len(cluster.list("Node")) == 2
     assert len(app.fire("update-status").requests) == 2
+
+
+def test_the_command_shows_the_prospect_the_wait_and_the_answer(cluster, juju, tmp_path):
+    autoscaler, app = ClusterAutoscaler(cluster, Group(amounts={"memory": "9Gi"})), deploy(juju)
+    operator = Operator(tmp_path, cluster.kubeconfig())
+    with cluster.recording() as requests:
+        result = operator.run("check", "demo", "memory=20Gi", "memory-request=20Gi")
+    assert "no node fits memory 20Gi now, but the autoscaler may add one" in result.words
+    assert not any(request.is_write for request in requests)
+
+    app.config(BIG)
+    shown = operator.ask("status", "demo")
+    since, names = shown["scale_up"]["since"], shown["scale_up"]["placeholders"]
+    assert shown["state"] == "awaits node"
+    assert names == [pod["metadata"]["name"] for pod in placeholders(cluster)]
+    assert f"Since {since}, {WAITING.message}" in operator.run("status", "demo").words
+    autoscaler.scan()
+    app.fire("update-status")
+    assert "Just now, the autoscaler adds no node" in operator.run("status", "demo").words
 
 
 def test_without_a_live_autoscaler_or_when_switched_off_the_refusal_stands(cluster, juju):
