@@ -13,6 +13,10 @@ class Admission(Code):
         "exempt dry runs from it",
     )
     """The policy looks only at who creates the pod, and the controller may well be allowed to."""
+    CHANGES_TEMPLATE = (
+        "the cluster would set {slot:name} to {given}, not {wanted}",
+        "use that amount, or see its webhooks",
+    )
     NO_CLASS = "{kind} {name:name} does not exist", "create it or name another"
     GATED = "scheduling gate {gate:name} would keep the pod Pending", "remove it"
     ADDS_GATE = "admission adds scheduling gate {gate:name}"

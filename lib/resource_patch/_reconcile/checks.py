@@ -15,6 +15,7 @@ from .._kube.objects import Slot
 from .._preflight.change import Change
 from .._preflight.verdict import Answer, Verdict
 from .._reasons import Common, Reason
+from .._reasons.admission import Admission
 from .._reasons.in_place import NeedsNewPods, Resizing
 from .._reasons.reconcile import Rollout, Template
 from .._reasons.scheduler import NoNode, VolumeFilter
@@ -131,6 +132,9 @@ def new_template(
     stored = app.write(live, plan.owned, plan.record, force=plan.force, dry_run=True)
     # Writing what the server then drops or rewrites would restart the pods at every hook.
     if (again := make_plan(stored, desired)).changed:
+        for slot in sorted(again.before.keys() & again.changed_slots):
+            given, wanted = again.before[slot], again.after.get(slot, "nothing")
+            raise Refusal(Admission.CHANGES_TEMPLATE(slot=slot, given=given, wanted=wanted))
         raise Refusal(Template.NOT_KEPT(change=again.describe()))
     return stored.template
 

@@ -164,3 +164,30 @@ def test_a_unit_is_ready_with_the_amounts_that_admission_gave_its_pod(cluster, j
         hook = app.fire("update-status")
     assert (hook.status, hook.writes) == (ops.ActiveStatus(), [])
     assert "admission set this pod's workload memory request to 1Gi, not 256Mi" in hook.log
+
+
+def test_an_amount_that_admission_would_change_in_the_template_is_named(cluster, juju):
+    def cap(statefulset, user):
+        limits = statefulset["spec"]["template"]["spec"]["containers"][1]["resources"]["limits"]
+        limits["memory"] = min(limits["memory"], "1Gi", key=Quantity)
+
+    cluster.add_node()
+    app = juju.deploy(EXAMPLE, config={"memory": "512Mi"})
+    uids = app.uids()
+    with webhook(cluster, cap, resource="statefulsets"):
+        (hook,) = app.config({"memory": "2Gi"})
+    assert hook.status.name == "blocked"
+    assert hook.status.message.startswith(
+        "the cluster would set workload memory limit to 1Gi, not 2Gi"
+    )
+    assert (hook.writes, app.uids()) == ([], uids)
+
+
+def test_a_webhook_that_is_down_is_named_and_nothing_is_written(cluster, juju):
+    cluster.add_node()
+    app = juju.deploy(EXAMPLE)
+    with webhook(cluster, lambda pod, user: None) as stop:
+        stop()
+        (hook,) = app.config({"memory": "2Gi"}, settle=False)
+    assert (hook.status.name, hook.writes) == ("waiting", [])
+    assert "webhook pods.example.com" in hook.status.message
