@@ -73,9 +73,10 @@ def list_bare(client):
 
 
 def timed(function):
-    started = time.perf_counter()
+    """Return this process's CPU time, which includes serving the recorded pages."""
+    started = time.process_time()
     function()
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def count(requests):
@@ -100,7 +101,7 @@ def measure(cluster, app, server, rounds):
     times = [[timed(run) for run in both] for _ in range(rounds)]
     ours, bare = (statistics.median(each) for each in zip(*times, strict=True))
     ratio = statistics.median(one / other for one, other in times)
-    print(f"  worst case {ours:.2f} s, bare listing {bare:.2f} s: {ratio:.2f}x (target 0.8)")
+    print(f"  CPU: worst case {ours:.2f} s, bare listing {bare:.2f} s: {ratio:.2f}x (target 0.8)")
 
     (hook,) = app.config({"memory": WORST, "memory-request": WORST}, settle=False)
     assert "would fit" in hook.status.message, hook

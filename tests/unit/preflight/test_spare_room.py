@@ -29,7 +29,7 @@ def draw(seed):
     spec = spread_over(zone=rng.choice([0, 1, 1, 2]), host=rng.choice([0, 1, 1, 2]))
     old, new, is_even = rng.randint(1, 3), rng.randint(1, 3), rng.random() < 0.6
     steps, used = [], collections.Counter()
-    for ordinal in range(rng.randint(2, 5)):
+    for ordinal in range(rng.randint(1, 5)):
         home = names[ordinal % len(names)] if is_even else rng.choice(names)
         used[home] += old
         replacement = new_pod(f"app-{ordinal}", new, labels=OURS, **spec)
@@ -44,7 +44,7 @@ def draw(seed):
         )
         for index, name in enumerate(names)
     ]
-    others = [pod("waiting", rng.randint(1, 4))] if rng.random() < 0.2 else []
+    others = [pod("waiting", rng.randint(1, 4))] if rng.random() < 0.3 else []
     return nodes, others, steps
 
 

@@ -124,7 +124,7 @@ class _Search:
         # Generators in place of recursion, since a what-if may ask about thousands of units.
         stack = [self._step(0)]
         try:
-            if len(self._steps) == 1 or not self._has_spare_room():
+            if not self._has_spare_room():
                 while stack:
                     if next(stack[-1], False):
                         stack.append(self._step(len(stack)))
@@ -139,6 +139,8 @@ class _Search:
 
     def _has_spare_room(self) -> bool:
         view, steps, pending = self._view, self._steps, self._pending
+        if len(steps) == 1 and not pending.at(0):
+            return False  # There is only one course to try.
         is_spare = spare_room.has_spare_places(view, steps, self._groups, pending)
         return is_spare or spare_room.spread_leaves_room(view, steps, pending)
 
