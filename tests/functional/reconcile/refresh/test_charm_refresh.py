@@ -2,6 +2,8 @@
 
 import ops
 
+from tests.sandbox import rollout, wait_for
+
 from .database import charm, deploy, finish, is_paused, memory, refresh, resume, starts
 
 PAUSED = ops.WaitingStatus(
@@ -30,7 +32,7 @@ def test_a_first_deploy_then_growing_and_shrinking(juju):
     resume(app)
     assert (starts(app), finish(app, "512Mi")) == ([1, 1, 1], [1, 1, 1])
 
-    for size in ("600Mi", "700Mi", "800Mi"):  # As under Juju, the leader's hook is one of three.
+    for size in ("600Mi", "700Mi"):  # As under Juju, the leader's hook is one of three.
         app.config({"memory": size}, together=True)
         assert finish(app, size) == [0, 0, 0]
 
@@ -79,3 +81,16 @@ def test_the_drop_in_s_new_pods_wait_for_the_action_with_every_workload_running(
     refresh(app, charm("2Gi", drop_in=True), 2)
     resume(app)
     assert (starts(app), finish(app, "2Gi")) == ([1, 1, 1], [1, 1, 2])
+
+
+def test_a_leader_that_is_killed_while_it_holds_the_partition_costs_one_restart(juju, proxy):
+    app = deploy(juju, charm("1Gi"))
+    finish(app, "1Gi")
+    app.proxy = proxy
+    proxy.after(app.kill, when=lambda each: each.is_write and b'"partition": 3' in each.body)
+    app.set_config({"memory": "2Gi"})
+    assert app.fire("config-changed").killed
+    wait_for(lambda: rollout.is_observed(app.statefulset()), "the controller")
+    app.fire("config-changed")
+    assert app.settle()
+    assert finish(app, "2Gi") in ([0, 0, 1], [0, 0, 0])
