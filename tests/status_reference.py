@@ -20,6 +20,10 @@ MODULES = {
     for each in pkgutil.iter_modules(_reasons.__path__)
 }
 _TABLE = re.compile(r"(<!-- codes: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_FRAGMENTS = ("Advice", "Clause", "Phrase")
+"""Enums whose names end so hold parts of other messages, and get no row."""
+_BY_EXAMPLE = ("desired", "overrides", "dra", "Doubt")
+"""These modules and enums hold many messages of which each says it all, so a few stand for them."""
 
 
 def kinds_in(module):
@@ -30,28 +34,36 @@ def kinds_in(module):
 
 def updated(page):
     """Return the page with every table written anew."""
-    placed = [name for match in _TABLE.finditer(page) for name in match[2].split()]
-    assert MODULES.keys() <= set(placed), "name each module in a `<!-- codes: ... -->` mark"
-    return _TABLE.sub(lambda match: match[1] + _table(match[2].split()) + match[3], page)
+    placed = {name for match in _TABLE.finditer(page) for name in match[2].split()}
+    others = " ".join(sorted(MODULES.keys() - placed))
+    assert "others" in placed, "no table takes the modules that the page does not name"
+
+    def filled(match):
+        return match[1] + _table(match[2].replace("others", others).split()) + match[3]
+
+    return _TABLE.sub(filled, page)
 
 
 def _table(names):
-    modules = [MODULES[name] for name in names if name in MODULES]
-    rows = [row for module in modules for kind in kinds_in(module) for row in _rows(kind)]
+    rows = [row for name in names for kind in kinds_in(MODULES[name]) for row in _rows(kind)]
     return "\n".join(["", "| Message | Meaning |", "|---|---|", *rows, "", ""])
 
 
 def _rows(kind):
     """One row for the codes that explain themselves, and one for each that has a docstring."""
-    if kind.__name__.endswith("Advice"):
+    if kind.__name__.endswith(_FRAGMENTS):
         return
     notes, meanings = _docstrings(kind), {}
     for code in kind:
         if shown := _shown(code.cause):
-            meaning = notes.get(code.name) or kind.__doc__
+            meaning = notes.get(code.name) or re.split(r"\.\s", kind.__doc__)[0]
             meanings.setdefault(" ".join(meaning.split()), {})[f"`{shown}`"] = None
+    is_brief = any(name.endswith(_BY_EXAMPLE) for name in (kind.__module__, kind.__name__))
     for meaning, causes in meanings.items():
-        yield f"| {', '.join(causes)} | {meaning.removesuffix('.')} |"
+        listed = list(causes)
+        if is_brief and len(listed) > 4:
+            listed[3:] = [f"and {len(listed) - 3} more"]
+        yield f"| {', '.join(listed)} | {meaning.removesuffix('.')} |"
 
 
 def _shown(cause):
