@@ -1,6 +1,7 @@
 """Whether a workload that started now would only be killed or resized by a change of ours.
 
-The answer is no for every reason that is not listed here, and once a change has taken too long.
+The workload can start for every reason that is not listed here, such as whatever holds a rollout
+up, and once a change has taken too long.
 """
 
 from __future__ import annotations
@@ -47,7 +48,7 @@ def _awaits_change(live: Snapshot, desired: Desired, pod: k8s.Pod, reason: Reaso
     if live.record.resize:
         return _awaits_resize(live, live.record.resize, pod, reason)
     if reason.code is Rollout.UNDER_WAY:
-        return live.is_behind(pod) and _is_rolling(live, pod)
+        return live.is_behind(pod) and _has_written_lately(live, pod)
     if reason.code not in (Rollout.NOT_STARTED, Rollout.BEHIND, Refresh.NO_VERSIONS):
         return False
 
@@ -61,7 +62,7 @@ def _awaits_change(live: Snapshot, desired: Desired, pod: k8s.Pod, reason: Reaso
     if reason.code is Rollout.BEHIND:  # The change may only undo one that never reached this pod.
         plan = make_plan(live, desired)
         differs = plan.other_change or with_default_requests(plan.after) != amounts_of(pod)
-        return bool(differs) and _is_rolling(live, pod)
+        return bool(differs) and not live.is_stalled and _has_written_lately(live, pod)
     return True
 
 
@@ -75,12 +76,10 @@ def _awaits_resize(live: Snapshot, resize: Resize, pod: k8s.Pod, reason: Reason)
     return not has_goal and _is_recent(resize.since)
 
 
-def _is_rolling(live: Snapshot, pod: k8s.Pod) -> bool:
-    """Report whether the controller can be expected to get to this pod."""
+def _has_written_lately(live: Snapshot, pod: k8s.Pod) -> bool:
     entries = filter(is_ours, live.statefulset["metadata"].get("managedFields", ()))
     written = next((entry.get("time") for entry in entries), None)
-    since = seconds(written or pod["metadata"].get("creationTimestamp"))
-    return not live.is_stalled and _is_recent(since)
+    return _is_recent(seconds(written or pod["metadata"].get("creationTimestamp")))
 
 
 def _is_recent(moment: float) -> bool:
