@@ -70,7 +70,7 @@ def _shown(cause):
     """The words to search for; blank for a code that only joins others."""
     parts = string.Formatter().parse(cause)
     text = "".join(fixed + "…" * bool(field) for fixed, field, _, _ in parts)
-    text = re.sub(r"…( …)+", "…", text).strip("… :,").replace("|", r"\|")
+    text = re.sub(r"…( ?…)+", "…", text).strip("… :,").replace("|", r"\|")
     return text if len(re.findall(r"[A-Za-z]{2,}", text)) > 1 else ""
 
 

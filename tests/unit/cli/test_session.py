@@ -15,7 +15,9 @@ from resource_patch._cli.connect.session import Session
 from resource_patch._cli.failure import Failure
 from resource_patch._errors import BadCertificate, Unavailable
 from tests.sandbox import certificates
-from tests.unit.kube.test_transport import REQUEST, Server
+from tests.unit.kube.test_transport import REQUEST, Server, as_in_python_3_13
+
+__all__ = ["as_in_python_3_13"]
 
 NAME = "api.cluster.invalid"
 PROXY = "http://127.0.0.1:0"
@@ -60,6 +62,15 @@ def test_a_client_certificate_from_files_from_the_kubeconfig_or_from_a_plugin(tm
         with pytest.raises(Unavailable):
             send(cluster, {})
     assert len(server.requests) == 3
+
+
+def test_a_ca_without_key_usage_is_accepted_and_another_ca_is_not(tmp_path, as_in_python_3_13):
+    with serving(certificates.issue(tmp_path, "old", key_usage=False)) as (server, cluster):
+        assert send(cluster, {"token": "x"}) == 200
+        server.present(certificates.issue(tmp_path, "stranger", key_usage=False))
+        with pytest.raises(BadCertificate, match="issuer"):
+            send(cluster, {"token": "x"})
+    assert len(server.requests) == 1
 
 
 def test_tls_server_name_is_what_the_certificate_must_have(tmp_path):
