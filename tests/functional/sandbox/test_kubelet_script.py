@@ -114,3 +114,16 @@ def test_a_slow_resize_is_shown_before_it_is_applied(cluster_of):
     rule.end()
     wait_for(lambda: shown()["requests"]["cpu"] == "1")
     assert shown()["limits"] == {"memory": "50Mi"}
+
+
+def test_a_static_manager_resizes_no_guaranteed_pod(cluster_of):
+    cluster = cluster_of("1.34")
+    cluster.add_node("node")
+    cluster.kubelet.static_manager("cpu")
+    cluster.add_tenant("pod", node="node", limits={"cpu": "1", "memory": "1Gi"})
+    wait_for(lambda: cluster.get("Pod", "pod")["status"]["phase"] == "Running")
+    resources = {side: {"cpu": "2"} for side in ("requests", "limits")}
+    body = {"spec": {"containers": [{"name": "main", "resources": resources}]}}
+    cluster.patch("Pod", "pod", body, subresource="resize")
+    message = 'Resize is infeasible for Guaranteed Pods alongside CPU Manager policy "static"'
+    wait_for(lambda: message in str(cluster.get("Pod", "pod")["status"]["conditions"]))

@@ -59,6 +59,7 @@ def answer(sync):
             memory.allocated = wanted
         if not reason:
             _note_completion(sync)
+    is_news = memory.infeasible[0] != wanted
     memory.infeasible = (wanted, message) if reason == "Infeasible" else (None, None)
     if reason != "InProgress":
         memory.since.pop("resize", None)
@@ -71,7 +72,7 @@ def answer(sync):
     if reason:
         named = None if reason == "InProgress" else reason
         sync.set_condition(kind, True, reason=named, message=message)
-    if reason == "Infeasible":  # The rest of the status stays at the last generation.
+    if reason == "Infeasible" and is_news:  # The rest of the status follows a step later.
         sync.generation = sync.pod["status"].get("observedGeneration")
 
 

@@ -1,12 +1,14 @@
 """Placeholders cost money: they harm nobody, and none is left behind."""
 
 import contextlib
+import json
 import pathlib
 
 import ops
 import pytest
 import yaml
 
+from resource_patch._statefulset.annotation import CHANGES, SCALE_UP
 from tests.docs_examples import blocks
 from tests.sandbox import wait_for
 from tests.sandbox.autoscalers import ClusterAutoscaler, Group
@@ -129,7 +131,7 @@ def test_a_hook_can_be_killed_after_each_write(cluster, juju, proxy):
         ops.ActiveStatus(),
         {"memory": "12Gi"},
     )
-    assert "scale_up" not in str(app.statefulset()["metadata"]["annotations"])
+    assert SCALE_UP not in json.loads(app.statefulset()["metadata"]["annotations"][CHANGES])
 
 
 # The process that a hook leaves behind lacks the launcher, which points it at the service account.
