@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import ops
 
@@ -41,7 +42,7 @@ class WorkloadStart(ops.Object):
         refresh_events: Sequence[ops.BoundEvent],
     ) -> None:
         super().__init__(parent, None)
-        self._events = parent.on
+        self._events = cast("Any", parent).on
         self._coordinator = Coordinator.of(charm)
         self._outcome = outcome
         vars(self._events)[_ON_FIRST_USE] = lambda: observe_once(
