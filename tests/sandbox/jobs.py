@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import http.client
 import os
 import pathlib
 import re
@@ -46,9 +47,11 @@ class JobRunner:
         self._lock = threading.Lock()
         self._stopped = threading.Event()
         self._errors = []
+        self._pods = {}
         self._thread = threading.Thread(target=self._work, daemon=True)
 
     def __enter__(self):
+        threading.Thread(target=self._watch, daemon=True).start()
         self._thread.start()
         return self
 
@@ -70,14 +73,24 @@ class JobRunner:
                 if container.child:
                     container.child.stop()
 
+    def _watch(self):
+        running = {"labelSelector": "job-name", "fieldSelector": "status.phase=Running"}
+        while not self._stopped.is_set():
+            self._pods = {}
+            with contextlib.suppress(OSError, http.client.HTTPException, ValueError):
+                for kind, pod in self._cluster.watch("Pod", "*", resourceVersion="0", **running):
+                    if self._stopped.is_set() or kind == "ERROR":
+                        break
+                    self._pods = {**self._pods, pod["metadata"]["uid"]: pod}
+                    if kind == "DELETED":
+                        self._pods = {u: p for u, p in self._pods.items() if p is not pod}
+            self._stopped.wait(0.2)
+
     def _work(self):
-        while not self._stopped.wait(0.25):
+        while not self._stopped.wait(0.1):
             try:
-                pods = self._cluster.list(
-                    "Pod", "*", labelSelector="job-name", fieldSelector="status.phase=Running"
-                )
                 with self._lock:
-                    self._sync({pod["metadata"]["uid"]: pod for pod in pods})
+                    self._sync(self._pods)
             except Exception as error:
                 self._errors.append(error)
 
@@ -100,11 +113,13 @@ class JobRunner:
             return
         if child:
             child.stop()
+        if container.has_succeeded:
+            return
         if child and child.exit_code == 0:
-            container.has_succeeded = True
             name, namespace = (container.pod["metadata"][key] for key in ("name", "namespace"))
             status = {"status": {"phase": "Succeeded"}}
             self._cluster.patch("Pod", name, status, namespace, how="merge", subresource="status")
+            container.has_succeeded = True
         else:
             self._start(container)
 

@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(arguments: Arguments, console: Console) -> Exit:
     # These take a moment to load, which `juju help plugins` should not wait for.
-    from . import check, rescue
+    from . import check, rescue, retry
     from .status import application, model
     from .target import find_model, find_target
 
@@ -51,4 +51,5 @@ def _run(arguments: Arguments, console: Console) -> Exit:
         return model.run(chosen, console)
     target = find_target(chosen, arguments.application, console)
     console.result["application"] = target.app.name
-    return {"status": application, "rescue": rescue}[arguments.command].run(target, console)
+    command = {"status": application, "rescue": rescue, "retry": retry}[arguments.command]
+    return command.run(target, console)

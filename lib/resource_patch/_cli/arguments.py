@@ -18,6 +18,7 @@ COMMANDS = {
     "status": "Show what the sizes are doing, for one application or a model.",
     "check": "Ask whether options, as for `juju config`, would fit. Writes nothing.",
     "rescue": "Return a stranded application to a sizing and placement that run.",
+    "retry": "Let the charm try a change again that was rolled back.",
 }
 PREFLIGHT_TIMEOUT = 60
 RESCUE_TIMEOUT = 600
@@ -89,10 +90,10 @@ def parse(words: Sequence[str]) -> Arguments | str:
     if command is None:
         if seen.help:
             return _overview()
-        raise bad_input("name a command: status, check or rescue", f"see `{PROGRAM} --help`")
+        raise bad_input("name a command: status, check, rescue or retry", f"see `{PROGRAM} --help`")
     if command not in COMMANDS:
         likely = nearest(command, COMMANDS)
-        way_out = f"did you mean {likely}?" if likely else "use status, check or rescue"
+        way_out = f"did you mean {likely}?" if likely else "use status, check, rescue or retry"
         raise bad_input(f"unknown command {quote(command)}", way_out)
 
     parser = _command_parser(command)

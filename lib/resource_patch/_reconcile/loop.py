@@ -54,8 +54,8 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
 
         return resume(hook, live, desired, trigger)
 
-    if reason := rollback.keep_back(hook, desired, trigger):
-        return status.blocked(reason)
+    if rolled_back := rollback.keep_back(hook, desired, trigger):
+        return rolled_back
 
     live = hook.app.live()
     plan = make_plan(live, desired)

@@ -17,6 +17,7 @@ from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.snapshot import Snapshot
 from ..._text import digest
 from ..hook import Hook, Trigger
+from ..status import Outcome
 from .record import KEY, Change, has_rolled_out, read_change
 
 KILL_WINDOW = 600
@@ -53,8 +54,8 @@ def rolled_back(live: Snapshot) -> Reason | None:
     return reason.advising(advice(option=failure.option)) if failure.option else reason
 
 
-def keep_back(hook: Hook, desired: Desired, trigger: Trigger) -> Reason | None:
-    """Return why these values are not to be tried again. Other values end a rollback."""
+def keep_back(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
+    """Return the outcome if these values are not to be tried again. Other values end a rollback."""
     change = read_change(hook.app.live().statefulset)
     if change is None or change.failure is None:
         return None

@@ -10,12 +10,12 @@ from ..._desired.model import Desired
 from ..._errors import Conflict, Forbidden, NotFound, Refusal, Rejected
 from ..._kube.objects import SIDES, Slot, is_ready, is_terminating, name_of, with_default_requests
 from ..._quantity import Quantity
-from ..._reasons import Reason
 from ..._reasons.rollback import RolledBack
 from ..._statefulset.annotation import Resize, Size
 from ..._statefulset.snapshot import Snapshot
 from ..._text import printable
 from ..hook import Hook
+from ..status import Outcome
 from . import KILL_WINDOW, kills, rolled_back
 from .prepare import amounts_before, our_amounts, seconds_allowed
 from .record import KEY, Change, Failure, has_rolled_out
@@ -66,16 +66,16 @@ def _watch(hook: Hook, live: Snapshot, desired: Desired | None, change: Change) 
     return True
 
 
-def finish(hook: Hook, desired: Desired, change: Change, *, may_write: bool) -> Reason | None:
-    """Replace the pods that a rollback leaves stuck, and return the unit's reason."""
+def finish(hook: Hook, desired: Desired, change: Change, *, may_write: bool) -> Outcome:
+    """Replace the pods that a rollback leaves stuck, and return the unit's outcome."""
     app, failure = hook.app, change.failure
     live = app.live()
     assert failure is not None
-    reason = rolled_back(live)
+    reason, is_recent = rolled_back(live), time.time() < failure.time + KILL_WINDOW
     left = {uid for uid, _ in live.record.leftovers}
     limited = [pod for pod in live.placed_pods if pod["metadata"]["uid"] in left]
     if may_write and any(live.is_behind(pod) and not is_terminating(pod) for pod in live.pods):
-        if time.time() < failure.time + KILL_WINDOW:  # Whoever took it back may have been killed.
+        if is_recent:  # Whoever took it back may have been killed.
             _rollback(hook, live, change).announce(failure)
         app.replace_stuck_pods()
     if may_write and desired.settings.mode != "in-place":
@@ -85,8 +85,11 @@ def finish(hook: Hook, desired: Desired, change: Change, *, may_write: bool) -> 
                 app.api.delete(app.pod_path(name_of(pod)), {"uid": pod["metadata"]["uid"]})
             limited.remove(pod)
     if hook.pod_name in map(name_of, limited):
-        return RolledBack.LIMIT_STAYS(what=failure.what, pod=hook.pod_name)
-    return reason
+        reason = RolledBack.LIMIT_STAYS(what=failure.what, pod=hook.pod_name)
+    pod = live.pod(hook.pod_name)
+    is_rolling = is_recent and live.newest_revision and live.rolls_by_itself and not live.is_stalled
+    is_next = is_rolling and pod and live.is_behind(pod) and not live.is_held_back(pod)
+    return Outcome("blocked", reason, can_start_workload=not is_next)
 
 
 def _rollback(hook: Hook, live: Snapshot, change: Change) -> Rollback:

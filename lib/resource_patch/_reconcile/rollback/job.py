@@ -89,7 +89,7 @@ def manifest(live: Snapshot, change: Change, node: str) -> Json:
         "change": change.id,
         "switches": [OPERATORS[setting][1] for setting in ("preflight", "rollback_after")],
         "credentials": CREDENTIALS,
-        "pause": min(max(change.after / 4, 0.5), 2),
+        "pause": min(max(change.after / 2, 0.5), 2),
     }
     resources = {"requests": {**_NOTHING, "ephemeral-storage": "0"}, "limits": _NOTHING}
     # The kubelet expands `$(NAME)` in a command, and reads `$$` as `$`.

@@ -69,7 +69,10 @@ def guard_pods(app):
 
 
 def wait_for_no_guard(app):
-    wait_for(lambda: not (jobs(app) or guard_pods(app)), "the guard to be cleaned up")
+    def describe():
+        return f"the guard to go: {[each['status'] for each in (*jobs(app), *guard_pods(app))]}"
+
+    wait_for(lambda: not (jobs(app) or guard_pods(app)), describe)
 
 
 def events(app):

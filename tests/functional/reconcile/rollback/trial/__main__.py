@@ -1,5 +1,6 @@
 import argparse
 import collections
+import logging
 import statistics
 import sys
 
@@ -8,7 +9,7 @@ from tests.sandbox import Cluster
 from .run import run_all
 from .site import AFTER
 
-_BATCH = 60
+_BATCH = 100
 
 
 def main():
@@ -16,20 +17,21 @@ def main():
     parser.add_argument("changes", choices=("failing", "good"))
     parser.add_argument("seeds", type=int, nargs="*", help="run only these")
     parser.add_argument("--cases", type=int, default=300)
-    parser.add_argument("--at-once", type=int, default=20)
+    parser.add_argument("--at-once", type=int, default=12)
     options = parser.parse_args()
     seeds, failing = options.seeds or range(options.cases), options.changes == "failing"
 
+    def report(result):
+        print(f"case {result.seed}, {result.case}: {result.error or 'right'}", flush=True)
+
+    logging.disable()
     results, peak = [], 0
     with Cluster() as cluster:
         for start in range(0, len(seeds), _BATCH):
-            batch = seeds[start : start + _BATCH]
-            done, memory = run_all(cluster, batch, failing=failing, at_once=options.at_once)
+            batch, at_once = seeds[start : start + _BATCH], options.at_once
+            done, memory = run_all(cluster, batch, failing=failing, at_once=at_once, report=report)
             results, peak = results + done, max(peak, memory)
-            for result in filter(lambda result: result.error, done):
-                print(f"case {result.seed}, {result.case}:\n{result.error}", flush=True)
             cluster.reset()
-            print(f"{len(results)} of {len(seeds)}", file=sys.stderr, flush=True)
 
     right = collections.Counter(result.case for result in results if not result.error)
     for case, count in collections.Counter(result.case for result in results).items():

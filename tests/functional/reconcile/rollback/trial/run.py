@@ -24,7 +24,7 @@ class Result:
     """From a lone unit's Pending pod to its running one."""
 
 
-def run_all(cluster, seeds, *, failing, at_once):
+def run_all(cluster, seeds, *, failing, at_once, report=lambda result: None):
     """Return the results, and the most memory that a guard took."""
     cases, judge = (FAILING, _must_go_back) if failing else (GOOD, _must_stay)
 
@@ -39,6 +39,8 @@ def run_all(cluster, seeds, *, failing, at_once):
         except Exception:
             logs = [each.log for each in list(jobs.containers.values()) if site.is_guard(each.pod)]
             result.error = f"{traceback.format_exc()}{site.outcome}\n{''.join(logs)}"
+        cluster.delete("StatefulSet", "demo", site.name)
+        report(result)
         return result
 
     with JobRunner(cluster) as jobs, concurrent.futures.ThreadPoolExecutor(at_once) as threads:
@@ -73,7 +75,8 @@ def _must_go_back(site, _, kind, result, jobs):
     for pod in site.app.pods().values():
         limits = site.kubelet.cgroup(pod, "workload")["limits"]
         assert limits == old["containers"][1]["resources"]["limits"]
-    site.wait_for(lambda: site.outcome.state == "blocked", hooks=True)
+    if site.desired.settings.mode != "recreate":  # The resize may be ending.
+        site.wait_for(lambda: site.outcome.state == "blocked", hooks=True)
     generation = site.app.statefulset()["metadata"]["generation"]
     assert "rolled back" in site.run_hook(Trigger.CONFIG).message
     assert site.app.statefulset()["metadata"]["generation"] == generation
@@ -84,9 +87,9 @@ def _must_stay(site, steps, shows_symptom, result, jobs):
         guards = [each for each in list(jobs.containers.values()) if site.is_guard(each.pod)]
         return any(guard.peak_rss or guard.has_succeeded for guard in guards)
 
-    site.wait_for(lambda: site.failure() or (shows_symptom() and guard_has_looked()), hooks=True)
-    until = time.monotonic() + 3 * AFTER
-    site.wait_for(lambda: time.monotonic() > until, hooks=True)
+    site.wait_for(lambda: site.failure() or (shows_symptom() and guard_has_looked()))
+    time.sleep(3 * AFTER)
+    site.run_hook(Trigger.UPDATE_STATUS)
     assert not site.failure(), site.failure()
     next(steps, None)
     site.wait_for(lambda: site.failure() or site.is_up())

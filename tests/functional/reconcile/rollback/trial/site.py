@@ -1,6 +1,7 @@
 """One case: an application with a namespace and a node of its own, and hooks in this process."""
 
 import random
+import threading
 import time
 
 from resource_patch._desired.model import Desired, Override, Settings
@@ -15,6 +16,7 @@ from tests.sandbox import Juju, wait_for
 AFTER = 2
 """The `rollback_after` of every case."""
 NODE_MIB = 16384
+_TURN = threading.Lock()
 
 
 class Site:
@@ -35,16 +37,23 @@ class Site:
 
         labels = {"case": self.name, "disk": "fast"}
         self.cluster.add_node(self.name, cpu="16", memory=f"{NODE_MIB}Mi", labels=labels)
-        self.app = Juju(self.cluster, self.name).deploy(
-            units=self.units, customize=customize, settle=False
-        )
+        self.app = Juju(self.cluster, self.name).deploy(units=0, customize=customize, settle=False)
         self._api = self.app.api()
-        self.wait_for(self.is_up)
-        self.ask(after=None)
+        # The pods start at their old size, which saves a rollout.
+        resources = {"requests": {"cpu": "100m", "memory": "64Mi"}}
+        resources["limits"] = {"memory": str(Quantity(f"{self.mib}Mi"))}
+        template = {"spec": {"containers": [{"name": "workload", "resources": resources}]}}
+        sized = {
+            "kind": "StatefulSet",
+            "metadata": {"name": "demo"},
+            "spec": {"template": template},
+        }
+        self.cluster.apply(sized, "ResourcePatcher", self.name)
+        self.app.set_replicas(self.units)
         self.wait_for(self.is_up)
         self.old = self.app.statefulset()["spec"]["template"]
 
-    def ask(self, *, after=AFTER, mode="recreate", override=None, **changes):
+    def ask(self, *, mode="recreate", override=None, **changes):
         """Change the config. `changes` are such as `limits_memory="1Gi"`."""
         values = {"requests_memory": "64Mi", "limits_memory": f"{self.mib}Mi", **changes}
         values = {"requests_cpu": "100m", **values}
@@ -55,10 +64,12 @@ class Site:
                 for key, value in values.items()
             },
             overrides=(Override("pod_overrides", None, override),) if override else (),
-            settings=Settings(mode=mode, rollback_after=after),
+            settings=Settings(mode=mode, rollback_after=AFTER),
         )
-        outcome = self.run_hook(Trigger.CONFIG)
-        assert outcome.state != "blocked" or self.failure(), outcome.message
+        with _TURN:  # Applications take turns anyway, and waiting here costs no requests.
+            while not read_change(self.app.statefulset()):
+                outcome = self.run_hook(Trigger.CONFIG)
+                assert outcome.state != "blocked" or self.failure(), outcome.message
 
     def run_hook(self, trigger):
         """Run a hook in a pod whose charm is running, if there is one. A new pod goes first."""
@@ -82,7 +93,7 @@ class Site:
 
     def wait_for(self, condition, *, hooks=False):
         def check():
-            time.sleep(0.5)  # Many cases share the control plane.
+            time.sleep(0.75)  # Many cases share the control plane.
             if hooks:
                 self.run_hook(Trigger.UPDATE_STATUS)
             return condition()
