@@ -79,7 +79,7 @@ def test_a_limit_below_the_usage_is_never_claimed_and_the_status_says_why(cluste
     app.config({"memory": "100Mi"}, settle=False)
     cause, way_out = app.wait_for_status("waiting", "usage").split(";")
     assert "below" in cause
-    assert "memory" in way_out or "resize-mode" in way_out
+    assert "ask for more" in way_out
     assert int(app.cgroup("memory.max")) == 400 << 20
     assert app.report()["limits"] == {"memory": "400Mi"}
     assert app.identity() == running
