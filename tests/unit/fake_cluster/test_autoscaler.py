@@ -7,6 +7,7 @@ from resource_patch.testing import FakeCluster
 
 from ..dropin.fixtures import drive, no_waiting_or_network
 from ..dropin.new_charm import NewCharm
+from ..dropin.old_charm import OldCharm
 
 __all__ = ["drive", "no_waiting_or_network"]
 
@@ -17,8 +18,9 @@ def cluster():
         yield cluster
 
 
-def test_a_size_waits_until_the_room_is_there(drive, cluster):
-    charm = drive(NewCharm)
+@pytest.mark.parametrize("kind", [NewCharm, OldCharm])
+def test_a_size_waits_until_the_room_is_there(drive, cluster, kind):
+    charm = drive(kind)
     charm.configure({})
     restarts = cluster.restarts
     assert charm.configure({"memory-request": "20Gi"}) == ops.WaitingStatus(
