@@ -92,6 +92,10 @@ def _show_way_out(target: Target, console: Console, summary: Summary) -> None:
                 f"Raise {' and '.join(sorted(options))}, or return to the last size that ran:"
             )
         console.command(model.command("rescue", name))
+    elif summary.rollback:
+        console.say()
+        console.say("Change the config, or try the same values again:")
+        console.command(model.command("retry", name))
 
 
 class _Amounts:
