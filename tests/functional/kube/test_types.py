@@ -4,7 +4,10 @@ from tests.sandbox import binaries
 from tests.unit.kube.test_types import typed_dicts
 
 # Keys that the server's schemas lack, or that one of our types joins from several schemas.
-ELSEWHERE = {"Request": {"exactly", "firstAvailable", "adminAccess"}}
+ELSEWHERE = {
+    "PodStatus": {"allocatedResources", "resources"},  # From Kubernetes 1.35 on.
+    "RequestBody": {"adminAccess"},
+}
 
 
 def test_each_type_matches_a_schema(cluster_of):
