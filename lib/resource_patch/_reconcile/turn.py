@@ -42,14 +42,14 @@ class Announcement(NamedTuple):
     until: float
 
 
-def announcement_of(statefulset: k8s.StatefulSet) -> Announcement | None:
-    """Return a StatefulSet's announcement, unless it has expired or is unreadable."""
+def announcement_of(statefulset: k8s.StatefulSet, now: float | None = None) -> Announcement | None:
+    """Return a StatefulSet's announcement, unless it has expired by `now` or is unreadable."""
     stored: Any = read_changes(statefulset).get(ANNOUNCED)
     try:
         at, until = float(stored["at"]), float(stored["until"])
     except (TypeError, ValueError, LookupError, OverflowError):
         return None
-    if not (math.isfinite(at) and 0 < until - time.time() <= _LONGEST):
+    if not (math.isfinite(at) and 0 < until - (now or time.time()) <= _LONGEST):
         return None
     return Announcement(at, statefulset["metadata"]["namespace"], name_of(statefulset), until)
 
@@ -63,11 +63,13 @@ class Others:
         self.under_way: list[k8s.StatefulSet] = []
         self.announcements: list[Announcement] = []
         self.versions: set[object] = set()
+        # An announcement may expire during a slow listing, after a write that is not in it.
+        now = time.time()
         for item in api.items(path("apps/v1", "statefulsets")):
             metadata = item["metadata"]
             if metadata["uid"] != live.statefulset["metadata"]["uid"]:
                 self.under_way += filter(is_under_way, [item])
-                self.announcements += filter(None, [announcement_of(item)])
+                self.announcements += filter(None, [announcement_of(item, now)])
                 record = metadata.get("annotations", {}).get(ANNOTATION)  # It holds a resize.
                 self.versions.add((metadata["uid"], metadata.get("generation"), record))
 
@@ -105,10 +107,12 @@ class Turn:
         lifetime = min(LIFETIME + 3 * (time.time() - self._began), _LONGEST / 2)
         while True:
             ours = announcement_of(live.statefulset)
-            if ours is None or ours.until - time.time() < LIFETIME / 3:
+            if ours is None or ours.until - time.time() < lifetime * 2 / 3:
                 at, until = round(self._began, 3), round(time.time() + lifetime, 3)
-                ours = Announcement(at, app.namespace, app.name, until)
                 live = app.annotate(live, {ANNOUNCED: {"at": at, "until": until}})
+                earlier, ours = ours, Announcement(at, app.namespace, app.name, until)
+                if earlier and earlier == self._held and time.time() < earlier.until:
+                    self._held = ours  # It was renewed without a gap.
             others = Others(app.api, live)
             if not others.announcements:
                 break
@@ -125,14 +129,21 @@ class Turn:
             raise Conflict("another application has changed since the check")
         return live
 
+    def confirm(self) -> None:
+        """Raise `Conflict` if the announcement has expired, so that another may have gone ahead."""
+        if self._held and self._held.until <= time.time():
+            raise Conflict("the announcement of the change has expired")
+
     def _outlast(self, other: Announcement) -> bool:
         """Wait until an announcement has gone; report whether that was in time."""
-        where = path("apps/v1", "statefulsets", other.name, namespace=other.namespace)
+        # In other namespaces we may be allowed to list StatefulSets, and not to get one.
+        where = path("apps/v1", "statefulsets", namespace=other.namespace)
+        query = {"fieldSelector": f"metadata.name={other.name}"}
         while self._patience > 0:
             started = time.monotonic()
             time.sleep(_POLL_PAUSE)
-            statefulset = self._app.api.find(where)
+            found = list(self._app.api.items(where, query))
             self._patience -= time.monotonic() - started
-            if statefulset is None or announcement_of(statefulset) != other:
+            if other not in map(announcement_of, found):
                 return True
         return False

@@ -35,12 +35,14 @@ def write(
         free_the_room(app)
     if method == "rollout":
         with guarded(app, live, desired, plan, in_place=False) as way_back:
+            turn_of(hook).confirm()
             app.write(live, plan.owned, plan.record, changes=changes | way_back, force=plan.force)
         logger.info("patched StatefulSet %s: %s", app.name, plan.describe())
     else:
         from .in_place import steps
 
         with guarded(app, live, desired, plan, in_place=True) as way_back:
+            turn_of(hook).confirm()
             steps.begin(app, live, plan, changes | way_back)
         hook.has_begun_resize = True
         logger.info("resizing the pods of %s in place: %s", app.name, plan.describe())
