@@ -21,6 +21,8 @@ Side = Literal["requests", "limits"]
 
 SIDES: tuple[Side, Side] = ("requests", "limits")
 REVISION_LABEL = "controller-revision-hash"
+APPLICATION_LABEL, ROLE_LABEL = "charm-resource-patch/application", "charm-resource-patch/role"
+"""The labels of a pod that works for an application, such as its guard."""
 CHARM = "charm"
 """The name of Juju's own container."""
 

@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._kube.objects import Slot, amounts_of, with_default_requests
+from .._kube.objects import (
+    APPLICATION_LABEL,
+    ROLE_LABEL,
+    Slot,
+    amounts_of,
+    labels_of,
+    name_of,
+    with_default_requests,
+)
 from .._kube.units import count
 
 if TYPE_CHECKING:
@@ -55,6 +63,13 @@ class Change(NamedTuple):
         first = spec.get("ordinals", {}).get("start", 0)
         units = spec.get("replicas", 1) if self.replicas is None else self.replicas
         return range(first, first + units)
+
+    def gives_way(self, pod: k8s.Pod) -> bool:
+        """Report whether a pod is deleted for this change, as an earlier change's guard is."""
+        if pod["metadata"]["namespace"] != self.namespace:
+            return False
+        role = labels_of(pod).get(APPLICATION_LABEL), labels_of(pod).get(ROLE_LABEL)
+        return name_of(pod) in self.uncounted or role == (name_of(self.statefulset), "guard")
 
 
 def asked(template: k8s.PodTemplate, slot: Slot) -> int:

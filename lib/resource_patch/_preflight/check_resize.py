@@ -87,7 +87,7 @@ class Resize:
         for container in (item for pod in pods for item in pod["spec"]["containers"]):
             if wanted := named(self._change.template["spec"]["containers"], container["name"]):
                 container["resources"] = wanted.get("resources", {})
-                limit_range.set_defaults(container, self._limits)
+                limit_range.set_defaults(container, self._limits.limit_ranges())
         return pods
 
     def check(self, resized: Sequence[k8s.Pod], *, admitted: bool = True) -> Verdict:

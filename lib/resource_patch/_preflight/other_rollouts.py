@@ -93,7 +93,9 @@ class OtherRollouts:
     def quotas(self) -> list[ResourceQuota]:
         """Our namespace's quotas, charged for the rollouts there."""
         change, quotas = self._change, self._limits.quotas()
-        if not (quotas and self.affect_quotas):
+        # A guard takes nothing but a pod's place, so it is looked for only if one is short.
+        missing = max(len(change.ordinals) - len(change.pods), 0)
+        if not any(self.affect_quotas or quota.lacks_pods(item, missing) for item in quotas):
             return quotas
         try:
             pods = list(self._api.items(path("v1", "pods", namespace=change.namespace)))

@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._kube.objects import CHARM, Json, name_of, named
+from .._kube.objects import APPLICATION_LABEL, CHARM, ROLE_LABEL, Json, name_of, named
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
 
-_ROLE_LABEL = "charm-resource-patch/role"
-_APPLICATION_LABEL = "charm-resource-patch/application"
 _NOBODY = 65534
 
 
 def selector(application: str, role: str) -> str:
     """Return the label selector for an application's helpers of one role."""
-    return f"{_APPLICATION_LABEL}={application},{_ROLE_LABEL}={role}"
+    return f"{APPLICATION_LABEL}={application},{ROLE_LABEL}={role}"
 
 
 def metadata(statefulset: k8s.StatefulSet, role: str, name: str) -> Json:
@@ -26,8 +24,8 @@ def metadata(statefulset: k8s.StatefulSet, role: str, name: str) -> Json:
     return {
         "name": name,
         "labels": {
-            _APPLICATION_LABEL: name_of(statefulset),
-            _ROLE_LABEL: role,
+            APPLICATION_LABEL: name_of(statefulset),
+            ROLE_LABEL: role,
             # Juju's webhook would add the label by which it counts units.
             "model.juju.is/disable-webhook": "true",
             # A service mesh's sidecar would take room, and keep the pod from ending.

@@ -16,6 +16,7 @@ from .asking import HOSTNAME, ZONE, affinity, ask, change_of, patch_of, starting
 RESOURCES = {
     "pods",
     "nodes",
+    "statefulsets",
     "resourcequotas",
     "limitranges",
     "persistentvolumeclaims",
@@ -37,7 +38,8 @@ def as_if_large(monkeypatch):
 
 
 def grant_all_but(app, resource):
-    app.grant([{"apiGroups": [""], "resources": sorted(RESOURCES - {resource}), "verbs": ["*"]}])
+    resources = sorted(RESOURCES - {resource})
+    app.grant([{"apiGroups": ["", "apps"], "resources": resources, "verbs": ["*"]}])
 
 
 def test_what_we_may_not_read_is_could_not_tell_and_the_other_rules_still_refuse(cluster, juju):
@@ -160,7 +162,7 @@ def test_a_change_that_fits_where_the_pod_is_reads_only_that_node(cluster, juju,
     with cluster.recording() as requests:
         details = ask(app, {"memory": "1Gi"}).details
     assert details == ("ResourceQuota one hides what admission would make of the pod",)
-    assert len(requests) <= 11, requests  # The engine makes the other four of the fifteen.
+    assert len(requests) <= 11, requests
     assert not any("continue" in each.params or each.path == "/api/v1/nodes" for each in requests)
 
 

@@ -3,12 +3,14 @@
 import re
 
 import ops
+import pytest
 
 from resource_patch import Quantity
-from tests.sandbox import EXAMPLE
+from tests.sandbox import EXAMPLE, wait_for
 
 from .asking import HOSTNAME, storages
 
+STATEFULSETS = "/apis/apps/v1/statefulsets"
 IMPATIENT = """
 import ops
 import resource_patch
@@ -40,16 +42,46 @@ def test_the_value_in_the_status_can_be_typed_back_and_runs(cluster, juju):
     assert Quantity(app.resources(unit=0)["requests"]["memory"]) > Quantity("3Gi")
 
 
+def guards(app):
+    return app.cluster.list("Pod", app.namespace, labelSelector="charm-resource-patch/role=guard")
+
+
 def test_a_change_that_fits_takes_at_most_15_requests_among_many_pods(cluster, juju):
-    cluster.add_node("home")
+    cluster.add_node("home", memory="16Gi")
     tags = ["anti-pod.app.kubernetes.io/name=demo", f"anti-pod.topology-key={HOSTNAME}"]
     app = juju.deploy(EXAMPLE, storage=True, constraints={"tags": tags}, customize=storages(3))
-    cluster.add_quota("one", {"pods": "1"})
     for _ in range(501):
         cluster.add_tenant(node="elsewhere", namespace="default", managed=False)
-    (hook,) = app.config({"memory-request": "1Gi"}, settle=False)
-    assert len(hook.changes) == 1
-    assert len(hook.requests) <= 15, hook.requests
+    cluster.add_limit_range("defaults", {"defaultRequest": {"memory": "1Mi"}})
+    quotas = {"1Gi": None, "1500Mi": {"requests.memory": "2Gi"}, "1600Mi": {"pods": "2"}}
+    for amount, hard in quotas.items():
+        wait_for(lambda: len(guards(app)) == 1)
+        if hard:
+            cluster.add_quota(amount.lower(), hard)
+        (hook,) = app.config({"memory-request": amount}, settle=False)
+        assert len(hook.changes) == 1
+        # All that comes between the last look at the other applications and the write is for it.
+        last_look = max(i for i, each in enumerate(hook.requests) if each.path == STATEFULSETS)
+        of_guard = [each for each in hook.requests[last_look + 1 :] if each not in hook.changes]
+        assert all(each.method == "POST" or "/jobs/" in each.path for each in of_guard)
+        assert len(of_guard) <= 5
+        assert len(hook.requests) - len(of_guard) <= 15, hook.requests
+        assert app.settle()
+
+
+@pytest.mark.parametrize("bound", ["pods", "count/pods", "node"])
+def test_the_guard_of_an_earlier_change_gives_way(cluster, juju, bound):
+    cluster.add_node("only")
+    app = juju.deploy(EXAMPLE)
+    wait_for(lambda: [guard for guard in guards(app) if guard["spec"].get("nodeName")])
+    if bound == "node":
+        cap = {"status": {"allocatable": {"pods": "1"}}}
+        cluster.patch("Node", "only", cap, how="merge", subresource="status")
+    else:
+        cluster.add_quota("one", {bound: "1"})
+    app.config({"memory-request": "1Gi"})
+    assert app.statuses() == [ops.ActiveStatus()]
+    assert (app.resources(unit=0)["requests"]["memory"], guards(app)) == ("1Gi", [])
 
 
 def test_past_the_time_budget_the_unit_waits_and_nothing_is_written(cluster, juju, proxy):

@@ -7,8 +7,9 @@ last in admission: all else has accepted the pod, and the refusal gives the pod'
 from __future__ import annotations
 
 import copy
+import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -28,9 +29,11 @@ from ..._quantity import Quantity
 from ..change import Change
 from .limit_range import minimum, set_defaults
 from .namespace import NamespaceLimits
+from .quota import lacks_pods
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
+    from .types import LimitRange
 
 Create = Callable[["k8s.Pod"], "k8s.Pod | str"]
 """Makes a dry run, and returns the admitted pod or the server's refusal."""
@@ -48,9 +51,27 @@ def reveal(
 
     Returns the admitted pod, and whether it is certain: it is not if admission changes amounts.
     """
+    unscoped = (q for q in limits.quotas() if not q["spec"].keys() & {"scopes", "scopeSelector"})
+    if any(lacks_pods(quota, 1) for quota in unscoped):
+        return None
+    attempt = functools.partial(_reveal, create, change, sent, limits, refusal)
+    revealed = attempt(())  # Lowering our own amounts mostly does, and saves a request.
+    if (revealed and revealed[1]) or not limits.limit_ranges():
+        return revealed
+    return attempt(limits.limit_ranges())
+
+
+def _reveal(
+    create: Create,
+    change: Change,
+    sent: k8s.Pod,
+    limits: NamespaceLimits,
+    refusal: str,
+    limit_ranges: Sequence[LimitRange],
+) -> tuple[k8s.Pod, bool] | None:
     full = copy.deepcopy(sent)
     for container in all_containers(full):
-        set_defaults(container, limits)
+        set_defaults(container, limit_ranges)
     smaller, lowered = copy.deepcopy(full), set[str]()
     answer: k8s.Pod | str = refusal
     for _ in range(_ATTEMPTS):
@@ -63,7 +84,7 @@ def reveal(
             else:
                 return None
         for resource, factor in factors.items():
-            _scale(smaller, resource, factor, minimum(limits, resource))
+            _scale(smaller, resource, factor, minimum(limit_ranges, resource))
         lowered.update(factors)
         if not isinstance(answer := create(smaller), str):
             answer["spec"].pop("activeDeadlineSeconds", None)  # No StatefulSet has one.

@@ -28,7 +28,7 @@ def forecast(api: Api, change: Change, sent: k8s.Pod, limits: NamespaceLimits) -
     pod["metadata"].setdefault("annotations", {})[_MARK] = "true"
     spec = pod["spec"]
     for container in all_containers(pod):
-        set_defaults(container, limits)
+        set_defaults(container, limits.limit_ranges())
         for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
             port["hostPort"] = port.get("hostPort") or port["containerPort"]
 

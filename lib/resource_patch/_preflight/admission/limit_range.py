@@ -64,7 +64,7 @@ class Breach(NamedTuple):
         return self.is_too_large
 
 
-def set_defaults(container: k8s.Container, limits: NamespaceLimits) -> None:
+def set_defaults(container: k8s.Container, limit_ranges: Sequence[types.LimitRange]) -> None:
     """Copy a container's limits to its missing requests, then fill in the namespace's defaults."""
     name = container["name"]
     amounts = with_default_requests(
@@ -77,15 +77,15 @@ def set_defaults(container: k8s.Container, limits: NamespaceLimits) -> None:
     resources = container["resources"] = container.get("resources", {}).copy()
     for side, key in zip(SIDES, ("defaultRequest", "default"), strict=True):
         given = {slot.resource: text for slot, text in amounts.items() if slot.side == side}
-        for _, item in _items(limits.limit_ranges(), "Container"):
+        for _, item in _items(limit_ranges, "Container"):
             defaults: k8s.ResourceList = item.get(key) or {}
             given = defaults | given
         resources[side] = given
 
 
-def minimum(limits: NamespaceLimits, resource: str) -> int:
+def minimum(limit_ranges: Sequence[types.LimitRange], resource: str) -> int:
     """Return the least that a container may ask for, in the scheduler's units."""
-    items = _items(limits.limit_ranges(), "Container")
+    items = _items(limit_ranges, "Container")
     texts = (item.get("min", {}).get(resource, "0") for _, item in items)
     return count(resource, max(map(Quantity, texts), default=Quantity("0")))
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Swap = tuple["k8s.Pod | None", "k8s.Pod"]
 """A live pod, if there is one, and the pod that takes its place."""
+_POD_COUNTS = ("pods", "count/pods")
 
 
 class Overrun(NamedTuple):
@@ -60,6 +61,11 @@ def in_resize(quota: ResourceQuota, swaps: Sequence[Swap]) -> Iterator[Overrun]:
             yield overrun._replace(pod="the resize")
 
 
+def lacks_pods(quota: ResourceQuota, more: int) -> bool:
+    """Report whether a quota's count of pods would be exceeded with this many more."""
+    return any(_left(quota, ()).get(key, 1000 * more) < 1000 * more for key in _POD_COUNTS)
+
+
 def with_others(
     quota: ResourceQuota, change: Change, pods: Sequence[k8s.Pod], swaps: Sequence[Swap]
 ) -> ResourceQuota:
@@ -72,7 +78,7 @@ def with_others(
     swapped, units = {name_of(new) for _, new in swaps}, set(map(name_of, change.pods))
     for pod in [*(pod for pod in pods if name_of(pod) not in swapped), *(old for old, _ in swaps)]:
         name = name_of(pod) if pod else ""
-        _charge(uncounted if name in change.uncounted else used, usage(quota, pod), -1)
+        _charge(uncounted if pod and change.gives_way(pod) else used, usage(quota, pod), -1)
         _charge(ours, usage(quota, pod) if name in units else {}, -1)
     for old, new in swaps:
         before = usage(quota, old)
@@ -106,7 +112,7 @@ def usage(quota: ResourceQuota, pod: k8s.Pod | None) -> dict[str, int]:
 def describe(overrun: Overrun) -> Finding:
     """Name the quota, its key and the amounts."""
     quota, key = overrun.quota, overrun.key
-    if key in ("pods", "count/pods"):
+    if key in _POD_COUNTS:
         return Finding(Quota.NO_MORE_PODS(quota=quota, key=key))
     side: Side = "limits" if key.startswith("limits.") else "requests"
     resource = key.removeprefix(f"{side}.")

@@ -88,10 +88,15 @@ class Pods:
         """Yield all of them, a page at a time."""
         return self._from(self._page(), _UNFINISHED)
 
-    def on(self, node: str) -> Iterable[k8s.Pod]:
-        """Yield those on one node, or with an empty name those on none."""
-        if self.are_few:
-            return (pod for pod in self.everywhere() if pod["spec"].get("nodeName", "") == node)
+    def on(self, node: str, *, only: bool = False) -> Iterable[k8s.Pod]:
+        """Yield those on one node, or with an empty name those on none.
+
+        If it is the `only` node of interest, the first page of all pods is not worth a request.
+        """
+        pods = self.everywhere() if not only and self.are_few else self._listed_on(node)
+        return (pod for pod in pods if pod["spec"].get("nodeName", "") == node)
+
+    def _listed_on(self, node: str) -> Iterator[k8s.Pod]:
         # The server's cache, from which the scheduler is fed too, has them by node; etcd has not.
         selector = f"spec.nodeName={node},{_UNFINISHED}"
         # Version 0 always comes from there, but unpaged, and there is no cap on waiting pods.
@@ -131,18 +136,21 @@ class ClusterReader:
         ours: Collection[str],
         occupying: Sequence[Pod],
         planned: Sequence[Step] = (),
+        gives_way: Callable[[k8s.Pod], bool] = lambda pod: False,
     ) -> None:
         """Take what is known already, so that the listings leave it out.
 
         Args:
             inputs: What the plugins are loaded from.
-            ours: The names of our live pods, and of others in our namespace that do not count.
+            ours: The names of our live pods.
             occupying: Those of our live pods that hold room on a node.
             planned: The steps of other StatefulSets' rollouts.
+            gives_way: Tells the pods that do not count, since they are about to be deleted.
         """
         self.nodes = Nodes(inputs.api, lambda node: extended.offered(inputs, node))
         self.fixed = Fixed(inputs)
         self._inputs = inputs
+        self._gives_way = gives_way
         self._known = {(inputs.new[0].key.namespace, name) for name in ours}
         self._known |= {step.new.key[:2] for step in planned if not step.was_pending}
         self._occupying = [*occupying, *(step.leaving for step in planned if step.leaving)]
@@ -160,7 +168,8 @@ class ClusterReader:
     def near(self, homes: Collection[str] | None) -> View:
         """Return a view with the pods on these nodes, those related to ours, and the waiting."""
         try:
-            return self._read(None if self._pods.are_few else homes)
+            is_one = homes is not None and len(homes) == 1
+            return self._read(homes if is_one or not self._pods.are_few else None, is_one)
         except Forbidden as error:
             return self._view([])._replace(unread=Finding.denied(error))
 
@@ -169,9 +178,10 @@ class ClusterReader:
         self.nodes.read_all()
         return self.near(None)
 
-    def _read(self, homes: Collection[str] | None) -> View:
-        if self._waiting is None:
-            unbound = filter(is_unscheduled, self._others(self._pods.on("")))
+    def _read(self, homes: Collection[str] | None, is_one: bool) -> View:
+        # One page shows one moment, so no pod in it is both waiting and on a node.
+        if self._waiting is None or (homes is None and self._pods.are_few):
+            unbound = filter(is_unscheduled, self._others(self._pods.on("", only=is_one)))
             self._waiting = [
                 Pod.of(_for_scheduling(pod))
                 for pod in unbound
@@ -195,7 +205,7 @@ class ClusterReader:
 
     def _around(self, homes: Collection[str], view: View) -> Iterator[k8s.Pod]:
         for home in sorted(homes):
-            yield from self._pods.on(home)
+            yield from self._pods.on(home, only=len(homes) == 1)
         seen: set[str] = set()
         terms = (term for item in view.shared for term in item.filter.related)
         for term in dict.fromkeys(term._replace(topology_key="") for term in terms):
@@ -207,7 +217,8 @@ class ClusterReader:
 
     def _others(self, pods: Iterable[k8s.Pod]) -> Iterator[k8s.Pod]:
         for pod in pods:
-            if (pod["metadata"]["namespace"], pod["metadata"]["name"]) not in self._known:
+            key = pod["metadata"]["namespace"], pod["metadata"]["name"]
+            if key not in self._known and not self._gives_way(pod):
                 yield pod
 
     def _view(self, unbound: Sequence[Pod]) -> View:

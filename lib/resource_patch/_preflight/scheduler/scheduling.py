@@ -58,8 +58,8 @@ class Scheduling:
         ours = [
             name_of(pod) for pod in change.pods if name_of(pod) in units or not is_terminating(pod)
         ]
-        known, occupying = [*ours, *change.uncounted], [*leaving, *staying]
-        self._reader = ClusterReader(inputs, known, occupying, others.steps)
+        occupying = [*leaving, *staying]
+        self._reader = ClusterReader(inputs, ours, occupying, others.steps, change.gives_way)
         self._homes = {pod.node for pod in leaving}
         # Only a listing of all pods would show whose anti-affinity selects a label that is new.
         self._same_labels = all(

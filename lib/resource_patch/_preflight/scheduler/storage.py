@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from .types import CSIStorageCapacity, PersistentVolume, PersistentVolumeClaim, StorageClass
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
-_FEW_VOLUMES = 3
 STORAGE_API = "storage.k8s.io/v1"
 _MIGRATED_DRIVERS = {
     "awsElasticBlockStore": "ebs.csi.aws.com",
@@ -122,7 +121,7 @@ class Storage:
     def _is_worth_a_page(self) -> bool:
         spec = self._statefulset["spec"]
         expected = len(spec.get("volumeClaimTemplates") or ()) * spec.get("replicas", 1)
-        return not self._has_read_page and max(expected, len(self._volumes) + 1) > _FEW_VOLUMES
+        return not self._has_read_page and (expected > 1 or bool(self._volumes))
 
     def _read_page(self) -> None:
         """No selector picks volumes by claim, but one page is all of them in most clusters."""

@@ -50,7 +50,7 @@ def guarded(
         job.start(app, live, change)
     yield {KEY: change and change.as_json()}
     # The earlier guard goes only now, so that a killed hook leaves no change without one.
-    if earlier and not earlier.in_place and _is_under_way(live, earlier):
+    if earlier and not earlier.in_place:
         job.stop(app, earlier)
 
 
