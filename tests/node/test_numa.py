@@ -7,7 +7,7 @@ import ops
 import pytest
 import yaml
 
-from tests.functional.hardware.test_numa import CRD, GROUP, install
+from tests.functional.preflight.hardware.test_numa import CRD, GROUP, install
 from tests.sandbox import binaries
 
 from .harness import juju, pods

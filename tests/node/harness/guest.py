@@ -38,7 +38,8 @@ def booted(machine, folder, api_port, *, zones=1):
     relay = shlex.join([f"{machine.debian}/guest/usr/bin/busybox", "nc", "127.0.0.1"])
     network = f"user,id=net,restrict=on,ipv6=off,net=10.96.0.0/16,guestfwd=tcp:{API_SERVER}:443"
     options = [
-        *("-accel", "tcg", "-cpu", "Westmere", "-smp", f"{zones},sockets={zones}", "-m", 4096),
+        *("-accel", "tcg,thread=single"),  # With a thread for each CPU, QEMU 10.0 can abort.
+        *("-cpu", "Westmere", "-smp", f"{zones},sockets={zones}", "-m", 4096),
         *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"),
         *("-L", emulator / "usr/share/qemu", "-L", emulator / "usr/share/seabios"),
         *("-kernel", machine.kernel, "-initrd", machine.initramfs, "-append", _KERNEL_FLAGS),
