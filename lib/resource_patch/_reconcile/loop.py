@@ -60,7 +60,7 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
     live = hook.app.live()
     plan = make_plan(live, desired)
     if not plan.changed:
-        if trigger > Trigger.QUERY and upkeep.look_after(hook, live, desired, plan, may_start):
+        if trigger > Trigger.QUERY and upkeep.look_after(hook, live, desired, plan, trigger):
             return None
         return report(hook, desired, plan)
     if not may_start and (remembered := hook.recall(live, desired)):

@@ -12,13 +12,13 @@ from .._statefulset.annotation import ANNOUNCED, SCALE_UP
 from .._statefulset.plan import Plan, make_plan
 from .._statefulset.snapshot import Snapshot
 from . import rollback
-from .hook import Hook
+from .hook import Hook, Trigger
 from .status import is_in_force
 
 
-def look_after(hook: Hook, live: Snapshot, desired: Desired, plan: Plan, may_start: bool) -> bool:
+def look_after(hook: Hook, live: Snapshot, desired: Desired, plan: Plan, trigger: Trigger) -> bool:
     """See to our records, and to pods that lack the template; report whether to read again."""
-    app = hook.app
+    app, may_start = hook.app, hook.may_start(live, trigger)
     hook.forget()
     if may_start and stop_asking_for_nodes(hook):
         return True
@@ -35,7 +35,7 @@ def look_after(hook: Hook, live: Snapshot, desired: Desired, plan: Plan, may_sta
     # A unit that is behind may run older code, whose record would replace that of the newer.
     pod = live.pod(hook.pod_name)
     is_current = may_start and pod and not live.is_behind(pod)
-    if is_current and (news := recorded.news(desired, live.changes)):
+    if is_current and trigger is Trigger.CONFIG and (news := recorded.news(desired, live.changes)):
         with contextlib.suppress(ClusterError):  # Only the command reads it, so it can wait.
             app.annotate(live, news)
 

@@ -10,6 +10,7 @@ CONSTRAINTS = {"mem": "1Gi", "cpu-power": "500m"}
 @pytest.mark.parametrize("version", ["3.6.8", "3.6.9"])
 def test_an_equal_amount_is_accepted_and_another_is_blocked_at_once(juju, version):
     app = deploy(juju, version=version, constraints=CONSTRAINTS)
+    app.config({"memory": "1Gi", "cpu": "500m"})  # This records the options for the command.
     for memory, cpu in [
         ("1Gi", "500m"),
         ("1024Mi", "0.5"),
