@@ -23,7 +23,7 @@ from .change import Change
 from .finding import Amounts, Finding, conclude
 from .kubelet import pod_spec
 from .largest_fit import UNBOUNDED, Adviser
-from .other_rollouts import OtherRollouts, injected_containers
+from .other_rollouts import OtherRollouts
 from .rollout_order import RolloutOrder, Step, rollout_order
 from .scheduler import explain
 from .scheduler.diagnosis import diagnose
@@ -83,14 +83,12 @@ class Rollout:
         self._change = change
         self._order = order
         self._limits = NamespaceLimits(api, change.namespace)
-        self._others = OtherRollouts(api, change, self._limits)
         first = next(iter(order.replaced))
         self._sent = new_pod.from_template(
             change.statefulset, change.template, first, order.revision
         )
         self._admission = admit(api, change, self._sent, self._limits)
-        if pod := self._admission.pod:
-            self._others.injected = injected_containers(pod, self._sent)
+        self._others = OtherRollouts(api, change, self._limits, self._admission)
         self._scheduling: Scheduling | None = None
         self._empty_nodes = False
 

@@ -27,6 +27,7 @@ from .._kube.objects import (
 from .._kube.pod_totals import all_containers, is_sidecar
 from . import new_pod
 from .admission import quota
+from .admission.dry_run import DryRun, admit
 from .admission.namespace import NamespaceLimits
 from .change import Change, OtherRollout
 from .rollout_order import Step
@@ -52,13 +53,15 @@ def list_statefulsets(api: Api) -> list[k8s.StatefulSet]:
 class OtherRollouts:
     """The rollouts beside one change, read when first asked for."""
 
-    def __init__(self, api: Api, change: Change, limits: NamespaceLimits) -> None:
+    def __init__(
+        self, api: Api, change: Change, limits: NamespaceLimits, dry_run: DryRun | None = None
+    ) -> None:
+        """`dry_run` is that of our new pod, if the check has made one."""
+        self._dry_run = dry_run
         self._limits = limits
         self._api = api
         self._change = change
         self.denial: Forbidden | None = None
-        self.injected: Sequence[k8s.Container] = ()
-        """What admission adds to our new pod, and so probably to the others in our namespace."""
 
     @functools.cached_property
     def rollouts(self) -> list[list[Step]]:
@@ -106,6 +109,16 @@ class OtherRollouts:
         swaps = [(step.old and step.old.manifest, step.new.manifest) for step in steps]
         return [quota.with_others(item, change, pods, swaps) for item in quotas]
 
+    @functools.cached_property
+    def _injected(self) -> list[k8s.Container]:
+        """What admission adds to a new pod of ours, and so probably to those in our namespace."""
+        change = self._change
+        sent = new_pod.from_template(
+            change.statefulset, change.template, change.ordinals.start, None
+        )
+        pod = (self._dry_run or admit(self._api, change, sent, self._limits)).pod
+        return _injected_containers(pod, sent) if pod else []
+
     def _steps(
         self, other: OtherRollout, pods: Mapping[tuple[str, str], k8s.Pod]
     ) -> Iterator[Step]:
@@ -127,7 +140,7 @@ class OtherRollouts:
             if change.namespace == self._change.namespace and not stays:
                 names = {container["name"] for container in all_containers(manifest)}
                 manifest["spec"]["containers"] += (
-                    c for c in self.injected if c["name"] not in names
+                    c for c in self._injected if c["name"] not in names
                 )
             step = Step(Pod.of(manifest), live and Pod.of(live))
             new = step.new.as_planned(statefulset, step.leaving, in_place=stays)
@@ -174,7 +187,7 @@ def _recorded_resize(statefulset: k8s.StatefulSet) -> k8s.PodTemplate | None:
     return template
 
 
-def injected_containers(admitted: k8s.Pod, sent: k8s.Pod) -> list[k8s.Container]:
+def _injected_containers(admitted: k8s.Pod, sent: k8s.Pod) -> list[k8s.Container]:
     """Return the containers and sidecars that admission has added to a pod."""
     spec = admitted["spec"]
     running = (*spec["containers"], *filter(is_sidecar, spec.get("initContainers", ())))
@@ -192,7 +205,7 @@ def like_live_pod(sent: k8s.Pod, live: k8s.Pod | None) -> k8s.Pod:
         requests = {**defaults, **resources_of(container, "requests")}
         container["resources"] = {"requests": requests, "limits": limits}
     if live:
-        spec["containers"] += injected_containers(live, sent)
+        spec["containers"] += _injected_containers(live, sent)
         spec.setdefault("tolerations", []).extend(live["spec"].get("tolerations", ()))
         spec["overhead"] = live["spec"].get("overhead", {})
         spec["priority"] = live["spec"].get("priority", 0)
