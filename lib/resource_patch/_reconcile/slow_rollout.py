@@ -7,7 +7,7 @@ import re
 import time
 from typing import TYPE_CHECKING
 
-from .._errors import ClusterError
+from .._errors import ClusterError, Forbidden
 from .._kube.client import path
 from .._kube.objects import condition, is_ready, is_terminating, name_of, seconds
 from .._reasons import Reason
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _FIRST_MOMENTS = 60
 """Seconds for which a new pod may be starting without that being worth a word."""
+_NODE_STATES = {"False": "NotReady", "Unknown": "unreachable"}
 
 
 def why_slow(app: StatefulSetClient, live: Snapshot) -> Reason | None:
@@ -39,11 +40,11 @@ def _why_late(app: StatefulSetClient, pod: k8s.Pod) -> Reason | None:
     is_late = time.time() - seconds(metadata["creationTimestamp"]) > _FIRST_MOMENTS
     if not node_name:
         return Rollout.NOT_SCHEDULED(pod=name) if is_late else None
-    node: k8s.Node | None = app.api.find(path("v1", "nodes", node_name))
-    ready = node and condition(node, "Ready")
-    if node is None or (ready and ready["status"] != "True"):
-        state = "gone" if not ready else "NotReady" if ready["status"] == "False" else "unreachable"
-        return Rollout.NODE_DOWN(pod=name, node=node_name, state=state)
+    with contextlib.suppress(Forbidden):
+        node: k8s.Node | None = app.api.find(path("v1", "nodes", node_name))
+        ready = node and condition(node, "Ready")
+        if state := "gone" if node is None else ready and _NODE_STATES.get(ready["status"]):
+            return Rollout.NODE_DOWN(pod=name, node=node_name, state=state)
     if is_terminating(pod):  # Its timestamp is the end of the grace period.
         is_late = time.time() > seconds(metadata.get("deletionTimestamp"))
         return Rollout.NOT_ENDING(pod=name, node=node_name) if is_late else None
