@@ -97,7 +97,8 @@ class OtherRollouts:
         """Our namespace's quotas, charged for the rollouts there."""
         change, quotas = self._change, self._limits.quotas()
         # A guard takes nothing but a pod's place, so it is looked for only if one is short.
-        missing = max(len(change.ordinals) - len(change.pods), 0)
+        staying = sum(is_placed(pod) or is_unscheduled(pod) for pod in change.pods)
+        missing = max(len(change.ordinals) - staying, 0)
         if not any(self.affect_quotas or quota.lacks_pods(item, missing) for item in quotas):
             return quotas
         try:

@@ -49,8 +49,9 @@ def guarded(
     if change and not in_place:  # In place, container `charm` keeps running.
         job.start(app, live, change)
     yield {KEY: change and change.as_json()}
-    # The earlier guard goes only now, so that a killed hook leaves no change without one.
-    if earlier and not earlier.in_place:
+    # The pre-flight has counted on the earlier guard's slot. That guard goes only now, so that a
+    # killed hook leaves no change without one.
+    if earlier and not earlier.in_place and not (change and change.id == earlier.id):
         job.stop(app, earlier)
 
 
