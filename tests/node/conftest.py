@@ -22,7 +22,10 @@ def running_node():
     """The one guest: a new one, or the one that `python -m tests.node` keeps."""
     with contextlib.ExitStack() as stack:
         kept = os.environ.get("SANDBOX_NODE")
-        folder = kept or stack.enter_context(started(binaries.kubernetes_version()))
+        try:
+            folder = kept or stack.enter_context(started(binaries.kubernetes_version()))
+        except RuntimeError as error:  # Say it once, not for every test.
+            pytest.exit(str(error), pytest.ExitCode.TESTS_FAILED)
         yield stack.enter_context(NodeCluster(pathlib.Path(folder)))
 
 

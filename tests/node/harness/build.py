@@ -113,6 +113,8 @@ def _write_disk(folder, packages, kubelet):
         **{path: packages / "cni" / path for path in plugins},
     }
     _add(root, files, "applets dev proc run sys tmp var/log")
+    for name in ("mount", "umount"):  # They are setuid, and their owner is whoever runs this.
+        (root / "usr/bin" / name).chmod(0o755)
     _link_applets(root / "applets", "/usr/bin/busybox", packages)
     (root / "usr/bin/sh").symlink_to("busybox")
     for name in ("bin", "lib", "lib64", "sbin"):
