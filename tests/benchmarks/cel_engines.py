@@ -61,9 +61,9 @@ def _inputs():
 
 
 def _cel_expr_python(device, _functions):
-    from resource_patch._preflight.scheduler.plugins.dra.cel import Engine
+    from resource_patch._preflight.scheduler.plugins.dra.cel import Evaluator
 
-    env = Engine()._env
+    env = Evaluator()._env
 
     def evaluate(expression):
         return env.compile(expression).eval(data={"device": device}).value()

@@ -30,7 +30,7 @@ from .admission.namespace import NamespaceLimits
 from .change import Change
 from .finding import Finding, conclude
 from .kubelet import numa, pod_spec
-from .largest_fit import Adviser
+from .largest_fit import LargestFit
 from .other_rollouts import OtherRollouts, like_live_pod
 from .rollout_order import Step
 from .scheduler.diagnosis import diagnose
@@ -111,8 +111,8 @@ class Resize:
         if denial := self._others.denial:
             findings.append(Finding.denied(denial))
 
-        adviser = Adviser(self._change, pods, self._limits, self._is_too_large)
-        lower = adviser.lower_to_fit(findings)
+        largest_fit = LargestFit(self._change, pods, self._limits, self._is_too_large)
+        lower = largest_fit.lower_to_fit(findings)
         is_blind = any(finding.doubt for finding in findings) or self._limits.denials
         return conclude(self._change, findings, lower, exact=not is_blind)
 

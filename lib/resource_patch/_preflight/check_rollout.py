@@ -22,7 +22,7 @@ from .admission.references import missing_references
 from .change import Change
 from .finding import Amounts, Finding, conclude
 from .kubelet import pod_spec
-from .largest_fit import UNBOUNDED, Adviser
+from .largest_fit import UNBOUNDED, LargestFit
 from .other_rollouts import OtherRollouts
 from .rollout_order import RolloutOrder, Step, rollout_order
 from .scheduler import explain
@@ -155,7 +155,7 @@ class Rollout:
         if pod is None or found is None:
             return None
         try:
-            amount = self._adviser(pod).largest(slot, UNBOUNDED)
+            amount = self._largest_fit(pod).largest(slot, UNBOUNDED)
         except Forbidden:
             return None
         is_blind = self._limits.denials or self._others.denial or found[0].is_blind
@@ -198,14 +198,14 @@ class Rollout:
         lower: Amounts = {}
         if pod := self._admission.pod:
             with contextlib.suppress(Forbidden):  # The refusal stands without advice.
-                lower = self._adviser(pod).lower_to_fit(findings)
+                lower = self._largest_fit(pod).lower_to_fit(findings)
         is_blind = any(finding.doubt for finding in findings) or self._limits.denials
         return conclude(
             self._change, findings, lower, exact=self._has_counted_pods and not is_blind
         )
 
-    def _adviser(self, pod: k8s.Pod) -> Adviser:
-        return Adviser(self._change, [pod], self._limits, self._is_too_large)
+    def _largest_fit(self, pod: k8s.Pod) -> LargestFit:
+        return LargestFit(self._change, [pod], self._limits, self._is_too_large)
 
     def _is_too_large(self, pods: Sequence[k8s.Pod]) -> bool:
         self._api.check_time()

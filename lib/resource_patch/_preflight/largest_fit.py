@@ -23,7 +23,7 @@ UNBOUNDED = 2**62
 
 
 @dataclasses.dataclass(frozen=True)
-class Adviser:
+class LargestFit:
     """Tries admitted pods at other amounts, and advises only what it has seen pass."""
 
     change: Change

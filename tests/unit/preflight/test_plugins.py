@@ -29,7 +29,7 @@ def test_tolerations(toleration, covers):
 
 def test_a_node_that_is_down_is_not_cured_by_removing_its_taint():
     down = node("a", taints=[{"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}])
-    reason = taint_toleration.judge(Pod.of(pod()), Node.of(down)).reason
+    reason = taint_toleration.filter_node(Pod.of(pod()), Node.of(down)).reason
     assert (str(reason), reason.way_out) == (
         "a is NotReady",
         "repair that node",
@@ -49,7 +49,7 @@ def test_each_replica_keeps_apart_by_its_own_label_value():
 def test_a_resource_that_a_device_class_serves_is_a_doubt_unless_more_is_short():
     def miss(cpu):
         wanted = Pod.of(pod(containers=[container(requests={"a.io/gpu": "1", "cpu": cpu})]))
-        return node_resources.judge(
+        return node_resources.filter_node(
             wanted, Node.of(node("a", cpu=4)), NodeUsage(), {"a.io/gpu": "gpus"}.get
         )
 

@@ -41,7 +41,7 @@ def load(inputs: Inputs) -> Filter | None:
     found = class_name and discovery.once(inputs, classes, lambda: inputs.api.find(classes))
     handler: str = found["handler"] if found else ""
 
-    def judge(node: Node) -> Finding | None:
+    def filter_node(node: Node) -> Finding | None:
         # Runtimes older than containerd 2 list no handlers, and support none of their features.
         if node.handlers and class_name and handler not in node.handlers:
             return Finding(Kubelet.NO_HANDLER(name=class_name, handler=handler, node=node.name))
@@ -58,9 +58,9 @@ def load(inputs: Inputs) -> Filter | None:
         return None
 
     def twin(node: Node, _: object) -> object:
-        return (finding := judge(node)) and finding.doubt
+        return (finding := filter_node(node)) and finding.doubt
 
-    return Filter(lambda _pod, node, _usage: judge(node), twin=twin, binds_others=False)
+    return Filter(lambda _pod, node, _usage: filter_node(node), twin=twin, binds_others=False)
 
 
 def _handler_features(pod: Pod) -> dict[str, str]:

@@ -54,7 +54,7 @@ def rejections(
     """Yield what each plugin has against a node."""
     for plugin, active in loaded:
         try:
-            finding = active.judge(pod, node, usage)
+            finding = active.filter_node(pod, node, usage)
         except Forbidden as error:
             finding = Finding.denied(error)
         if finding is not None:

@@ -41,9 +41,9 @@ class Inputs(NamedTuple):
 
 @dataclasses.dataclass
 class Filter:
-    """A plugin, loaded for one rollout. All but `judge` is there to keep the check cheap."""
+    """A plugin, loaded for one rollout. All but `filter_node` only keeps the check cheap."""
 
-    judge: Callable[[Pod, Node, NodeUsage], Finding | None]
+    filter_node: Callable[[Pod, Node, NodeUsage], Finding | None]
     """A pure function. It is also asked about our pods with other amounts, under the same `key`."""
     marks: Callable[[k8s.Pod], Iterable[Hashable]] | None = None
     """What `NodeUsage` is to count, node by node, for a pod that is on one. Never a string."""
@@ -66,11 +66,11 @@ class Filter:
     local: bool = True
     """Whether a placement can close no node but its own, `topology` aside."""
     aborts: bool = False
-    """Whether `judge` may give a fatal finding, so that every node has to be asked."""
+    """Whether `filter_node` may give a fatal finding, so that every node has to be asked."""
     binds_others: bool = True
-    """Whether `judge` may also be asked if a waiting pod could land on a node."""
+    """Whether `filter_node` may also be asked if a waiting pod could land on a node."""
     reads: bool = False
-    """Whether judging a waiting pod costs requests, so that it is done only if it matters."""
+    """Whether asking about a waiting pod costs requests, so that it is done only if it matters."""
 
 
 class Plugin(NamedTuple):
@@ -93,6 +93,6 @@ class Plugin(NamedTuple):
     """Whether it says which nodes are meant for the pod, so that the others are far from it."""
 
 
-def stateless(judge: Callable[[Pod, Node], Finding | None]) -> Callable[[Inputs], Filter]:
+def stateless(filter_node: Callable[[Pod, Node], Finding | None]) -> Callable[[Inputs], Filter]:
     """Return the `load` of a plugin that needs only the pod and the node."""
-    return lambda _: Filter(lambda pod, node, _: judge(pod, node))
+    return lambda _: Filter(lambda pod, node, _: filter_node(pod, node))

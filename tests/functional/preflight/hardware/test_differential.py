@@ -12,7 +12,7 @@ from resource_patch._preflight.scheduler.plugins.dra import (
     inventory,
     search,
 )
-from resource_patch._preflight.scheduler.plugins.dra.ledger import Ledger
+from resource_patch._preflight.scheduler.plugins.dra.claim_tracker import ClaimTracker
 
 from .device_cases import generate
 from .differential import run_batch
@@ -21,11 +21,11 @@ SEEDS = range(12)
 
 BREAKAGES = {
     "counters": [(module, "has_room", lambda *_: True) for module in (search, allocator)],
-    "taints": [(claims.Need, "untolerated", lambda *_: [])],
+    "taints": [(claims.Subrequest, "untolerated", lambda *_: [])],
     "matchAttribute": [(search, "_bind", lambda _need, _device, bound: bound)],
     "generations": [(inventory, "_generation", lambda spec: -spec["pool"]["generation"])],
     "versions": [(cel_library, "_precedence", lambda value: tuple(value.values()))],
-    "earlier replicas": [(Ledger, "_record", lambda _self, state, *_: state)],
+    "earlier replicas": [(ClaimTracker, "_record", lambda _self, state, *_: state)],
 }
 WITNESSES = dict(zip(BREAKAGES, (13, 20, 29, 16, 47, 15), strict=True))
 """For each breakage, a seed on which it shows."""

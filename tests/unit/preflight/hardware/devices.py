@@ -1,10 +1,10 @@
 """Ask the rule for device claims about a cluster that is given as a list of objects."""
 
-from resource_patch._preflight.scheduler.plugins.dra.judge import Judge
+from resource_patch._preflight.scheduler.plugins.dra.dynamic_resources import DynamicResources
 from resource_patch._preflight.scheduler.plugins.dra.read_cluster import Objects
 
 from . import manifests
-from .rollouts import NAMESPACE, ask_judge, pod
+from .rollouts import NAMESPACE, ask_last, pod
 
 GPU = f"device.attributes['{manifests.DRIVER}']"
 FROM_TEMPLATE = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
@@ -46,14 +46,16 @@ def held(*devices, name="theirs", pool="n", owner=None, users=(), request=None):
 
 
 def rule(objects, replicas=1, claims=FROM_TEMPLATE, version=""):
-    """Return the judge, and the new pods in the rollout's order."""
+    """Return the plugin, and the new pods in the rollout's order."""
     objects = [manifests.device_class(), *objects]
     by_kind = Objects(*([each for each in objects if each["kind"] == kind] for kind in _KINDS))
     new = [pod(f"demo-{n}", resourceClaims=claims) for n in reversed(range(replicas))]
-    return Judge(by_kind._replace(version=lambda: version), new, [], [], lambda: None), new
+    return DynamicResources(
+        by_kind._replace(version=lambda: version), new, [], [], lambda: None
+    ), new
 
 
 def miss_for(*objects, nodes=("n",), replicas=None, **options):
-    """Send the replicas to these nodes in turn, and judge the last."""
-    judge, new = rule(objects, replicas or len(nodes), **options)
-    return ask_judge(judge, list(zip(new, nodes, strict=False)))
+    """Send the replicas to these nodes in turn, and ask about the last."""
+    plugin, new = rule(objects, replicas or len(nodes), **options)
+    return ask_last(plugin, list(zip(new, nodes, strict=False)))

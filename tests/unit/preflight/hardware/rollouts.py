@@ -2,7 +2,7 @@
 
 import contextlib
 
-from resource_patch._preflight.kubelet.numa.judge import Judge
+from resource_patch._preflight.kubelet.numa.topology_manager import TopologyManager
 from resource_patch._preflight.scheduler.model import Node, Pod
 from resource_patch._preflight.scheduler.node_usage import NodeUsage
 
@@ -33,12 +33,12 @@ def node(name, **labels):
     return Node(name, labels, {})
 
 
-def numa_judge(objects, old, check_time=lambda: None):
-    return Judge(objects, old, check_time)
+def topology_manager(objects, old, check_time=lambda: None):
+    return TopologyManager(objects, old, check_time)
 
 
-def ask_judge(judge, placements, old=()):
-    """Play (pod, node) pairs in order, each new pod after its old one has gone; judge the last."""
+def ask_last(plugin, placements, old=()):
+    """Bind (pod, node) pairs in order, each after its old pod has gone; ask about the last."""
     usage = NodeUsage()
     leaving = {each.name: each for each in old}
     with contextlib.ExitStack() as stack:
@@ -46,9 +46,9 @@ def ask_judge(judge, placements, old=()):
             host = node(host) if isinstance(host, str) else host
             stack.enter_context(usage.freeing(leaving.get(new.name)))
             if index == len(placements) - 1:
-                return judge(new, host, usage)
+                return plugin(new, host, usage)
             stack.enter_context(usage.placing(new, host))
-    raise AssertionError("nothing to judge")
+    raise AssertionError("nothing to ask about")
 
 
 def answer(miss):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from resource_patch._preflight.scheduler.plugins.dra import judge
+from resource_patch._preflight.scheduler.plugins.dra import dynamic_resources
 
 from .devices import GPU, held, miss_for, plain, size, wanting
 from .manifests import DRIVER, ask, card, device, device_class, resource_slice
@@ -299,6 +299,6 @@ def test_an_answer_that_the_scheduler_would_time_out_on_is_a_doubt():
 
 
 def test_the_search_has_a_time_budget(monkeypatch):
-    monkeypatch.setattr(judge, "SEARCH_SECONDS", 0)
+    monkeypatch.setattr(dynamic_resources, "SEARCH_SECONDS", 0)
     miss = miss_for(plain(1), wanting(r=ask()))
     assert (str(miss.reason), miss.doubt) == ("the search for devices took over 0 s", True)

@@ -1,6 +1,6 @@
 import pytest
 
-from resource_patch._preflight.scheduler.plugins.dra.cel import Engine
+from resource_patch._preflight.scheduler.plugins.dra.cel import Evaluator
 from resource_patch._preflight.scheduler.plugins.dra.errors import Aborted, Unsupported
 
 from .selector_cases import CASES, DEVICE, DRIVER, ERROR
@@ -10,7 +10,7 @@ GPU = f"device.attributes['{DRIVER}']"
 
 @pytest.fixture(scope="module")
 def engine():
-    return Engine()
+    return Evaluator()
 
 
 @pytest.mark.parametrize(("expression", "expected"), CASES)

@@ -10,7 +10,7 @@ from resource_patch._preflight.scheduler.plugins.dra.search import Search
 
 from .devices import BY_NAME, GPU, held, miss_for, plain, rule, size, wanting
 from .manifests import ask, card, device, resource_slice
-from .rollouts import answer, ask_judge, node, pod
+from .rollouts import answer, ask_last, node, pod
 
 
 def verdict(*objects, **options):
@@ -148,8 +148,8 @@ def test_nodes_are_alike_if_they_serve_as_many_of_our_pods():
     counts = {"a": 2, "b": 3, "c": 2, "d": 1}
     pools = [plain(count, name, model="a100") for name, count in counts.items()]
     claim = wanting(r=ask(1, f"{GPU}.model == 'a100'"))
-    judge, new = rule([*pools, plain(2, "e", model="t4"), held("gpu0", pool="c"), claim], 2)
-    a, b, c, d, e, f = (judge.twin(node(name), new) for name in "abcdef")
+    plugin, new = rule([*pools, plain(2, "e", model="t4"), held("gpu0", pool="c"), claim], 2)
+    a, b, c, d, e, f = (plugin.twin(node(name), new) for name in "abcdef")
     assert (a, c, e) == (b, d, f)
     assert len({a, c, e}) == 3
 
@@ -159,7 +159,7 @@ def test_a_cluster_with_only_a_beta_api_is_a_doubt():
     api = mock.Mock(**{"get.return_value": {"groups": [group]}})
     new = pod(resourceClaims=BY_NAME)
     loaded = device_rule.load(mock.Mock(api=api, new=[new], shared={}))
-    miss = ask_judge(loaded.judge, [(new, "n")])
+    miss = ask_last(loaded.filter_node, [(new, "n")])
     assert (str(miss.reason), miss.doubt) == ("the cluster does not serve resource.k8s.io/v1", True)
 
 

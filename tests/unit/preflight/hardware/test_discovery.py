@@ -14,7 +14,7 @@ from resource_patch._preflight.scheduler.plugins import dra, node_resources
 
 from .devices import BY_NAME
 from .manifests import topology
-from .rollouts import NAMESPACE, answer, ask_judge, pod
+from .rollouts import NAMESPACE, answer, ask_last, pod
 
 ZONES, DEVICES = "topology.node.k8s.io", "resource.k8s.io"
 GPU = "nvidia.com/gpu"
@@ -84,7 +84,9 @@ def test_a_device_class_may_serve_an_extended_resource_and_is_read_once(offered,
     server.load(dra)
     server.load(numa)
     node = Node("n", {}, {"pods": 1, **offered})
-    assert answer(ask_judge(server.load(node_resources).judge, [(server.pod, node)])) == expected
+    assert (
+        answer(ask_last(server.load(node_resources).filter_node, [(server.pod, node)])) == expected
+    )
     assert len(server.paths) == len(set(server.paths))
 
 

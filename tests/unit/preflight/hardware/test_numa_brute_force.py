@@ -8,7 +8,7 @@ import itertools
 import random
 
 from .manifests import topology
-from .rollouts import answer, ask_judge, numa_judge, pod
+from .rollouts import answer, ask_last, pod, topology_manager
 
 GPU = "example.com/gpu"
 CASES = 1000
@@ -168,7 +168,7 @@ def actual(kubelet, free, old, new, replicas):
     obj = topology("n", *zones, policy=kubelet.policy, scope=kubelet.scope)
     running = [as_pod(number, containers, node="n") for number, containers in old.items()]
     placements = [(as_pod(number, new), "n") for number in range(replicas)]
-    return answer(ask_judge(numa_judge([obj], running), placements, running))
+    return answer(ask_last(topology_manager([obj], running), placements, running))
 
 
 def test_the_rule_gives_exactly_the_answer_of_brute_force():

@@ -7,7 +7,7 @@ import pytest
 from resource_patch._errors import OutOfTime
 
 from .manifests import topology
-from .rollouts import answer, ask_judge, node, numa_judge, pod
+from .rollouts import answer, ask_last, node, pod, topology_manager
 
 GPU = "nvidia.com/gpu"
 NIC = "example.com/nic"
@@ -22,7 +22,7 @@ def guaranteed(cpu=1, memory="1Gi", gpu=0, nic=0, **more):
 
 
 def miss_for(obj, *new, old=()):
-    return ask_judge(numa_judge([obj], old), [(each, "n") for each in new], old)
+    return ask_last(topology_manager([obj], old), [(each, "n") for each in new], old)
 
 
 def verdict(zones, *containers, old=(), init=(), **settings):
@@ -224,16 +224,18 @@ def test_a_replay_with_too_many_ways_gives_up():
     obj = topology("n", *[{"cpu": (6, 16)}] * 8, policy="restricted")
     old = [running(guaranteed(20), name=f"demo-{n}") for n in range(3)]
     new = [(pod(each.name, guaranteed(19)), "n") for each in old]
-    assert "too many ways" in str(ask_judge(numa_judge([obj], old), new, old).reason)
+    assert "too many ways" in str(ask_last(topology_manager([obj], old), new, old).reason)
     with pytest.raises(OutOfTime):
-        ask_judge(numa_judge([obj], old, mock.Mock(side_effect=OutOfTime("late"))), new, old)
+        ask_last(topology_manager([obj], old, mock.Mock(side_effect=OutOfTime("late"))), new, old)
 
 
 def test_nodes_are_alike_if_they_admit_as_many_of_our_pods():
     free = {"a": (1, 0), "b": (0, 1), "c": (0, 0), "d": (1, 1)}
     objects = [topology(name, *(zone(gpu=(n, 2)) for n in gpus)) for name, gpus in free.items()]
     new = [pod("demo-1", {GPU: 1}), pod("demo-0", {GPU: 1})]
-    a, b, c, d, without_zones = (numa_judge(objects, []).twin(node(name), new) for name in "abcde")
+    a, b, c, d, without_zones = (
+        topology_manager(objects, []).twin(node(name), new) for name in "abcde"
+    )
     assert a == b
     assert d == without_zones
     assert len({a, c, d}) == 3

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from .manifests import topology
-from .rollouts import answer, ask_judge, numa_judge, pod
+from .rollouts import answer, ask_last, pod, topology_manager
 
 GPU = "nvidia.com/gpu"
 
@@ -17,7 +17,7 @@ def sample(**settings):
 def verdicts(obj):
     """For one container with two GPUs, and for two containers with one each."""
     pods = pod("demo-0", {GPU: 2}), pod("demo-0", {GPU: 1}, {GPU: 1})
-    return tuple(answer(ask_judge(numa_judge([obj], []), [(each, "n")])) for each in pods)
+    return tuple(answer(ask_last(topology_manager([obj], []), [(each, "n")])) for each in pods)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_zones_are_taken_by_number_and_other_kinds_are_left_out():
     for entry, name in zip(obj["zones"], ("node-10", "node-9", "socket-0"), strict=True):
         entry.update(name=name, type="Socket" if "socket" in name else "Node")
     new = pod("demo-0", {GPU: 1}, {GPU: 2})
-    assert answer(ask_judge(numa_judge([obj], []), [(new, "n")])) == "refused"
+    assert answer(ask_last(topology_manager([obj], []), [(new, "n")])) == "refused"
 
 
 @pytest.mark.parametrize(
@@ -83,12 +83,12 @@ def test_zones_are_taken_by_number_and_other_kinds_are_left_out():
 def test_a_malformed_object_is_a_doubt_about_its_own_node(damage, reason):
     obj = sample()
     damage(obj)
-    judge, new = numa_judge([obj], []), pod("demo-0", {GPU: 1})
-    miss = ask_judge(judge, [(new, "n")])
+    plugin, new = topology_manager([obj], []), pod("demo-0", {GPU: 1})
+    miss = ask_last(plugin, [(new, "n")])
     assert miss.doubt
     assert str(miss.reason).startswith("NodeResourceTopology n is malformed")
     assert reason in str(miss.reason)
-    assert ask_judge(judge, [(new, "other")]) is None
+    assert ask_last(plugin, [(new, "other")]) is None
 
 
 def _places(value):

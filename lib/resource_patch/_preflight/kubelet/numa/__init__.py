@@ -35,9 +35,9 @@ def pinned_by_node(source: discovery.Source) -> dict[str, tuple[str, ...]]:
 
 def _read(inputs: Inputs) -> Filter | None:
     def filter_of(objects: Iterable[Json]) -> Filter | None:
-        from .judge import Judge
+        from .topology_manager import TopologyManager
 
-        judge = Judge(objects, inputs.old, inputs.api.check_time)
-        return Filter(judge, twin=judge.twin, binds_others=False) if judge.strict else None
+        manager = TopologyManager(objects, inputs.old, inputs.api.check_time)
+        return Filter(manager, twin=manager.twin, binds_others=False) if manager.strict else None
 
     return discovery.read_first_served(inputs, _GROUP, _VERSIONS, _PLURAL, filter_of)

@@ -7,9 +7,9 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...._kube.units import is_bytes
+from ...._kube.demands import is_bytes
 from ...._reasons.kubelet import KubeletPhrase
-from .demand import Unit
+from .demand import Demand
 from .topology import Amounts, Table, Topology
 
 MAX_CASES = 5000
@@ -43,21 +43,21 @@ class Effort:
 class Rejection(NamedTuple):
     """What could not be aligned, and what it had to choose from."""
 
-    unit: Unit
+    demand: Demand
     room: Table
 
 
-def widths(topology: Topology, unit: Unit) -> dict[str, int]:
+def widths(topology: Topology, demand: Demand) -> dict[str, int]:
     """Return how many zones each resource may use: the fewest that would do on an empty node."""
     if topology.single_zone:
-        return {resource: 1 for resource, _ in unit.amounts}
+        return {resource: 1 for resource, _ in demand.amounts}
     fewest: dict[str, int] = {}
-    for resource, amount in unit.amounts:
+    for resource, amount in demand.amounts:
         sizes = sorted(topology.size[topology.resources.index(resource)], reverse=True)
         enough = (n for n, total in enumerate(itertools.accumulate(sizes), 1) if total >= amount)
         fewest[resource] = next(enough, len(sizes))
     # Memory and huge pages have one manager, which looks for zones that hold them all.
-    memory = unit._replace(amounts=tuple(item for item in unit.amounts if is_bytes(item[0])))
+    memory = demand._replace(amounts=tuple(item for item in demand.amounts if is_bytes(item[0])))
     if len(memory.amounts) > 1:
         zones = len(topology.size[0])
         together = (
@@ -76,25 +76,25 @@ def masks_of(zones: int, width: int) -> list[Mask]:
     return list(itertools.combinations(range(zones), width))
 
 
-def preferred_masks(topology: Topology, unit: Unit) -> list[Mask]:
+def preferred_masks(topology: Topology, demand: Demand) -> list[Mask]:
     """Return the zones that all the managers could agree on, whatever is free."""
-    width, *others = set(widths(topology, unit).values())
+    width, *others = set(widths(topology, demand).values())
     return [] if others else masks_of(len(topology.size[0]), width)
 
 
-def holds(topology: Topology, room: Table, mask: Mask, unit: Unit) -> bool:
-    """Report whether some zones have room for a unit, taken together."""
+def holds(topology: Topology, room: Table, mask: Mask, demand: Demand) -> bool:
+    """Report whether some zones have room for a demand, taken together."""
     return all(
         sum(room[topology.resources.index(resource)][zone] for zone in mask) >= amount
-        for resource, amount in unit.amounts
+        for resource, amount in demand.amounts
     )
 
 
 def shares(
-    topology: Topology, room: Table, mask: Mask, unit: Unit, effort: Effort
+    topology: Topology, room: Table, mask: Mask, demand: Demand, effort: Effort
 ) -> Iterator[Table]:
-    """Yield every way in which a unit could be spread over some zones."""
-    wanted = dict(unit.amounts)
+    """Yield every way in which a demand could be spread over some zones."""
+    wanted = dict(demand.amounts)
     ways = [
         list(itertools.islice(_splits(name, wanted.get(name, 0), row, mask), MAX_CASES + 1))
         for name, row in zip(topology.resources, room, strict=True)
@@ -125,7 +125,7 @@ def plus(table: Table, other: Table, sign: int = 1) -> Table:
 
 
 def admit(
-    topology: Topology, free: Table, units: Sequence[Unit], effort: Effort, *, is_last: bool
+    topology: Topology, free: Table, demands: Sequence[Demand], effort: Effort, *, is_last: bool
 ) -> set[Table | Rejection]:
     """Return what could be left free after a pod, and the rejections that it could meet.
 
@@ -134,45 +134,45 @@ def admit(
     outcomes: set[Table | Rejection] = set()
     # The room includes what init containers have finished with; the second table is that part.
     states = {(free, plus(free, free, -1))}
-    for index, unit in enumerate(units):
-        is_final = is_last and index == len(units) - 1
+    for index, demand in enumerate(demands):
+        is_final = is_last and index == len(demands) - 1
         following: set[tuple[Table, Table]] = set()
         for room, reusable in states:
             effort.spend(1)
-            masks = _choices(topology, room, reusable, unit, is_final)
+            masks = _choices(topology, room, reusable, demand, is_final)
             if not masks:
-                outcomes.add(Rejection(unit, _within_reach(topology, room, reusable)))
+                outcomes.add(Rejection(demand, _within_reach(topology, room, reusable)))
             elif is_final:
                 following.add((room, reusable))
                 continue
             for mask in masks:
-                for share in shares(topology, room, mask, unit, effort):
-                    following.add(_after(room, reusable, share, unit))
+                for share in shares(topology, room, mask, demand, effort):
+                    following.add(_after(room, reusable, share, demand))
         states = following
     return outcomes | {plus(room, reusable, -1) for room, reusable in states}
 
 
 def _choices(
-    topology: Topology, room: Table, reusable: Table, unit: Unit, is_final: bool
+    topology: Topology, room: Table, reusable: Table, demand: Demand, is_final: bool
 ) -> list[Mask]:
     # CPUs and devices that an init container had tie the next container to their zones.
     tied = {
         zone
-        for resource, _ in unit.amounts
+        for resource, _ in demand.amounts
         if not is_bytes(resource)
         for zone, amount in enumerate(reusable[topology.resources.index(resource)])
         if amount
     }
     masks = [
         mask
-        for mask in preferred_masks(topology, unit)
-        if tied.issubset(mask) and holds(topology, room, mask, unit)
+        for mask in preferred_masks(topology, demand)
+        if tied.issubset(mask) and holds(topology, room, mask, demand)
     ]
     if not masks or len(masks[0]) == 1:
         return masks[:1]
     # Memory that spans zones shares them only with memory that spans the very same ones.
     rows = [index for index, resource in enumerate(topology.resources) if is_bytes(resource)]
-    if any(is_bytes(resource) for resource, _ in unit.amounts) and not (
+    if any(is_bytes(resource) for resource, _ in demand.amounts) and not (
         is_final
         and any(
             all(room[row][zone] == topology.allocatable[row][zone] for row in rows for zone in mask)
@@ -184,9 +184,9 @@ def _choices(
     return masks
 
 
-def _after(room: Table, reusable: Table, share: Table, unit: Unit) -> tuple[Table, Table]:
+def _after(room: Table, reusable: Table, share: Table, demand: Demand) -> tuple[Table, Table]:
     rows = [list(zip(*pair, strict=True)) for pair in zip(reusable, share, strict=True)]
-    if unit.ends:
+    if demand.ends:
         return room, tuple(tuple(max(had, got) for had, got in row) for row in rows)
     return plus(room, share, -1), tuple(tuple(max(had - got, 0) for had, got in r) for r in rows)
 

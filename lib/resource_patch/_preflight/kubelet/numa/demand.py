@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ...._kube import types as k8s
 
 
-class Unit(NamedTuple):
+class Demand(NamedTuple):
     """A container, or under the scope `pod` all of them: what is aligned as one."""
 
     name: str
@@ -22,12 +22,12 @@ class Unit(NamedTuple):
     """Whether it is an init container, whose share the next containers can use again."""
 
 
-def containers_of(pod: k8s.Pod) -> list[Unit]:
+def containers_of(pod: k8s.Pod) -> list[Demand]:
     """Return the containers that ask for something a kubelet may pin, in its order."""
     spec = pod["spec"]
     # The CPU and memory managers pass over a pod that has pod-level resources.
     guaranteed = qos_class(pod) == "Guaranteed" and not spec.get("resources")
-    units: list[Unit] = []
+    demands: list[Demand] = []
     for field in ("initContainers", "containers"):
         for container in spec.get(field, ()):
             texts = resources_of(container, "requests")
@@ -35,28 +35,28 @@ def containers_of(pod: k8s.Pod) -> list[Unit]:
             pinned = sorted(item for item in amounts.items() if _is_pinned(*item, guaranteed))
             ends = field == "initContainers" and not is_sidecar(container)
             if pinned:
-                units.append(Unit(container["name"], tuple(pinned), ends))
-    return units
+                demands.append(Demand(container["name"], tuple(pinned), ends))
+    return demands
 
 
-def units_of(pod: k8s.Pod, scope: str, resources: tuple[str, ...]) -> tuple[Unit, ...]:
+def demands_of(pod: k8s.Pod, scope: str, resources: tuple[str, ...]) -> tuple[Demand, ...]:
     """Return what is aligned on a node that has this scope and pins these resources."""
-    units = [
-        unit._replace(amounts=amounts)
-        for unit in containers_of(pod)
-        if (amounts := tuple(item for item in unit.amounts if item[0] in resources))
+    demands = [
+        demand._replace(amounts=amounts)
+        for demand in containers_of(pod)
+        if (amounts := tuple(item for item in demand.amounts if item[0] in resources))
     ]
-    if scope == "container" or not units:
-        return tuple(units)
+    if scope == "container" or not demands:
+        return tuple(demands)
     running: dict[str, int] = {}
     peak: dict[str, int] = {}
-    for unit in units:
-        for resource, amount in unit.amounts:
+    for demand in demands:
+        for resource, amount in demand.amounts:
             now = running.get(resource, 0) + amount
             peak[resource] = max(peak.get(resource, 0), now)
-            if not unit.ends:
+            if not demand.ends:
                 running[resource] = now
-    return (Unit("", tuple(sorted(peak.items()))),)
+    return (Demand("", tuple(sorted(peak.items()))),)
 
 
 def _is_pinned(resource: str, amount: int, guaranteed: bool) -> bool:

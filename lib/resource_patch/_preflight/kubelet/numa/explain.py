@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from ...._kube.units import for_people
+from ...._kube.demands import for_people
 from ...._reasons.kubelet import KubeletPhrase, Numa
 from ...finding import Finding
 from .admission import Rejection, holds, masks_of, widths
@@ -14,13 +14,13 @@ from .topology import Topology
 
 def explain(topology: Topology, rejections: Sequence[Rejection], node: str) -> Finding:
     """Name the amount in the way, and the most of it that one zone could hold."""
-    unit = min(rejection.unit for rejection in rejections)
-    rooms = [rejection.room for rejection in rejections if rejection.unit == unit]
-    amounts = dict(unit.amounts)
+    demand = min(rejection.demand for rejection in rejections)
+    rooms = [rejection.room for rejection in rejections if rejection.demand == demand]
+    amounts = dict(demand.amounts)
     zones = len(topology.size[0])
 
     def most(resource: str, width: int, beside: Sequence[str] = ()) -> int:
-        others = unit._replace(amounts=tuple((name, amounts[name]) for name in beside))
+        others = demand._replace(amounts=tuple((name, amounts[name]) for name in beside))
         row = topology.resources.index(resource)
         return max(
             (
@@ -31,7 +31,7 @@ def explain(topology: Topology, rejections: Sequence[Rejection], node: str) -> F
             default=0,
         )
 
-    needed = widths(topology, unit)
+    needed = widths(topology, demand)
     width = min(needed.values())
     # Blame what is short by itself; failing that, what is short in the zones that hold the rest.
     short = [name for name in amounts if most(name, width) < amounts[name]]

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from ...._kube.demands import is_bytes
 from ...._kube.objects import is_finished, name_of
-from ...._kube.units import is_bytes
 from ...._reasons.kubelet import KubeletPhrase
 from .admission import Effort, Rejection, Uncertain, admit, holds, plus, preferred_masks, shares
-from .demand import Unit, units_of
+from .demand import Demand, demands_of
 from .topology import Table, Topology
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Arrival(NamedTuple):
     """A new pod comes to the node, after these old pods have gone."""
 
-    units: tuple[Unit, ...]
+    demands: tuple[Demand, ...]
     gone: frozenset[str]
     is_ours: bool = True
 
@@ -64,7 +64,7 @@ def _outcomes(
             (plus(free, releases[0]) if isinstance(left, Rejection) else left, releases[1:])
             for free, releases in cases
             for left in admit(
-                topology, plus(free, releases[0]), arrival.units, effort, is_last=False
+                topology, plus(free, releases[0]), arrival.demands, effort, is_last=False
             )
             # The rollout never gets past a pod of ours that is rejected.
             if not (arrival.is_ours and isinstance(left, Rejection))
@@ -73,7 +73,7 @@ def _outcomes(
         outcome
         for free, releases in cases
         for outcome in admit(
-            topology, plus(free, releases[0]), arrivals[-1].units, effort, is_last=True
+            topology, plus(free, releases[0]), arrivals[-1].demands, effort, is_last=True
         )
     }
 
@@ -115,28 +115,30 @@ def _attributions(
     return {releases for _, releases in cases}
 
 
-def _holdings(topology: Topology, scope: str, pod: k8s.Pod) -> list[tuple[Unit, Unit]]:
+def _holdings(topology: Topology, scope: str, pod: k8s.Pod) -> list[tuple[Demand, Demand]]:
     """Return what was aligned, and what of that an exporter counts: no ended init container."""
-    running = [unit for unit in units_of(pod, "container", topology.resources) if not unit.ends]
+    running = [
+        demand for demand in demands_of(pod, "container", topology.resources) if not demand.ends
+    ]
     if scope == "container" or not running:
-        return [(unit, unit) for unit in running]
+        return [(demand, demand) for demand in running]
     held = tuple((name, _total(running, name)) for name in topology.resources)
-    aligned = next(iter(units_of(pod, scope, topology.resources)))
-    return [(aligned, Unit("", tuple(item for item in held if item[1])))]
+    aligned = next(iter(demands_of(pod, scope, topology.resources)))
+    return [(aligned, Demand("", tuple(item for item in held if item[1])))]
 
 
-def _total(units: Sequence[Unit], resource: str) -> int:
-    return sum(dict(unit.amounts).get(resource, 0) for unit in units)
+def _total(demands: Sequence[Demand], resource: str) -> int:
+    return sum(dict(demand.amounts).get(resource, 0) for demand in demands)
 
 
 def _never_fits(topology: Topology, old: Sequence[k8s.Pod], arrival: Arrival) -> list[Rejection]:
-    """Find a unit that would not fit even if every zone got back all that the old pods hold."""
+    """Find a demand that would not fit even if every zone got back all that the old pods hold."""
     gone = [
-        unit
+        demand
         for pod in old
         if name_of(pod) in arrival.gone
-        for unit in units_of(pod, "container", topology.resources)
-        if not unit.ends
+        for demand in demands_of(pod, "container", topology.resources)
+        if not demand.ends
     ]
     rows = zip(topology.resources, topology.available, topology.allocatable, strict=True)
     room = tuple(
@@ -144,20 +146,22 @@ def _never_fits(topology: Topology, old: Sequence[k8s.Pod], arrival: Arrival) ->
         for name, free, full in rows
     )
     return [
-        Rejection(unit, room)
-        for unit in arrival.units
-        if not any(holds(topology, room, mask, unit) for mask in preferred_masks(topology, unit))
+        Rejection(demand, room)
+        for demand in arrival.demands
+        if not any(
+            holds(topology, room, mask, demand) for mask in preferred_masks(topology, demand)
+        )
     ][:1]
 
 
 def _fits_anyway(topology: Topology, arrivals: Sequence[Arrival]) -> bool:
-    """Report whether a lone unit fits one zone as it is; more room cannot then do harm."""
-    if len(arrivals) > 1 or len(arrivals[0].units) > 1:
+    """Report whether a lone demand fits one zone as it is; more room cannot then do harm."""
+    if len(arrivals) > 1 or len(arrivals[0].demands) > 1:
         return False
-    unit = next(iter(arrivals[0].units))
-    masks = preferred_masks(topology, unit)
-    may_span = not any(is_bytes(name) for name, _ in unit.amounts)
+    demand = next(iter(arrivals[0].demands))
+    masks = preferred_masks(topology, demand)
+    may_span = not any(is_bytes(name) for name, _ in demand.amounts)
     return any(
-        (may_span or topology.single_zone) and holds(topology, topology.available, mask, unit)
+        (may_span or topology.single_zone) and holds(topology, topology.available, mask, demand)
         for mask in masks
     )

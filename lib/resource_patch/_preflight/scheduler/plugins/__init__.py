@@ -20,9 +20,9 @@ from . import (
 from . import inter_pod_affinity as inter_pod
 
 PLUGINS = (
-    Plugin("cordon", "fixed", stateless(node_unschedulable.judge), Nodes.UNCORDONED),
-    Plugin("node name", "fixed", stateless(node_name.judge), Nodes.NAMED, selects=True),
-    Plugin("taints", "fixed", stateless(taint_toleration.judge), Nodes.TOLERATED),
+    Plugin("cordon", "fixed", stateless(node_unschedulable.filter_node), Nodes.UNCORDONED),
+    Plugin("node name", "fixed", stateless(node_name.filter_node), Nodes.NAMED, selects=True),
+    Plugin("taints", "fixed", stateless(taint_toleration.filter_node), Nodes.TOLERATED),
     Plugin("nodeSelector", "fixed", stateless(node_affinity.selector), Nodes.SELECTED, True),
     Plugin("node affinity", "fixed", stateless(node_affinity.terms), Nodes.NODE_AFFINITY, True),
     Plugin("volume binding", "fixed", volume_binding.load, Nodes.REACHES_VOLUME, selects=True),

@@ -33,7 +33,7 @@ def load_affinity(inputs: Inputs) -> Filter | None:
     # Our pods move during the rollout, so a term that selects them may let a waiting pod in.
     unsteady = {mark for pod in (*inputs.new, *inputs.old) for mark in marks(pod.manifest)}
 
-    def judge(pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
+    def filter_node(pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
         mark = _MatchesAll(terms[pod.key])
         if not mark.terms or usage.scope == "none":
             return None
@@ -50,7 +50,7 @@ def load_affinity(inputs: Inputs) -> Filter | None:
 
     ours = {_MatchesAll(terms[pod.key]) for pod in inputs.new if terms[pod.key]}
     return Filter(
-        judge,
+        filter_node,
         marks,
         related=[mark.terms[0] for mark in ours],
         topology={term.topology_key for mark in ours for term in mark.terms},
@@ -66,13 +66,13 @@ def load_anti_affinity(inputs: Inputs) -> Filter | None:
     if not watched:
         return None
 
-    def judge(pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
+    def filter_node(pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
         pods = _first_broken("selected by", terms[pod.key], node, usage)
         return Finding(NodeFilter.ANTI_AFFINITY(pods=pods, node=node.name)) if pods else None
 
     ours = {term for pod in inputs.new for term in terms[pod.key]}
     return Filter(
-        judge,
+        filter_node,
         lambda pod: (("selected by", t) for t in watched if t.selects(pod, inputs.namespaces)),
         # The pods on a node are read with it, and those elsewhere are not on its host.
         related=[term for term in ours if term.topology_key != HOSTNAME],
@@ -102,11 +102,11 @@ def load_existing(inputs: Inputs) -> Filter:
                 loaded.twin = lambda node, pods: None
         return bool(selected)
 
-    def judge(pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
+    def filter_node(pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
         pods = _first_broken("holds", against[pod.key], node, usage)
         return Finding(NodeFilter.OTHERS(pods=pods, node=node.name)) if pods else None
 
-    loaded = Filter(judge, marks)
+    loaded = Filter(filter_node, marks)
     return loaded
 
 

@@ -5,7 +5,7 @@ from ...finding import Finding
 from ..model import Node, Pod
 
 
-def judge(pod: Pod, node: Node) -> Finding | None:
+def filter_node(pod: Pod, node: Node) -> Finding | None:
     """Pass the node that the pod names."""
     if pod.node in ("", node.name):
         return None

@@ -29,14 +29,14 @@ def load(inputs: Inputs) -> Filter | None:
     """Return the filter, if any incoming pod has a host port."""
     ports = {pod.key: [p for p in _ports(pod.manifest) if p.address] for pod in inputs.incoming}
 
-    def judge(pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
+    def filter_node(pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
         for number, protocol, address in ports[pod.key]:
             clashing = (None,) if address == _EVERY_ADDRESS else (address, _EVERY_ADDRESS)
             if any(usage.count(_Port(number, protocol, each), node) for each in clashing):
                 return Finding(NodeFilter.PORT(port=number, protocol=protocol, node=node.name))
         return None
 
-    return Filter(judge, _ports) if any(ports.values()) else None
+    return Filter(filter_node, _ports) if any(ports.values()) else None
 
 
 def _ports(pod: k8s.Pod) -> Iterator[_Port]:

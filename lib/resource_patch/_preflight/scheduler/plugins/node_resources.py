@@ -22,10 +22,10 @@ def load(inputs: Inputs) -> Filter:
     def device_class(resource: str) -> str | None:
         return discovery.once(inputs, NAME, lambda: _device_classes(inputs)).get(resource)
 
-    return Filter(lambda pod, node, usage: judge(pod, node, usage, device_class))
+    return Filter(lambda pod, node, usage: filter_node(pod, node, usage, device_class))
 
 
-def judge(
+def filter_node(
     pod: Pod, node: Node, usage: NodeUsage, device_class: Callable[[str], str | None]
 ) -> Finding | None:
     """Name what is short. Limits and real usage play no part."""
@@ -47,7 +47,7 @@ def judge(
 
 
 def shortfalls(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Shortfall, ...]:
-    """Return the amounts behind `judge`."""
+    """Return the amounts behind `filter_node`."""
     found: list[Shortfall] = []
     for resource, needed in _needs(pod).items():
         allocatable = node.allocatable.get(resource, 0)

@@ -8,7 +8,7 @@ from .taint_toleration import tolerates
 _TAINT = "node.kubernetes.io/unschedulable"
 
 
-def judge(pod: Pod, node: Node) -> Finding | None:
+def filter_node(pod: Pod, node: Node) -> Finding | None:
     """Pass a node that is not cordoned, or a pod that tolerates it or skips the scheduler."""
     if not node.cordoned or pod.node:
         return None

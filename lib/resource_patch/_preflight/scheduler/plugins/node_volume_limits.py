@@ -30,7 +30,7 @@ def load(inputs: Inputs) -> Filter | None:
     limits = _Limits(inputs)
     if not any(map(limits.volumes_of, inputs.new)):
         return None
-    return Filter(limits.judge, limits.note_occupant, places=limits.places, reads=True)
+    return Filter(limits.filter_node, limits.note_occupant, places=limits.places, reads=True)
 
 
 class _Limits:
@@ -56,7 +56,7 @@ class _Limits:
                 volumes.add((found["provisioner"], f"{pod.key.namespace}/{claim.name}"))
         return {each for each in volumes if each[0] and not each[0].startswith("kubernetes.io/")}
 
-    def judge(self, pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
+    def filter_node(self, pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
         volumes = self.volumes_of(pod)
         for driver in sorted({driver for driver, _ in volumes}):
             limits = self._limits_of(node, usage)

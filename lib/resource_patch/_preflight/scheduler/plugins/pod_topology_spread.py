@@ -49,7 +49,7 @@ def load(inputs: Inputs) -> Filter | None:
             if term.selector and term.selects(pod, inputs.namespaces) and not is_terminating(pod):
                 yield "spread by", term
 
-    def judge_all(pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
+    def filter_node(pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
         for item in constraints[pod.key]:
             if item.term.topology_key not in node.labels:
                 return Finding(NodeFilter.SPREAD_LABEL(key=item.term.topology_key, node=node.name))
@@ -61,15 +61,15 @@ def load(inputs: Inputs) -> Filter | None:
             key = (None if pod.key.is_new else pod.key, item, len(usage.nodes))
             if key not in eligible:
                 eligible[key] = eligible_nodes(pod, item, constraints[pod.key], usage)
-            if finding := judge(pod, node, usage, item, eligible[key]):
+            if finding := _check_skew(pod, node, usage, item, eligible[key]):
                 return finding
         return None
 
     related, topology = [t for t in ours if t.selector], {t.topology_key for t in ours}
-    return Filter(judge_all, marks, related, topology, spreads=bool(ours))
+    return Filter(filter_node, marks, related, topology, spreads=bool(ours))
 
 
-def judge(
+def _check_skew(
     pod: Pod, node: Node, usage: NodeUsage, constraint: Constraint, eligible: Sequence[Node]
 ) -> Finding | None:
     """Check one constraint, counting the pods on the eligible nodes."""
@@ -111,7 +111,7 @@ def eligible_nodes(
         if all(item.term.topology_key in node.labels for item in constraints)
         and not (constraint.honors_affinity and node_affinity.selector(pod, node))
         and not (constraint.honors_affinity and node_affinity.terms(pod, node))
-        and not (constraint.honors_taints and taint_toleration.judge(pod, node))
+        and not (constraint.honors_taints and taint_toleration.filter_node(pod, node))
     ]
 
 

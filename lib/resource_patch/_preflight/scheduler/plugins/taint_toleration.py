@@ -19,7 +19,7 @@ _CONDITIONS = {
 }
 
 
-def judge(pod: Pod, node: Node) -> Finding | None:
+def filter_node(pod: Pod, node: Node) -> Finding | None:
     """Name the first taint in the way. For a pod that names its node, only the kubelet looks."""
     blocking = ("NoExecute",) if pod.node else ("NoSchedule", "NoExecute")
     # Kubernetes' own taints come first, since only the others can be in doubt.

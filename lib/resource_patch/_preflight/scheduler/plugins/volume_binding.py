@@ -16,21 +16,23 @@ _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 def load(inputs: Inputs) -> Filter:
     """Return the filter. It names the first claim in the way, or else the first in doubt."""
 
-    def judge(pod: Pod, node: Node, _: NodeUsage) -> Finding | None:
-        found = (_judge(pod, claim, node, inputs.storage) for claim in inputs.storage.claims(pod))
+    def filter_node(pod: Pod, node: Node, _: NodeUsage) -> Finding | None:
+        found = (
+            _filter_claim(pod, claim, node, inputs.storage) for claim in inputs.storage.claims(pod)
+        )
         return min(filter(None, found), key=lambda finding: finding.doubt, default=None)
 
-    return Filter(judge, reads=True)
+    return Filter(filter_node, reads=True)
 
 
-def _judge(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | None:
+def _filter_claim(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | None:
     if claim.manifest is None:
         return Finding(VolumeFilter.NO_CLAIM(claim=claim.name))
     if claim.exists and "deletionTimestamp" in claim.manifest["metadata"]:
         return Finding(VolumeFilter.DELETED(claim=claim.name))
     volume = claim.exists and claim.manifest["spec"].get("volumeName")
     if not volume:
-        return _judge_unbound(pod, claim, node, storage)
+        return _filter_unbound(pod, claim, node, storage)
     if claim.volume is None or claim.manifest["status"].get("phase") == "Lost":
         return Finding(VolumeFilter.LOST(claim=claim.name, volume=volume))
     required = claim.volume["spec"].get("nodeAffinity", {}).get("required")
@@ -40,7 +42,7 @@ def _judge(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | No
     return Finding(VolumeFilter.OUT_OF_REACH(volume=volume, node=node.name))
 
 
-def _judge_unbound(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | None:
+def _filter_unbound(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | None:
     """Trust a provisioner to make a volume wherever its class allows and it has the room."""
     name, storage_class = storage.class_of(claim)
     is_static = storage_class is None or storage_class["provisioner"] == _NO_PROVISIONER
@@ -67,11 +69,11 @@ def _judge_unbound(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Find
         return Finding(VolumeFilter.TOPOLOGY(name=name, node=node.name))
     is_late = storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
     if is_late and storage.csi_driver(storage_class["provisioner"]).get("storageCapacity"):
-        return _judge_capacity(claim, name, node, storage)
+        return _filter_capacity(claim, name, node, storage)
     return None
 
 
-def _judge_capacity(claim: Claim, class_name: str, node: Node, storage: Storage) -> Finding | None:
+def _filter_capacity(claim: Claim, class_name: str, node: Node, storage: Storage) -> Finding | None:
     """Compare each claim alone with what the driver has published, as the scheduler does."""
     resources = claim.manifest["spec"].get("resources") if claim.manifest else None
     size = milli(resources.get("requests", {}).get("storage", "0")) if resources else 0

@@ -36,10 +36,10 @@ def load(inputs: Inputs) -> Filter | None:
                 if any(name in names for names in claims.values()):
                     yield "mounts", name
 
-    def judge(pod: Pod, _: Node, usage: NodeUsage) -> Finding | None:
+    def filter_node(pod: Pod, _: Node, usage: NodeUsage) -> Finding | None:
         held = (name for name in claims[pod.key] if any(usage.by_node(("mounts", name)).values()))
         return next((Finding(VolumeFilter.IN_USE(claim=name)) for name in held), None)
 
     related = [Term((), frozenset([namespace]), None, "")]
-    loaded = Filter(judge, marks, related, local=False, binds_others=False)
+    loaded = Filter(filter_node, marks, related, local=False, binds_others=False)
     return loaded if any(claims.values()) else None

@@ -24,7 +24,7 @@ _CURRENT_NAMES = {
 
 def load(inputs: Inputs) -> Filter:
     """Return the filter."""
-    return Filter(lambda pod, node, _: judge(inputs.storage.claims(pod), node), reads=True)
+    return Filter(lambda pod, node, _: filter_node(inputs.storage.claims(pod), node), reads=True)
 
 
 def zones_of(volume: PersistentVolume) -> Iterator[tuple[str, str, list[str]]]:
@@ -34,7 +34,7 @@ def zones_of(volume: PersistentVolume) -> Iterator[tuple[str, str, list[str]]]:
             yield label, current_name, places
 
 
-def judge(claims: Iterable[Claim], node: Node) -> Finding | None:
+def filter_node(claims: Iterable[Claim], node: Node) -> Finding | None:
     """Name a volume that is elsewhere. A node with no such label at all passes."""
     volumes = [claim.volume for claim in claims if claim.volume]
     if not volumes or not any(label in node.labels for label in _CURRENT_NAMES):

@@ -15,15 +15,17 @@ def load(inputs: Inputs) -> Filter | None:
         return None
 
     from . import read_cluster
+    from .dynamic_resources import DynamicResources
     from .errors import Unsupported
-    from .judge import Judge
 
     try:
         objects = discovery.once(inputs, __name__, lambda: read_cluster.fetch(inputs))
     except Unsupported as error:
         doubt = Finding(error.reason, doubt=True)
         return Filter(lambda _pod, _node, _usage: doubt, binds_others=False)
-    judge = Judge(objects, inputs.new, inputs.old, inputs.waiting, inputs.api.check_time)
+    plugin = DynamicResources(
+        objects, inputs.new, inputs.old, inputs.waiting, inputs.api.check_time
+    )
     return Filter(
-        judge, twin=judge.twin, local=judge.is_local, aborts=judge.can_abort, binds_others=False
+        plugin, twin=plugin.twin, local=plugin.is_local, aborts=plugin.can_abort, binds_others=False
     )

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ....._reasons import Reason
 from ....._reasons.dra import DeviceAdvice, DeviceClaim, DeviceDoubt, DevicePhrase
-from .claims import Need, Request
+from .claims import Request, Subrequest
 from .errors import Aborted, Unsupported
 from .inventory import Device, Held, Pool
 from .search import MAX_DEVICES, Pick, Search, has_capacity, has_room, is_faulty
@@ -25,7 +25,7 @@ _Slices = list[list[Device]]
 class Shortage(NamedTuple):
     """A request that cannot be served."""
 
-    need: Need
+    subrequest: Subrequest
     matching: int
     free: int
     taint: str = ""
@@ -36,15 +36,15 @@ class Shortage(NamedTuple):
     @property
     def missing(self) -> int:
         """How many more devices would have to be free, other requests aside."""
-        return max((self.need.count or self.matching or 1) - self.free, 0)
+        return max((self.subrequest.count or self.matching or 1) - self.free, 0)
 
     @property
     def reason(self) -> Reason:
         """The numbers, and the one thing to do: a status has no room for more."""
-        count = self.need.count
+        count = self.subrequest.count
         wanted = {None: DevicePhrase.ALL(), 1: DevicePhrase.ONE()}.get(count)
         reason = DeviceClaim.TOO_FEW(
-            request=self.need.label,
+            request=self.subrequest.label,
             wanted=wanted or DevicePhrase.SEVERAL(count=count),
             matching=self.matching,
             free=self.free,
@@ -78,7 +78,7 @@ class Allocator:
         """Yield what could happen, with repeats. Without `every_allocation`, one may stand for all.
 
         Raises:
-            Unsupported: if the answer rests on something that we cannot judge.
+            Unsupported: if the answer rests on something that we cannot predict.
         """
         if not self.requests:
             yield frozenset()
@@ -104,44 +104,47 @@ class Allocator:
         least: dict[str, int] = {}
         for request in self.requests:
             claim = request[0].claim
-            size = min(need.count or self._count_all(need) for need in request)
+            size = min(subrequest.count or self._count_all(subrequest) for subrequest in request)
             least[claim] = least.get(claim, 0) + size
             if least[claim] > MAX_DEVICES:
                 raise Aborted(DeviceClaim.TOO_MANY(request=request[0].label, most=MAX_DEVICES))
 
-    def _count_all(self, need: Need) -> int:
+    def _count_all(self, subrequest: Subrequest) -> int:
         count = 0
         for pool in self.pools:
             if not (pool.is_complete and pool.is_valid):
                 state = "incomplete" if pool.is_valid else "invalid"
                 raise Aborted(
-                    DeviceClaim.ALL_OF_POOL(request=need.label, pool=pool.name, state=state)
+                    DeviceClaim.ALL_OF_POOL(request=subrequest.label, pool=pool.name, state=state)
                 )
             if pool.spans_nodes:
-                raise Unsupported(DeviceDoubt.ALL_ACROSS_NODES(request=need.label))
+                raise Unsupported(DeviceDoubt.ALL_ACROSS_NODES(request=subrequest.label))
             for device in itertools.chain(*pool.slices):
-                if isinstance(verdict := need.verdict(device), Exception):
+                if isinstance(verdict := subrequest.verdict(device), Exception):
                     raise verdict
                 count += verdict
         return count
 
     def _over(self, pools: Sequence[Pool], every_allocation: bool) -> Iterator[Outcome]:
         slices = [devices for pool in pools for devices in pool.slices]
-        needs = [need for request in self.requests for need in request]
+        subrequests = [subrequest for request in self.requests for subrequest in request]
         self.tick()
         met = [
-            (need, device)
-            for need in needs
+            (subrequest, device)
+            for subrequest in subrequests
             for device in itertools.chain(*slices)
-            if need.verdict(device) is not False
-            and (need.is_admin or need.count is None or device.id not in self.taken)
+            if subrequest.verdict(device) is not False
+            and (subrequest.is_admin or subrequest.count is None or device.id not in self.taken)
         ]
         can_abort = any(
-            need.verdict(device) is not True or (need.count is None and need.constraints)
-            for need, device in met
+            subrequest.verdict(device) is not True
+            or (subrequest.count is None and subrequest.constraints)
+            for subrequest, device in met
         )
         shortages = [self._shortage(request, slices) for request in self.requests]
-        has_late_all = any(not need.count for request in self.requests for need in request[1:])
+        has_late_all = any(
+            not subrequest.count for request in self.requests for subrequest in request[1:]
+        )
         if not (can_abort or has_late_all) and (
             short := next((s for s in shortages if s.missing), None)
         ):
@@ -149,14 +152,14 @@ class Allocator:
             return
 
         can_leak = any(
-            device.consumes and (need.constraints or need.untolerated(device))
-            for need, device in met
+            device.consumes and (subrequest.constraints or subrequest.untolerated(device))
+            for subrequest, device in met
         )
         of_interest = {device for _, device in met}
         slices = [devices for devices in slices if not of_interest.isdisjoint(devices)]
         # If each pick leaves the others as they are, only the set of slices so far matters.
         counters = [counter for device in of_interest for counter in device.consumes]
-        is_plain = len(needs) == 1 and not (can_abort or needs[0].constraints)
+        is_plain = len(subrequests) == 1 and not (can_abort or subrequests[0].constraints)
         is_plain &= len(counters) == len(set(counters))
         sound = self._in_each_order([], slices, shortages, False, set() if is_plain else None)
         first = next(sound)
@@ -182,12 +185,13 @@ class Allocator:
 
     def _check_capacity_fault(self, outcome: Outcome, slices: _Slices) -> None:
         """1.34 also holds a request to the capacity of a slice's first device (#133705)."""
-        for need, device in outcome if isinstance(outcome, frozenset) else ():
+        for subrequest, device in outcome if isinstance(outcome, frozenset) else ():
             is_affected = any(
-                device in rest and (need.capacity or first.is_shareable) for first, *rest in slices
+                device in rest and (subrequest.capacity or first.is_shareable)
+                for first, *rest in slices
             )
             if is_affected and self.version().startswith("v1.34."):
-                raise Unsupported(DeviceDoubt.CAPACITY_FAULT(request=need.label))
+                raise Unsupported(DeviceDoubt.CAPACITY_FAULT(request=subrequest.label))
 
     def _in_each_order(
         self,
@@ -207,7 +211,7 @@ class Allocator:
             outcome = error
         yield outcome
 
-        decisive = {search.stopped_at, *(p.device for p in search.picks if p.need.count)}
+        decisive = {search.stopped_at, *(p.device for p in search.picks if p.subrequest.count)}
         if search.met_fault:
             decisive |= search.visited
         if len(rest) < 2 or decisive.isdisjoint(itertools.chain(*rest)):
@@ -225,17 +229,17 @@ class Allocator:
     def _shortage(self, request: Request, slices: _Slices) -> Shortage:
         """Count for the alternative that comes nearest."""
         counts: list[Shortage] = []
-        for need in request:
-            matching = [d for d in itertools.chain(*slices) if need.verdict(d) is True]
+        for subrequest in request:
+            matching = [d for d in itertools.chain(*slices) if subrequest.verdict(d) is True]
             unused = [
-                need.untolerated(device)
+                subrequest.untolerated(device)
                 for device in matching
-                if (need.is_admin or device.id not in self.taken)
+                if (subrequest.is_admin or device.id not in self.taken)
                 and has_room(device, self.taken, {})
-                and has_capacity(Pick(need, device), self.taken)
+                and has_capacity(Pick(subrequest, device), self.taken)
             ]
             free = unused.count([])
-            is_tainted = free < (need.count or len(matching)) <= len(unused)
+            is_tainted = free < (subrequest.count or len(matching)) <= len(unused)
             taint = next(filter(None, unused))[0]["key"] if is_tainted else ""
-            counts.append(Shortage(need, len(matching), free, taint))
+            counts.append(Shortage(subrequest, len(matching), free, taint))
         return min(counts, key=lambda count: (count.missing, not count.matching))

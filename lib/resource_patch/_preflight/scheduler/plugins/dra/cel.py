@@ -34,7 +34,7 @@ _MISSING_KEY = re.compile(r'Key not found in map : "(.*)"', re.DOTALL)
 _EQUALS, _STRICT_EQUALS = b"\x12\x04_==_", b"\x12\x04_eq_"
 
 
-class Engine:
+class Evaluator:
     """Compiles each expression once."""
 
     def __init__(self) -> None:

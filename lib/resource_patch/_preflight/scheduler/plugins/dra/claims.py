@@ -31,7 +31,7 @@ _DEVICE_FIELDS = {
 
 
 @dataclasses.dataclass(eq=False)
-class Need:
+class Subrequest:
     """A request, or one alternative of a request that has `firstAvailable`."""
 
     claim: str
@@ -101,7 +101,7 @@ class Need:
         return True
 
 
-Request = list[Need]
+Request = list[Subrequest]
 """A request's alternatives, the preferred one first."""
 
 
@@ -119,7 +119,7 @@ def read_requests(
     for constraint in constraints:
         _reject_unknown(constraint, {"requests", "matchAttribute"}, whole)
 
-    def read(parent: str, name: str, body: types.RequestBody) -> Need:
+    def read(parent: str, name: str, body: types.RequestBody) -> Subrequest:
         label = DevicePhrase.REQUEST(claim=claim, request=name)
         _reject_unknown(body, _REQUEST_FIELDS, label)
         mode = body.get("allocationMode", "ExactCount")
@@ -137,7 +137,7 @@ def read_requests(
             for selector in holder.get("selectors", ()):
                 _reject_unknown(selector, {"cel"}, label)
                 selectors.append((owner, selector["cel"]["expression"]))
-        return Need(
+        return Subrequest(
             claim,
             name,
             count=None if mode == "All" else body.get("count", 1),

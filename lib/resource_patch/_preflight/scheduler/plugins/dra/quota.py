@@ -12,7 +12,7 @@ from ....._reasons import Reason
 from ....._reasons.dra import DeviceClaim, DevicePhrase
 from ...model import Pod
 from . import extended
-from .ledger import Step, owning_pod
+from .claim_tracker import Step, owning_pod
 from .read_cluster import Objects, template_specs
 from .search import MAX_DEVICES
 

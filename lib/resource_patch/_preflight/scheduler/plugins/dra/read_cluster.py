@@ -1,4 +1,4 @@
-"""Read the objects of dynamic resource allocation, and turn them into a ledger."""
+"""Read the objects of dynamic resource allocation, and turn them into a `ClaimTracker`."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from ...model import Pod
 from ...plugin import Inputs
 from . import extended
 from .allocator import Allocator
+from .claim_tracker import Claim, ClaimTracker, WaitingPod, holding_of, owning_pod
 from .claims import Evaluate, Request, read_requests
 from .errors import Aborted, Unsupported
 from .inventory import Inventory, NodeMatcher
-from .ledger import Claim, Ledger, WaitingPod, holding_of, owning_pod
 
 if TYPE_CHECKING:
     from ....._kube import types as k8s
@@ -102,19 +102,19 @@ def template_specs(objects: Objects, pod: k8s.Pod) -> dict[str, types.ClaimSpec]
     return specs
 
 
-def ledger_of(
+def tracker_of(
     objects: Objects,
     new: Pod,
     our_pods: set[str],
     waiting: Sequence[Pod],
     node_matches: NodeMatcher,
     tick: Callable[[], None],
-) -> Ledger:
+) -> ClaimTracker:
     """Set a new pod's claims against the cluster's.
 
     Raises:
         Aborted: if the scheduler would refuse the claims on every node.
-        Unsupported: if they use something that we cannot judge.
+        Unsupported: if they use something that we cannot predict.
     """
     pod, namespace = new.manifest, new.key.namespace
     serving = extended.classes_by_resource(objects.classes)
@@ -167,7 +167,7 @@ def ledger_of(
 
     inventory = Inventory(objects.slices, objects.taint_rules, node_matches, objects.version)
     allocator = functools.partial(Allocator, tick=tick, version=objects.version)
-    return Ledger(
+    return ClaimTracker(
         inventory,
         list(claims.values()),
         holdings,
@@ -198,10 +198,10 @@ def _lazy_evaluator() -> Evaluate:
     @functools.cache
     def load() -> Evaluate:
         try:
-            from .cel import Engine
+            from .cel import Evaluator
         except ImportError as error:
             raise Unsupported(DeviceDoubt.NO_EXTRA()) from error
-        return Engine().matches
+        return Evaluator().matches
 
     def evaluate(expression: str, driver: str, device: types.Device) -> bool:
         key = expression, id(device)  # The inventory keeps every device alive.

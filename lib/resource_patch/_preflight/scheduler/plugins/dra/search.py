@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ....._reasons.dra import DeviceClaim, DeviceDoubt
 from . import capacity
-from .claims import Need, Request
+from .claims import Request, Subrequest
 from .errors import Aborted, Unsupported
 from .inventory import Counter, Device, Held
 
@@ -25,14 +25,14 @@ _Bound = dict[tuple[str, int], str]
 class Pick(NamedTuple):
     """A device given to a request."""
 
-    need: Need
+    subrequest: Subrequest
     device: Device
 
     def held(self, owner: object) -> Held:
         """Return what is taken from then on. `owner` tells like shares of one device apart."""
-        need, device = self
+        subrequest, device = self
         if device.is_shareable:
-            return capacity.Share(device.id, (owner, need), need.consumption(device))
+            return capacity.Share(device.id, (owner, subrequest), subrequest.consumption(device))
         return device.id
 
 
@@ -60,7 +60,9 @@ def has_capacity(pick: Pick, taken: Set[Held], picks: Sequence[Pick] = ()) -> bo
     shares = [
         x.consumption for x in taken if isinstance(x, capacity.Share) and x.device == device.id
     ]
-    shares += (need.consumption(device) for need, picked in (*picks, pick) if picked is device)
+    shares += (
+        subrequest.consumption(device) for subrequest, picked in (*picks, pick) if picked is device
+    )
     return capacity.holds(device.spec, shares)
 
 
@@ -104,7 +106,7 @@ class Search:
 
         Raises:
             Aborted: if the search meets an error that would stop the scheduler.
-            Unsupported: if it meets something that we cannot judge.
+            Unsupported: if it meets something that we cannot predict.
         """
         try:
             found = self._serve_request(0, {})
@@ -118,23 +120,23 @@ class Search:
         if index == len(self._requests):
             return True
         self.furthest_request = max(self.furthest_request, index)
-        return any(self._serve(index, need, 0, bound) for need in self._requests[index])
+        return any(self._serve(index, subrequest, 0, bound) for subrequest in self._requests[index])
 
-    def _serve(self, index: int, need: Need, done: int, bound: _Bound) -> bool:
-        everything = None if need.count else self._all_for(self._requests[index], need)
+    def _serve(self, index: int, subrequest: Subrequest, done: int, bound: _Bound) -> bool:
+        everything = None if subrequest.count else self._all_for(self._requests[index], subrequest)
         if everything == []:
             return False
-        left = (need.count or len(everything or ())) - done
+        left = (subrequest.count or len(everything or ())) - done
         if left <= 0:
             return self._serve_request(index + 1, bound)
         held = sorted(
             (each.claim, self._kind(device), each.name * device.is_shareable)
             for each, device in self.picks
         )
-        if left + sum(claim == need.claim for claim, *_ in held) > MAX_DEVICES:
+        if left + sum(claim == subrequest.claim for claim, *_ in held) > MAX_DEVICES:
             return False
         # The scheduler tries like devices in every order. We only count what that would cost it.
-        place = (need, left, tuple(held), frozenset(bound.items()))
+        place = (subrequest, left, tuple(held), frozenset(bound.items()))
         if place in self._dead_ends:
             self._steps += self._dead_ends[place]
             return False
@@ -142,21 +144,23 @@ class Search:
         steps_before = self._steps
         self._steps += 1 if everything else len(self._devices)
 
-        following = self._requests[index][0] if everything and self._faulty else need
-        self.met_fault |= following is not need
+        following = self._requests[index][0] if everything and self._faulty else subrequest
+        self.met_fault |= following is not subrequest
         if everything and self._faulty:
             self.visited.update(everything)
-        for device in self._candidates(need, everything[done : done + 1] if everything else None):
-            tainted = bool(need.untolerated(device))
-            narrowed = None if tainted else _bind(need, device, bound)
+        for device in self._candidates(
+            subrequest, everything[done : done + 1] if everything else None
+        ):
+            tainted = bool(subrequest.untolerated(device))
+            narrowed = None if tainted else _bind(subrequest, device, bound)
             if narrowed is None:
                 if everything and not tainted:
-                    raise Aborted(DeviceClaim.ALL_UNMATCHED(request=need.label))
+                    raise Aborted(DeviceClaim.ALL_UNMATCHED(request=subrequest.label))
                 if self._faulty and device.consumes:
                     self.met_fault = True
                     self._draw(device, 1)
                 continue
-            self.picks.append(Pick(need, device))
+            self.picks.append(Pick(subrequest, device))
             self._draw(device, 1)
             if self._serve(index, following, done + 1, narrowed):
                 return True
@@ -167,29 +171,30 @@ class Search:
             self._dead_ends[place] = self._steps - steps_before
         return False
 
-    def _all_for(self, request: Request, need: Need) -> list[Device]:
-        if self._faulty and request[1:2] == [need] and not request[0].count:
-            need = request[0]
-        return [device for device in self._devices if need.verdict(device) is True]
+    def _all_for(self, request: Request, subrequest: Subrequest) -> list[Device]:
+        if self._faulty and request[1:2] == [subrequest] and not request[0].count:
+            subrequest = request[0]
+        return [device for device in self._devices if subrequest.verdict(device) is True]
 
-    def _candidates(self, need: Need, given: list[Device] | None) -> Iterator[Device]:
+    def _candidates(self, subrequest: Subrequest, given: list[Device] | None) -> Iterator[Device]:
         # Admin access shares a device with everything but its own claim.
         picked = {
             pick.device.id
             for pick in self.picks
-            if (not need.is_admin or pick.need.claim == need.claim) and not pick.device.is_shareable
+            if (not subrequest.is_admin or pick.subrequest.claim == subrequest.claim)
+            and not pick.device.is_shareable
         }
         for device in given or self._devices:
-            if device.id in picked or (device.id in self._taken and not need.is_admin):
+            if device.id in picked or (device.id in self._taken and not subrequest.is_admin):
                 continue
-            verdict = bool(given) or need.verdict(device)
+            verdict = bool(given) or subrequest.verdict(device)
             if isinstance(verdict, Exception):
                 self.stopped_at = device
                 raise verdict
             if (
                 verdict
                 and has_room(device, self._taken, self._drawn)
-                and has_capacity(Pick(need, device), self._taken, self.picks)
+                and has_capacity(Pick(subrequest, device), self._taken, self.picks)
             ):
                 self.visited.add(device)
                 yield device
@@ -203,12 +208,12 @@ class Search:
         if device not in self._kinds:
             traits = [
                 (
-                    need.verdict(device),
-                    bool(need.untolerated(device)),
-                    *(device.attribute(name) for _, name in need.constraints),
+                    subrequest.verdict(device),
+                    bool(subrequest.untolerated(device)),
+                    *(device.attribute(name) for _, name in subrequest.constraints),
                 )
                 for request in self._requests
-                for need in request
+                for subrequest in request
             ]
             kind = (
                 device.is_shareable and device,
@@ -220,10 +225,10 @@ class Search:
         return self._kinds[device]
 
 
-def _bind(need: Need, device: Device, bound: _Bound) -> _Bound | None:
+def _bind(subrequest: Subrequest, device: Device, bound: _Bound) -> _Bound | None:
     narrowed = dict(bound)
-    for index, attribute in need.constraints:
+    for index, attribute in subrequest.constraints:
         value = device.attribute(attribute)
-        if value is None or narrowed.setdefault((need.claim, index), value) != value:
+        if value is None or narrowed.setdefault((subrequest.claim, index), value) != value:
             return None
     return narrowed

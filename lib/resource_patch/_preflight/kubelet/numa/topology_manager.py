@@ -10,13 +10,13 @@ from ...finding import Finding
 from ...scheduler.model import Node, Pod
 from ...scheduler.node_usage import NodeUsage
 from .admission import Effort, Uncertain
-from .demand import units_of
+from .demand import demands_of
 from .explain import explain
 from .simulate import Arrival, rejections
 from .topology import Malformed, Topology, read_topology
 
 
-class Judge:
+class TopologyManager:
     """Answers for every node, during one rollout."""
 
     def __init__(
@@ -44,10 +44,10 @@ class Judge:
             return topology
         if not topology.scope or any(pod.node == node.name for pod in self._old):
             return node.name
-        units = units_of(new[0].manifest, topology.scope, topology.resources)
-        for count in range(1, len(new) + 1 if units else 0):
-            arwaiting = [Arrival(units, frozenset())] * count
-            if finding := self._answer(topology, topology.scope, node, arwaiting):
+        demands = demands_of(new[0].manifest, topology.scope, topology.resources)
+        for count in range(1, len(new) + 1 if demands else 0):
+            arrivals = [Arrival(demands, frozenset())] * count
+            if finding := self._answer(topology, topology.scope, node, arrivals):
                 return count, finding.doubt
         return None
 
@@ -69,29 +69,29 @@ class Judge:
     def _in_scope(
         self, topology: Topology, scope: str, pod: Pod, node: Node, usage: NodeUsage
     ) -> Finding | None:
-        if not units_of(pod.manifest, scope, topology.resources):
+        if not demands_of(pod.manifest, scope, topology.resources):
             return None
         # A replica's old pod goes just before its new one comes; waiting pods come in between.
         ours = [(each, host) for each, host in usage.placed if each.key.is_new]
         waiting = [(each, host) for each, host in usage.placed if not each.key.is_new]
         order = [*ours, *waiting, (pod, node)]
         gone = {each.name for each in usage.freed}
-        arwaiting: list[Arrival] = []
+        arrivals: list[Arrival] = []
         for index, (each, host) in enumerate(order):
             if host.name == node.name:
                 later = {p.name for p, _ in order[index + 1 :] if each.key.is_new}
-                units = units_of(each.manifest, scope, topology.resources)
-                arwaiting.append(Arrival(units, frozenset(gone - later), each.key.is_new))
-        return self._answer(topology, scope, node, arwaiting)
+                demands = demands_of(each.manifest, scope, topology.resources)
+                arrivals.append(Arrival(demands, frozenset(gone - later), each.key.is_new))
+        return self._answer(topology, scope, node, arrivals)
 
     def _answer(
-        self, topology: Topology, scope: str, node: Node, arwaiting: list[Arrival]
+        self, topology: Topology, scope: str, node: Node, arrivals: list[Arrival]
     ) -> Finding | None:
-        key = node.name, scope, *arwaiting
+        key = node.name, scope, *arrivals
         if key not in self._answers:
             old = [each.manifest for each in self._old if each.node == node.name]
             try:
-                rejected = rejections(topology, scope, old, arwaiting, Effort(self._check_time))
+                rejected = rejections(topology, scope, old, arrivals, Effort(self._check_time))
                 finding = explain(topology, rejected, node.name) if rejected else None
             except Uncertain as error:
                 finding = Finding(Numa.UNCERTAIN(node=node.name, problem=error.args[0]), doubt=True)

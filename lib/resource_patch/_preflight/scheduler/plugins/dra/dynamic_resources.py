@@ -14,8 +14,8 @@ from ...model import Node, Pod
 from ...node_usage import NodeUsage
 from . import extended, read_cluster
 from .allocator import Shortage
+from .claim_tracker import ClaimTracker, Elsewhere, Result, Step
 from .errors import Aborted, AllocationError, Unsupported
-from .ledger import Elsewhere, Ledger, Result, Step
 from .quota import Quotas
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ SEARCH_SECONDS = 10.0
 """What the searches of one check may take, in all."""
 
 
-class Judge:
+class DynamicResources:
     """Answers for every node, during one rollout."""
 
     def __init__(
@@ -43,10 +43,10 @@ class Judge:
         self._answers: dict[tuple[Step, ...], Finding | None] = {}
         self._signatures: dict[str, Hashable] = {}
         self._places: dict[Hashable, Hashable] = {}
-        self._ledger: Ledger | Finding
+        self._tracker: ClaimTracker | Finding
         try:
             self._quotas = Quotas(objects, new[0], old)
-            self._ledger = read_cluster.ledger_of(
+            self._tracker = read_cluster.tracker_of(
                 objects,
                 new[0],
                 {pod.name for pod in (*new, *old)},
@@ -55,68 +55,69 @@ class Judge:
                 self._tick,
             )
         except AllocationError as error:
-            self._ledger = _finding(error)
+            self._tracker = _finding(error)
 
     @property
     def is_local(self) -> bool:
         """Whether a placement uses up nothing that other nodes could use."""
-        ledger = self._ledger
-        return isinstance(ledger, Finding) or (
-            ledger.inventory.is_all_local() and not any(claim.is_shared for claim in ledger.claims)
+        tracker = self._tracker
+        return isinstance(tracker, Finding) or (
+            tracker.inventory.is_all_local()
+            and not any(claim.is_shared for claim in tracker.claims)
         )
 
     @property
     def can_abort(self) -> bool:
         """Whether a node that the pod does not need, or a later step, could still stop it."""
-        return isinstance(self._ledger, Ledger) and (
-            bool(self._quotas.quotas) or self._ledger.can_abort(self._check_time)
+        return isinstance(self._tracker, ClaimTracker) and (
+            bool(self._quotas.quotas) or self._tracker.can_abort(self._check_time)
         )
 
     def twin(self, node: Node, new: Sequence[Pod]) -> Hashable:
         """Return a value that is equal for nodes that this plugin cannot tell apart."""
-        ledger = self._ledger
-        if isinstance(ledger, Finding):
+        tracker = self._tracker
+        if isinstance(tracker, Finding):
             return None
         if node.name not in self._signatures:
             self._check_time()
             self._nodes[node.name] = node
-            self._signatures[node.name] = ledger.signature(node.name)
+            self._signatures[node.name] = tracker.signature(node.name)
         step = Step("", node.name, frozenset(), extended.amounts_on(new[0], node))
         signature = self._signatures[node.name], step.amounts
-        if len(new) == 1 or not ledger.is_self_contained(node.name):
+        if len(new) == 1 or not tracker.is_self_contained(node.name):
             return signature
         if signature not in self._places:
-            self._places[signature] = self._fill(ledger, step, len(new))
+            self._places[signature] = self._fill(tracker, step, len(new))
         return self._places[signature]
 
-    def _fill(self, ledger: Ledger, step: Step, pods: int) -> Hashable:
+    def _fill(self, tracker: ClaimTracker, step: Step, pods: int) -> Hashable:
         """Return how many of our pods the node's devices serve, and how the next one fares."""
         for count in range(pods):
-            if finding := self._search(ledger, [step] * count, step):
+            if finding := self._search(tracker, [step] * count, step):
                 return count, finding.doubt, finding.fatal
         return pods
 
     def __call__(self, pod: Pod, node: Node, usage: NodeUsage) -> Finding | None:
         """Say why a new pod's claims cannot be allocated on a node, if they cannot."""
-        if isinstance(self._ledger, Finding):
-            return self._ledger
+        if isinstance(self._tracker, Finding):
+            return self._tracker
         self._nodes[node.name] = node
         self._nodes.update((host.name, host) for _, host in usage.placed)
         *earlier, step = steps = _steps(pod, node, usage)
         if steps not in self._answers:
-            self._answers[steps] = self._judge(self._ledger, earlier, step)
+            self._answers[steps] = self._answer(self._tracker, earlier, step)
         return self._answers[steps]
 
-    def _judge(self, ledger: Ledger, earlier: list[Step], step: Step) -> Finding | None:
+    def _answer(self, tracker: ClaimTracker, earlier: list[Step], step: Step) -> Finding | None:
         if reason := self._quotas.exceeded(earlier, step):
             return Finding(reason, fatal=True)
-        finding = self._search(ledger, earlier, step)
+        finding = self._search(tracker, earlier, step)
         return finding and finding._replace(resources=tuple(dict(step.amounts)))
 
-    def _search(self, ledger: Ledger, earlier: list[Step], step: Step) -> Finding | None:
+    def _search(self, tracker: ClaimTracker, earlier: list[Step], step: Step) -> Finding | None:
         try:
             with self._on_the_clock():
-                return _conclude(ledger.results(earlier, step), step.node)
+                return _conclude(tracker.results(earlier, step), step.node)
         except Unsupported as error:
             return _finding(error)
 

@@ -85,7 +85,7 @@ class _State(NamedTuple):
 Result = Outcome | Elsewhere
 
 
-class Ledger:
+class ClaimTracker:
     """The cluster's devices and claims, and our new pods' claims."""
 
     def __init__(
@@ -102,7 +102,7 @@ class Ledger:
         self.claims = claims
         self._requests_for = requests_for
         requests = [*(each for claim in claims for each in claim.requests), *requests_for(amounts)]
-        self._needs = [need for request in requests for need in request]
+        self._subrequests = [subrequest for request in requests for subrequest in request]
         self._waiting = waiting
         self._allocator = allocator
         self._theirs = frozenset(d for h in holdings if h.holders is None for d in h.devices)
@@ -125,12 +125,17 @@ class Ledger:
 
     def can_abort(self, check_time: Callable[[], None]) -> bool:
         """Report whether some node might stop the scheduler with an error."""
-        needs = self._needs
-        if any(not need.count for need in needs):
+        subrequests = self._subrequests
+        if any(not subrequest.count for subrequest in subrequests):
             return True
         for pool in self.inventory.all_pools():
             check_time()
-            verdicts = (need.verdict(d) for each in pool.slices for d in each for need in needs)
+            verdicts = (
+                subrequest.verdict(d)
+                for each in pool.slices
+                for d in each
+                for subrequest in subrequests
+            )
             if not pool.is_valid or any(isinstance(verdict, Aborted) for verdict in verdicts):
                 return True
         return False
@@ -144,7 +149,7 @@ class Ledger:
         """Return a value that is equal for nodes whose devices serve our claims alike."""
         selectors = [claim.node_selector for claim in self.claims if claim.node_selector]
         within = [self.inventory.reaches({"nodeSelector": each}, node) for each in selectors]
-        needs = self._needs
+        subrequests = self._subrequests
         numbers: dict[Hashable, int] = {}
 
         def number(thing: Hashable) -> int | None:
@@ -159,9 +164,14 @@ class Ledger:
                     (number(counter), counter.total, n) for counter, n in device.consumes.items()
                 ),
                 tuple(
-                    (repr(need.verdict(device)), bool(need.untolerated(device))) for need in needs
+                    (repr(subrequest.verdict(device)), bool(subrequest.untolerated(device)))
+                    for subrequest in subrequests
                 ),
-                tuple(number(device.attribute(a)) for need in needs for _, a in need.constraints),
+                tuple(
+                    number(device.attribute(a))
+                    for subrequest in subrequests
+                    for _, a in subrequest.constraints
+                ),
             )
 
         def contents(pool: Pool) -> Hashable:
@@ -252,7 +262,8 @@ class Ledger:
     def _record(self, state: _State, picks: Allocation, gone: frozenset[str]) -> _State:
         shared = {claim.name: claim for claim in self.claims if claim.is_shared}
         return _State(
-            state.taken | {pick.held(len(state.taken)) for pick in picks if not pick.need.is_admin},
+            state.taken
+            | {pick.held(len(state.taken)) for pick in picks if not pick.subrequest.is_admin},
             state.shared | {(shared[n.claim], device) for n, device in picks if n.claim in shared},
             state.kept | {claim for claim in self.claims if self._is_kept(claim, state, gone)},
             state.unknown,
