@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from ...._kube.demands import is_bytes
+from ...._kube.units import is_bytes
 from ...._reasons.kubelet import KubeletPhrase
 from .demand import Demand
 from .topology import Amounts, Table, Topology

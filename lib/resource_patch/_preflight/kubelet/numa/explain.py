@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from ...._kube.demands import for_people
+from ...._kube.units import for_people
 from ...._reasons.kubelet import KubeletPhrase, Numa
 from ...finding import Finding
 from .admission import Rejection, holds, masks_of, widths

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...._kube.demands import is_bytes
 from ...._kube.objects import is_finished, name_of
+from ...._kube.units import is_bytes
 from ...._reasons.kubelet import KubeletPhrase
 from .admission import Effort, Rejection, Uncertain, admit, holds, plus, preferred_masks, shares
 from .demand import Demand, demands_of

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ...._kube.demands import count, is_bytes
 from ...._kube.objects import Json
+from ...._kube.units import count, is_bytes
 from ...._quantity import Quantity
 from ...._reasons.kubelet import KubeletPhrase
 
