@@ -25,7 +25,7 @@ def options_on(page):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
 def test_the_smallest_charm(juju, page):
-    app = juju.deploy(blocks(page, "python")[0], options=options_on(page))
+    app = juju.deploy(blocks("README.md", "python")[0], options=options_on(page))
     fits, too_much, *_ = juju_configs(page)
     app.config(fits)
     assert (app.status(), app.resources()["limits"]) == (
@@ -53,15 +53,6 @@ def test_the_sandbox_by_hand():
     command = [sys.executable, "-c", script]
     output = subprocess.check_output(command, cwd=EXAMPLE, input="\n", text=True)
     assert "BlockedStatus('memory 900Gi fits no node" in output
-
-
-def test_sizing_in_code(juju):
-    app = juju.deploy(blocks("docs/how-to/size-in-code.md", "python")[0], options=["profile"])
-    app.config({"profile": "large"})
-    heaps = re.findall(r"heap is (\d+)", "".join(hook.log for hook in app.hooks))
-    assert heaps == [str(2**29), str(2**31)]
-    app.config({"profile": "huge"})
-    assert app.status() == ops.BlockedStatus("unknown profile; use small or large")
 
 
 def test_overruling_the_pre_flight(cluster, juju):

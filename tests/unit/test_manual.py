@@ -21,7 +21,8 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").r
 
 
 def test_the_tutorial_s_charm_passes_its_own_test_and_the_how_to_s(tmp_path):
-    charm, test = blocks("docs/tutorial.md", "python")
+    (charm,) = blocks("README.md", "python")
+    (test,) = blocks("docs/tutorial.md", "python")
     (metadata,) = blocks("docs/tutorial.md", "yaml")
     for path, text in {
         "src/charm.py": charm,
@@ -36,7 +37,7 @@ def test_the_tutorial_s_charm_passes_its_own_test_and_the_how_to_s(tmp_path):
 
 
 def test_the_table_of_amounts():
-    text = (ROOT / "docs/reference/options.md").read_text()
+    text = (ROOT / "docs/reference/options.md").read_text().partition("## Amounts")[2]
     rows = re.findall(r"^\| (\S+) \| `(.*?)` \| (.*) \|$", text, re.MULTILINE)
     assert len(rows) > 10
     for resource, typed, result in rows:
@@ -86,3 +87,8 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
+
+
+def test_the_manual_stays_short():
+    pages = [page for page in PAGES if page.name != "CONTRIBUTING.md"]
+    assert sum(len(page.read_text().split()) for page in pages) <= 17_000

@@ -73,7 +73,7 @@ def test_a_what_if_writes_nothing_and_names_bad_input(app):
 
 
 def test_the_manuals_example_of_a_test(cluster, juju, proxy):
-    _, example = docs_examples.blocks("docs/explanation/sandbox.md", "python")
+    (example,) = docs_examples.blocks("CONTRIBUTING.md", "python")
     defined = {}
     exec(example, defined)
     defined["test_a_lost_reply_does_no_harm"](cluster, juju, proxy)

@@ -32,7 +32,7 @@ def add_gpu_node(cluster):
 
 def test_gpu_through_config(cluster, juju):
     add_gpu_node(cluster)
-    options = yaml.safe_load(blocks(GPU_PAGE, "yaml")[0])["config"]["options"]
+    options = yaml.safe_load(blocks("docs/reference/options.md", "yaml")[0])["config"]["options"]
     app = juju.deploy(charm_with(FROM_CONFIG), options=options)
     original = template(app)
     gpu, others, reset = juju_configs(GPU_PAGE)

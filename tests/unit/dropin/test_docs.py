@@ -15,6 +15,20 @@ from tests.docs_examples import ROOT, blocks
 from .drivers import UnderContext
 
 MIGRATE = "docs/how-to/migrate.md"
+BEFORE_MOVING_ON = """
+from charms.observability_libs.v0.kubernetes_compute_resources_patch import (
+    KubernetesComputeResourcesPatch,
+    adjust_resource_requirements,
+)
+
+
+def set_up(charm):
+    def wanted():
+        limits = {"cpu": charm.config.get("cpu"), "memory": charm.config.get("memory")}
+        return adjust_resource_requirements(limits, {"cpu": "250m", "memory": "200Mi"})
+
+    return KubernetesComputeResourcesPatch(charm, "workload", resource_reqs_func=wanted)
+"""
 
 
 def run(command, folder, **options):
@@ -48,7 +62,7 @@ def test_moving_on_to_resource_patch(config, restarts):
 
         return Charm
 
-    before, after = map(charm_from, blocks(MIGRATE, "python")[1:3])
+    before, after = map(charm_from, (BEFORE_MOVING_ON, blocks(MIGRATE, "python")[1]))
     with FakeCluster() as cluster:
         UnderContext(before).configure(config)
         UnderContext(after).configure(config)
@@ -57,7 +71,7 @@ def test_moving_on_to_resource_patch(config, restarts):
 
 def test_after_moving_on_a_blocked_status_still_clears():
     scope = {}
-    exec("\n".join(blocks(MIGRATE, "python")[2:]), scope)
+    exec("\n".join(blocks(MIGRATE, "python")[1:]), scope)
 
     class Charm(ops.CharmBase):
         on_collect_unit_status = scope["on_collect_unit_status"]
