@@ -21,9 +21,10 @@ OPERATORS = {
     "scale_up_timeout": (SCALE_UP_OPTION, "charm-resource-patch/scale-up"),
 }
 """The settings that an operator can overrule with any API: the option, then the annotation."""
+OFF = ("off", "false", "no", "none", "never", "disabled")
+"""What an operator may type for no time at all."""
 
 _STRICTEST_FIRST = ("strict", "enforce", "warn", "off")
-_OFF = ("off", "false", "no", "none", "never", "disabled")
 # A comma before three digits may group thousands.
 _TIME_PART = re.compile(
     r"([0-9]*\.[0-9]+|[0-9]+,[0-9]{1,2}|[0-9]+) ?"
@@ -76,7 +77,7 @@ def with_annotations(settings: Settings, annotations: Mapping[str, str]) -> Sett
 def read_time(label: str, typed: object) -> float | None:
     """Return the seconds in what an operator typed, such as 120 or 1h30m; None for `off`."""
     text = " ".join(str(typed).replace("\ufeff", "").lower().split())
-    if text in _OFF:
+    if text in OFF:
         return None
     text += "s" if re.fullmatch(r"[0-9.,]+", text) else ""
     if not 0 < len(text) <= 40 or _TIME_PART.sub("", text):

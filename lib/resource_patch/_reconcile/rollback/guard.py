@@ -142,8 +142,9 @@ class Guard:
         if has_rolled_out(change, statefulset) or rollback.new_pods.have_started():
             return "every new pod has started"
         annotations = statefulset["metadata"].get("annotations", {})
-        if any(annotations.get(name, "").strip().lower() == "off" for name in inputs["switches"]):
-            return "rollback has been switched off"
+        for name, words in inputs["switches"].items():
+            if "".join(filter(str.isalnum, annotations.get(name, "").lower())) in words:
+                return "rollback has been switched off"
 
         now = time.time()
         if problem := rollback.first_problem(now):

@@ -9,7 +9,7 @@ import logging
 import re
 from typing import TYPE_CHECKING
 
-from ..._desired.settings import OPERATORS
+from ..._desired.settings import OFF, OPERATORS
 from ..._errors import ClusterError
 from ..._kube.client import path
 from ..._kube.objects import Json, name_of, runs_hooks
@@ -28,6 +28,8 @@ logger = logging.getLogger(__name__)
 
 ROLE = "guard"
 CREDENTIALS = "/var/run/secrets/kubernetes.io/serviceaccount"
+SWITCHES = {OPERATORS["preflight"][1]: ("off",), OPERATORS["rollback_after"][1]: OFF}
+"""The annotations that call the guard off, each with the words that do."""
 
 _MODULES = ("events", "rollback/record", "rollback/rule", "rollback/undo", "rollback/guard")
 _SECONDS_PER_UNIT = 600
@@ -87,7 +89,7 @@ def manifest(live: Snapshot, change: Change, node: str) -> Json:
         "name": name_of(statefulset),
         "generation": statefulset["metadata"].get("generation"),
         "change": change.id,
-        "switches": [OPERATORS[setting][1] for setting in ("preflight", "rollback_after")],
+        "switches": SWITCHES,
         "credentials": CREDENTIALS,
         "pause": min(max(change.after / 2, 0.5), 2),
     }

@@ -116,11 +116,9 @@ class Rollback:
         spec: Json = {}
         if template := self._previous_template():
             spec["template"] = template
-        # Leaving out a partition that is ours would delete `rollingUpdate`.
-        for entry in statefulset["metadata"].get("managedFields", ()):
-            is_ours = (entry.get("manager"), entry.get("operation")) == (MANAGER, "Apply")
-            if is_ours and "f:updateStrategy" in entry.get("fieldsV1", {}).get("f:spec", ()):
-                spec["updateStrategy"] = {"rollingUpdate": {"partition": 0}}
+        # Leaving out a partition that is ours alone would delete `rollingUpdate`.
+        if self._partition_owners() == [(MANAGER, "Apply")]:
+            spec["updateStrategy"] = {"rollingUpdate": {"partition": 0}}
         texts = {STATE_ANNOTATION: state, CHANGES_ANNOTATION: changes}
         metadata = {
             "name": self._name,
@@ -129,6 +127,14 @@ class Rollback:
         }
         body = {"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": metadata}
         return {**body, "spec": spec} if spec else body
+
+    def _partition_owners(self) -> list[tuple[str | None, str | None]]:
+        owners: list[tuple[str | None, str | None]] = []
+        for entry in self._statefulset["metadata"].get("managedFields", ()):
+            strategy = entry.get("fieldsV1", {}).get("f:spec", {}).get("f:updateStrategy", {})
+            if "f:partition" in strategy.get("f:rollingUpdate", ()):
+                owners.append((entry.get("manager"), entry.get("operation")))
+        return owners
 
     def _previous_template(self) -> Json:
         """A refresh may have removed or reordered containers, and an apply would undo that."""
