@@ -57,6 +57,7 @@ class Hook:
         self.pod_name = pod_name
         self.turn: Turn | None = None
         """Set once this hook has begun to check a change."""
+        self.has_begun_rollout = False
         self.has_begun_resize = False
         """Two units with different configs must not resize back and forth for a whole hook."""
         self.put_back_for: Reason | None = None
@@ -117,9 +118,14 @@ class Hook:
         if self.charm_refresh and not self.charm_refresh.has_stored_versions():
             return False
         pod = live.pod(self.pod_name)
-        if trigger is Trigger.CONFIG and not (pod and runs_old_code(live, pod)):
-            return True
-        if pod is not None and not live.is_behind(pod):
+        if pod and runs_old_code(live, pod):
+            from .rollback.record import has_rolled_out, read_change
+
+            # Unlike a rollback, its write would leave the new code free to try the same again.
+            change = read_change(live.statefulset)
+            if change and not has_rolled_out(change, live.statefulset):
+                return False
+        elif trigger is Trigger.CONFIG or (pod and not live.is_behind(pod)):
             return True
         # The units that could have the newer code are the ones that cannot run.
         down = [failing for failing, _ in live.failing_pods if not runs_hooks(failing)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .._desired.model import Desired
+from .._desired.settings import OPERATORS, with_annotations
 from .._errors import Conflict, Forbidden, OutOfTime, Refusal
 from .._reasons import Reason
 from .._reasons.reconcile import Fault
@@ -62,6 +63,8 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
     if not plan.changed:
         if trigger > Trigger.QUERY and upkeep.look_after(hook, live, desired, plan, trigger):
             return None
+        # The operator must hear of a typo before the change that would need the annotation.
+        with_annotations(desired.settings, {**live.annotations, OPERATORS["preflight"][1]: ""})
         return report(hook, desired, plan)
     if not may_start and (remembered := hook.recall(live, desired)):
         return remembered
@@ -76,4 +79,6 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
         hook.remember(live, desired, None)
         return status.of_unstarted_change(live, hook.pod_name)
     not_our_turn = write(hook, live, desired, plan, method)
-    return not_our_turn and status.waiting(not_our_turn)
+    if outcome := not_our_turn and status.waiting(not_our_turn):
+        hook.remember(hook.app.live(), desired, outcome)  # Or later hooks would stop the workload.
+    return outcome

@@ -32,6 +32,9 @@ MAX_WAIT = 600
 
 def with_start(hook: Hook, desired: Desired, outcome: Outcome) -> Outcome:
     """Return an outcome that also says whether the workload can start."""
+    # A pod may have the amounts already, as when a request is set to what the limit implied.
+    if outcome.state == "active" and "untrusted" not in hook.notes:
+        return outcome._replace(can_start_workload=not is_being_replaced(hook))
     if outcome.state != "waiting" or outcome.reason is None:
         return outcome
     reason = outcome.reason
@@ -41,6 +44,22 @@ def with_start(hook: Hook, desired: Desired, outcome: Outcome) -> Outcome:
     pod = live.pod(hook.pod_name)
     is_early = pod is not None and _awaits_change(live, desired, pod, reason)
     return outcome._replace(reason=reason, can_start_workload=not is_early)
+
+
+def is_being_replaced(hook: Hook) -> bool:
+    """Report whether a rollout of ours is on its way to this unit's pod."""
+    live = hook.app.live()
+    pod = live.pod(hook.pod_name)
+    # Until the controller has seen a write, every pod looks behind, even after a resize in place.
+    if not (pod and live.is_behind(pod) and (live.newest_revision or hook.has_begun_rollout)):
+        return False
+    if live.is_held_back(pod) or not live.rolls_by_itself or live.stuck_pods or live.failing_pods:
+        return False
+    if live.annotation is None or live.record.resize or runs_old_code(live, pod):
+        return False
+    from .slow_rollout import why_slow
+
+    return _has_written_lately(live, pod) and why_slow(hook.app, live) is None
 
 
 def _awaits_change(live: Snapshot, desired: Desired, pod: k8s.Pod, reason: Reason) -> bool:

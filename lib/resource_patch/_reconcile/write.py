@@ -37,6 +37,7 @@ def write(
         with guarded(app, live, desired, plan, in_place=False) as way_back:
             turn_of(hook).confirm()
             app.write(live, plan.owned, plan.record, changes=changes | way_back, force=plan.force)
+        hook.has_begun_rollout = True
         logger.info("patched StatefulSet %s: %s", app.name, plan.describe())
     else:
         from .in_place import steps

@@ -9,6 +9,8 @@ from ops import testing
 
 import resource_patch
 from charms.observability_libs.v0 import kubernetes_compute_resources_patch as library
+from resource_patch._reasons.reconcile import Rollout
+from resource_patch._reconcile.turn import Turn
 from resource_patch.testing import FakeCluster
 
 PEERS = {"peers": {"refresh-v-three": {"interface": "refresh"}}}
@@ -172,3 +174,25 @@ def test_a_refusal_names_the_option_behind_a_spec_s_amount(cluster, way_out):
 def test_the_fake_refuses_a_constraint_that_juju_would(constraints):
     with pytest.raises(ValueError, match="constraints is"):
         FakeCluster(constraints=constraints)
+
+
+@pytest.mark.parametrize("partition", [0, 1])
+def test_it_is_false_for_a_pod_that_has_the_amounts_and_is_replaced_anyway(partition):
+    asked = {"limits": {"memory": "1Gi"}, "requests": {}}
+    unit = Unit(in_code(**asked))
+    with FakeCluster() as cluster:
+        assert unit.fire() == (True, 1)
+        cluster.rolling_out, cluster.partition = True, partition
+        asked["requests"]["memory"] = "1Gi"
+        assert [unit.fire()[0], unit.fire("start")[0]] == [bool(partition)] * 2
+        assert unit.state.unit_status == ops.ActiveStatus()
+        cluster.rolling_out = False
+        assert unit.fire("start") == (True, 1 if partition else 2)
+
+
+def test_it_stays_true_while_another_application_goes_first(monkeypatch):
+    monkeypatch.setattr(Turn, "take", lambda *_: Rollout.OTHERS_FIRST(app="other"))
+    unit = Unit(from_config(), config={"memory": "1Gi"})
+    with FakeCluster(deployed=False):
+        assert [unit.fire(), unit.fire("start")] == [(True, 1)] * 2
+    assert unit.state.unit_status.message.startswith("waiting for other to finish")

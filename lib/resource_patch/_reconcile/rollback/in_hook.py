@@ -7,6 +7,7 @@ import logging
 import time
 
 from ..._desired.model import Desired
+from ..._desired.settings import DEFAULT, with_annotations
 from ..._errors import Conflict, Forbidden, NotFound, Refusal, Rejected
 from ..._kube.objects import SIDES, Slot, is_ready, is_terminating, name_of, with_default_requests
 from ..._quantity import Quantity
@@ -16,6 +17,7 @@ from ..._statefulset.snapshot import Snapshot
 from ..._text import printable
 from ..hook import Hook
 from ..status import Outcome
+from ..workload import is_being_replaced
 from . import KILL_WINDOW, kills, rolled_back
 from .prepare import amounts_before, our_amounts, seconds_allowed
 from .record import KEY, Change, Failure, has_rolled_out
@@ -40,12 +42,9 @@ def watch(hook: Hook, live: Snapshot, desired: Desired | None, change: Change) -
 
 def _watch(hook: Hook, live: Snapshot, desired: Desired | None, change: Change) -> bool:
     app, rollback, resize = hook.app, _rollback(hook, live, change), live.record.resize
-    is_off = False
-    with contextlib.suppress(Refusal):
-        is_off = desired is not None and seconds_allowed(live, desired) is None
     is_old = time.time() > change.since + 2 * KILL_WINDOW
     # If its pods never become Ready, one that is Pending next month would be put down to it.
-    if is_off or (is_old and rollback.new_pods.have_started()):
+    if _is_switched_off(live, desired) or (is_old and rollback.new_pods.have_started()):
         app.annotate(live, {KEY: None})
         return True
     if change.in_place and not resize and live.our_amounts == our_amounts(change.previous):
@@ -86,10 +85,16 @@ def finish(hook: Hook, desired: Desired, change: Change, *, may_write: bool) -> 
             limited.remove(pod)
     if hook.pod_name in map(name_of, limited):
         reason = RolledBack.LIMIT_STAYS(what=failure.what, pod=hook.pod_name)
-    pod = live.pod(hook.pod_name)
-    is_rolling = is_recent and live.newest_revision and live.rolls_by_itself and not live.is_stalled
-    is_next = is_rolling and pod and live.is_behind(pod) and not live.is_held_back(pod)
-    return Outcome("blocked", reason, can_start_workload=not is_next)
+    return Outcome("blocked", reason, can_start_workload=not is_being_replaced(hook))
+
+
+def _is_switched_off(live: Snapshot, desired: Desired | None) -> bool:
+    """An annotation counts even beside an invalid config, or another that is misspelt."""
+    settings = desired.settings if desired else DEFAULT
+    for name, typed in live.annotations.items():
+        with contextlib.suppress(Refusal):
+            settings = with_annotations(settings, {name: typed})
+    return seconds_allowed(settings) is None
 
 
 def _rollback(hook: Hook, live: Snapshot, change: Change) -> Rollback:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Generator, Iterator, Mapping
 from typing import TYPE_CHECKING, cast
 
-from ..._desired.model import Desired
+from ..._desired.model import Desired, Settings
 from ..._desired.settings import with_annotations
 from ..._kube.objects import (
     Json,
@@ -44,7 +44,8 @@ def guarded(
     if not plan.changed:  # Only a pod that has drifted from the template is being corrected.
         yield {}
         return
-    after, earlier = seconds_allowed(live, desired), read_change(live.statefulset)
+    after = seconds_allowed(with_annotations(desired.settings, live.annotations))
+    earlier = read_change(live.statefulset)
     change = None if after is None else _record(live, desired, plan, after, in_place)
     if change and not in_place:  # In place, container `charm` keeps running.
         job.start(app, live, change)
@@ -98,9 +99,8 @@ def _record(
     )
 
 
-def seconds_allowed(live: Snapshot, desired: Desired) -> float | None:
+def seconds_allowed(settings: Settings) -> float | None:
     """Return how long a new pod may fail to come up, or None if rollback is switched off."""
-    settings = with_annotations(desired.settings, live.annotations)
     return None if settings.preflight == "off" else settings.rollback_after
 
 
