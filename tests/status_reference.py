@@ -22,7 +22,7 @@ MODULES = {
 _TABLE = re.compile(r"(<!-- codes: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _FRAGMENTS = ("Advice", "Clause", "Phrase")
 """Enums whose names end so hold parts of other messages, and get no row."""
-_BY_EXAMPLE = ("desired", "overrides", "dra", "Doubt")
+_BY_EXAMPLE = ("desired", "overrides", "dra", "Doubt", "Filter")
 """These modules and enums hold many messages of which each says it all, so a few stand for them."""
 
 
@@ -70,7 +70,7 @@ def _shown(cause):
     """The words to search for; blank for a code that only joins others."""
     parts = string.Formatter().parse(cause)
     text = "".join(fixed + "…" * bool(field) for fixed, field, _, _ in parts)
-    text = re.sub(r"…( ?…)+", "…", text).strip("… :,").replace("|", r"\|")
+    text = re.sub(r"…( ?…)+", "…", text).strip(" :,").replace("|", r"\|")
     return text if len(re.findall(r"[A-Za-z]{2,}", text)) > 1 else ""
 
 

@@ -14,7 +14,7 @@ _ON_FIRST_USE = "_resource_patch_on_first_use"
 
 
 class WorkloadCanStartEvent(ops.EventBase):
-    """No change of resources is about to replace or resize this pod: at last, or again."""
+    """The workload can start, because no change is about to replace or resize this pod."""
 
 
 class WorkloadCanStartSource(ops.EventSource):

@@ -77,7 +77,7 @@ class _Model(pydantic.BaseModel):
 
 
 class ContainerSpec(_Model):
-    """What one container is to have. Amounts are read as operators type them, into `Quantity`."""
+    """What one container should have. Each amount, such as `2 GiB`, is read into a `Quantity`."""
 
     options: Annotated[Mapping[str, str], pydantic.BeforeValidator(mapping.read_options)] = {}
     """The config option from which the charm derives each resource, for a status to name."""
@@ -92,11 +92,13 @@ class ContainerSpec(_Model):
     resize_policy: Mapping[str, RestartPolicy] = {}
     """Whether resizing `cpu` or `memory` restarts the container. Setting it costs one rollout."""
     min_allowed: _Amounts = {}
+    """A request or a limit below one of these is refused, unless it is a default."""
     max_allowed: _Amounts = {}
+    """A request or a limit above one of these is refused, unless it is a default."""
 
 
 class Spec(_Model):
-    """Everything that a charm wants in its pod template; what it leaves out comes off again.
+    """All that a charm wants in its pod template. What it no longer asks for is removed.
 
     Raises:
         pydantic.ValidationError: on bad input. Raised inside a charm's callback, it becomes a
@@ -115,7 +117,7 @@ class Spec(_Model):
     deferred_timeout: _Seconds = DEFAULT.deferred_timeout
     in_progress_timeout: _Seconds = DEFAULT.in_progress_timeout
     rollback_after: _SecondsOrOff = DEFAULT.rollback_after
-    """How long a new pod may fail to come up before the change is taken back; None for ever."""
+    """How long a new pod may fail to come up before it is rolled back. None means never."""
     scale_up_timeout: _SecondsOrOff = DEFAULT.scale_up_timeout
     """How long to wait for an autoscaler to add a node; with None, it is never asked."""
 

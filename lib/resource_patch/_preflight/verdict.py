@@ -62,9 +62,9 @@ class ReplicaVerdict:
 
     pod: str
     feasible: int = 0
-    """Nodes that would take it."""
+    """How many nodes would take it."""
     uncertain: int = 0
-    """Nodes that might: their pods were not read, or a rule could not tell."""
+    """How many nodes might: their pods were not read, or a rule could not tell."""
     rejected: Mapping[str, int] = dataclasses.field(default_factory=dict[str, int])
     """How many nodes each rule rejected; a node counts under the first that it fails."""
     nearest_miss: NearestMiss | None = None
@@ -82,7 +82,7 @@ class Largest:
     option: str | None = None
     """The config option that sets it."""
     exact: bool = True
-    """If false, other pods were not counted: no more can fit, but this much may not."""
+    """If false, the amount is only a ceiling, because other pods were not counted."""
 
     def __str__(self) -> str:
         name = self.option or f"{self.container} {self.resource} {self.side[:-1]}"
@@ -103,21 +103,21 @@ class Move:
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
-    """An answer, with its reason."""
+    """The pre-flight's answer on a change, with its reasons."""
 
     answer: Answer
     message: str = ""
     """One line that fits `juju status`: the cause, then the way out."""
     details: tuple[str, ...] = ()
-    """Every finding in full, those that the message has no room for included."""
+    """Every finding in full, including those that the message has no room for."""
     replicas: tuple[ReplicaVerdict, ...] = ()
-    """In the rollout's order, as far as the first that finds no node."""
+    """The replicas in the rollout's order, up to the first that finds no node."""
     largest: tuple[Largest, ...] = ()
-    """Amounts with which, taken together, every replica would fit."""
+    """Amounts with which every replica would fit, if all of them were set."""
     stranded: str | None = None
     """The pod that would find no node."""
     placement: tuple[Move, ...] = ()
-    """The placements, in order, after which it finds none."""
+    """The scheduler's choices, in order, that leave the stranded pod with no node."""
     reason: Reason | None = dataclasses.field(default=None, compare=False, repr=False)
     """The message as data."""
     findings: tuple[Finding, ...] = dataclasses.field(default=(), compare=False, repr=False)

@@ -4,12 +4,12 @@ from . import Code
 
 
 class Admission(Code):
-    """What came of the dry run of a new pod."""
+    """Admission refuses the new pod, changes it, or does not allow a dry run."""
 
     REFUSED = "pod refused: {message}", "see juju debug-log"
     NO_DRY_RUN = "admission webhook {webhook:name} does not support dry run"
     REFUSES_US = (
-        "ValidatingAdmissionPolicy {policy:name} does not let us try a pod",
+        "ValidatingAdmissionPolicy {policy:name} refuses a dry run of the pod",
         "exempt dry runs from it",
     )
     """The policy looks only at who creates the pod, and the controller may well be allowed to."""
@@ -35,7 +35,7 @@ class Quota(Code):
     )
     EXCEEDED = "ResourceQuota {quota:name} is exceeded: {totals}", "raise the quota"
     HIDES_POD = (
-        "ResourceQuota {quota:name} hides what admission would make of the pod",
+        "ResourceQuota {quota:name} has no room for a dry run of the pod",
         "leave room in it for one more pod",
     )
     """The change may well fit: the quota only lacks room for the old pod and a dry run together."""
@@ -58,11 +58,11 @@ class LimitRange(Code):
 
 
 class TooLarge(Code):
-    """A refusal that smaller amounts would cure."""
+    """Smaller amounts would fit."""
 
     WOULD_FIT = "{cause} ({amount} would fit)"
     AT_MOST = "{cause} (at most {amount})"
-    """Other pods were not counted: no more can fit, but this much may not."""
+    """This is only a ceiling, because other pods were not counted."""
     POD = "the pod {predicate}"
 
 

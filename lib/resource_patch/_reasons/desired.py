@@ -7,7 +7,7 @@ from . import Code, Reason
 
 
 class Amount(Code):
-    """An amount that cannot be read, or is probably a mistake."""
+    """An amount cannot be read, or is probably a mistake."""
 
     UNREADABLE = "{label} {typed:q} is not an amount"
     OUT_OF_RANGE = "{label} {typed:q} is out of range"
@@ -42,7 +42,7 @@ class AmountAdvice(Code):
 
 
 class Resource(Code):
-    """A resource's name, or a request and a limit, that Kubernetes would not accept."""
+    """Kubernetes would not accept a resource's name, or its request and limit."""
 
     UNKNOWN = "unknown resource {name:q}", "use cpu, memory or a name like nvidia.com/gpu"
     INVALID_NAME = "{name:q40} is not a valid resource name", "write it like nvidia.com/gpu"
@@ -57,7 +57,7 @@ class Resource(Code):
 
 
 class Config(Code):
-    """A config option whose value we cannot use."""
+    """A config option's value cannot be used."""
 
     UNKNOWN_OPTION = "unknown option {option:q40}"
     UNKNOWN_CHOICE = "{label} {typed:q} is unknown", "use {others} or {last}"
@@ -74,7 +74,7 @@ class Config(Code):
 
 
 class CharmCode(Code):
-    """A mistake in the charm's own code, which only its author can correct."""
+    """The charm's own code has a mistake, which only its author can correct."""
 
     JUJUS_CONTAINER = "container 'charm' belongs to Juju", "size only workload containers"
     SET_TWICE = "the charm sets {what} twice, differently", "set it in one place"
@@ -97,7 +97,7 @@ class CharmCode(Code):
     NOT_A_DICT = "{given:q} is not a dict", "give one like {{memory: 1Gi}}"
     THERE_TWICE = "{resource} is there twice", "keep one"
     HAS_OVERRIDES = "the template has the charm's overrides", "set resources in the charm"
-    """A `ResourcePatcher` that was constructed by hand would take them off."""
+    """A `ResourcePatcher` that was constructed by hand would remove those overrides."""
     NO_CONTAINER = "container {container:q40} is not in the pod"
 
 

@@ -4,7 +4,7 @@ from . import Code
 
 
 class DeviceClaim(Code):
-    """A claim cannot be allocated. `request` names the claim and its request."""
+    """A device claim cannot be allocated. `request` names the claim and its request."""
 
     TOO_FEW = "{request} needs {wanted}: {matching} match, {free} free", "change the claim"
     NOT_TOGETHER = "{shortage} but not together", "change the claim"
@@ -21,13 +21,13 @@ class DeviceClaim(Code):
     ALL_OF_POOL = "{request} asks for all devices, but pool {pool:name} is {state}", "correct it"
     ALL_UNMATCHED = "{request} asks for all devices, but they break a matchAttribute", "correct it"
     QUOTA = (
-        "ResourceQuota {quota:name} leaves {left} of {needed} {things}",
+        "ResourceQuota {quota:name} has room for {left} of {needed} {things}",
         "raise the quota or change the claim",
     )
 
 
 class DeviceDoubt(Code):
-    """We cannot tell what the scheduler would make of a claim."""
+    """The pre-flight cannot tell whether a device claim would be allocated."""
 
     NOT_SERVED = "the cluster does not serve {api}"
     NO_EXTRA = "selectors need the extra charm-resource-patch[dra]"

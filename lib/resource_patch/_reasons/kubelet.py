@@ -49,11 +49,11 @@ class KubeletDoubt(Code):
     UNSAFE_SYSCTL = "sysctl {name:name} is unsafe", "make sure that the kubelets allow it"
     LOCAL_PROFILE = "{field} {name:name} must be on the node", "make sure that every node has it"
     CHARM_SIZE = "ephemeral-storage limit {amount} may be less than the charm's own files"
-    """Only a hook can measure them."""
+    """Only a hook can measure those files, and the command cannot."""
 
 
 class Numa(Code):
-    """The topology manager would reject the pod, or we cannot tell whether it would."""
+    """The pod does not fit the node's NUMA zones, or may not."""
 
     NO_ZONE = (
         "{resource} {amount} fits {zones}: at most {room} in one zone of {node:name}",

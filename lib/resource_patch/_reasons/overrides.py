@@ -4,7 +4,7 @@ from . import Code
 
 
 class Syntax(Code):
-    """Text that cannot be read as a patch."""
+    """The text cannot be read as a patch."""
 
     TOO_LARGE = "{what} is over {size} characters", "shorten it"
     TOO_LARGE_WITH_ALIASES = "with aliases written out, it is over {size} characters", "shorten it"
@@ -41,7 +41,7 @@ class Syntax(Code):
 
 
 class Patch(Code):
-    """A patch that does not fit the schema of a pod template."""
+    """The patch does not fit the schema of a pod template."""
 
     NOT_A_MAPPING = "{what} is {value:q}, which is not a patch", "give a mapping"
     NOT_JSON = "{field:name} is {value:q}, which is not a JSON value"
@@ -73,7 +73,7 @@ class PatchAdvice(Code):
 
 
 class NotAllowed(Code):
-    """A valid patch that Juju, another manager or the charm's policy rules out."""
+    """Juju, another field manager or the charm's policy rules the patch out."""
 
     FROM_CONFIG = "{field:name} is not allowed from config", "remove it"
     VALUE_FROM_CONFIG = "{field:name} {value:q} is not allowed from config", "remove it"
@@ -107,7 +107,7 @@ class NotAllowedAdvice(Code):
 
 
 class PolicyRule(Code):
-    """A rule in the charm's `OverridePolicy` that its author has to correct."""
+    """The charm's author has to correct a rule in its `OverridePolicy`."""
 
     UNKNOWN_FIELD = "{rules} has unknown field {key:q}", "name a field, and stop at a list"
     NOT_A_SCALAR = (
@@ -115,4 +115,4 @@ class PolicyRule(Code):
         "only text, a number or a switch can have one",
     )
     AN_AMOUNT = "{rules} gives a value for {field:name}", "use min_allowed and max_allowed"
-    WRONG_TYPE = "{rules} gives a value for {field:name}", "{value:q} is no {kind}"
+    WRONG_TYPE = "{rules} gives a value for {field:name}", "{value:q} is not a valid {kind}"

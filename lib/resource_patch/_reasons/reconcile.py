@@ -77,7 +77,7 @@ class Rollout(Code):
     NO_POD = "pod {pod} is not in the StatefulSet yet"
     ON_DELETE = "the StatefulSet's update strategy is OnDelete", "delete pod {pod}"
     POD_PENDING = "pod {pod}{others} is Pending: {why}"
-    """A unit that has its own size stays Active, and shows this as its message."""
+    """A unit that already has the new size stays Active, and shows this as its message."""
     POD_FAILING = "pod {pod} holds up the rollout: {why}"
     NODE_DOWN = "pod {pod} holds up the rollout: node {node:name} is {state}", "repair or delete it"
     NOT_ENDING = "pod {pod} holds up the rollout: it is still terminating on node {node:name}"
@@ -96,7 +96,7 @@ class Rollout(Code):
 
 
 class Harm(Code):
-    """Blocked, although the size is in force and `is_ready()` is true. The drop-in stays Active."""
+    """The unit is Blocked, although `is_ready()` is true. The drop-in stays Active."""
 
     OOM_LOOP = "{container:name} OOM-killed {times} times at memory {limit}", "raise {option}"
     EVICTIONS = "pod evicted {times} times at ephemeral-storage {limit}", "raise {option}"

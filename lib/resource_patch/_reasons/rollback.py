@@ -17,7 +17,7 @@ class RolledBack(Code):
     OOM_KILLED = "{what} rolled back: the container was OOM-killed 3 times", "ask for more"
     EVICTED = "{what} rolled back: the pod was evicted 3 times", "ask for more"
     OTHER = "{what} rolled back: {detail:q70}", "change it"
-    """A newer version of the library took it back, for a reason that this one does not know."""
+    """A newer version of the library rolled it back, for a reason unknown to this one."""
     LIMIT_STAYS = (
         "{what} rolled back, but a running pod cannot lose its first limit",
         "delete pod {pod:name}",

@@ -15,9 +15,9 @@ class ScaleUp(Code):
     VOLUME_PINS = "no node fits {size}, and a volume pins {pod:name} to its node"
     TEMPLATE_PINS = "no node fits {size}, and {pod:name} is pinned to a node by name"
     DECLINED = "the autoscaler adds no node for {size}: {why}"
-    """It is asked again after an hour, or when the values change."""
+    """The autoscaler is asked again after an hour, or when the values change."""
     TIMED_OUT = "no node came for {size} in time: {why}"
-    """The time is `scale_up_timeout`. It is asked again after an hour."""
+    """`scale_up_timeout` has passed. The autoscaler is asked again after an hour."""
     NO_ANSWER = "no node came for {size} in time, and the autoscaler gave no reason"
     PLACEHOLDER_REFUSED = (
         "cannot ask for a node: {why:name}",

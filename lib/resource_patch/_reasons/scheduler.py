@@ -36,7 +36,7 @@ class NoRoom(Code):
         "the pods would take the room that {pod:name} is about to need",
         "free some or add a node",
     )
-    """Another StatefulSet is rolling out or being resized, and our pods could strand its pod."""
+    """Another StatefulSet is rolling out or being resized, and its pod could find no node."""
 
 
 class NoNodeClause(Code):
@@ -69,7 +69,7 @@ class NoNodeClause(Code):
 
 
 class NodeFilter(Code):
-    """Why one of the scheduler's filter plugins rejects a node."""
+    """One of the scheduler's filter plugins rejects a node."""
 
     CORDONED = "{node:name} is cordoned", "uncordon it"
     NAME = "nodeName {wanted} is not {node:name}", "correct the nodeName"
@@ -83,13 +83,13 @@ class NodeFilter(Code):
     RESOURCES = "too little {resources} on {node:name}"
     SPREAD_LABEL = "topology spread needs label {key} on {node:name}", "correct it or label a node"
     SKEW = "topology spread over {key} rules out {node:name}", "raise maxSkew or add a node"
-    NO_PEER = "pod affinity finds no pod {pods} by {node:name}", "correct it or start that pod"
+    NO_PEER = "pod affinity finds no pod {pods} near {node:name}", "correct it or start that pod"
     ANTI_AFFINITY = "anti-affinity to {pods} rules out {node:name}", "relax it or add a node"
     OTHERS = "a pod's anti-affinity to {pods} rules out {node:name}", "move that pod or add a node"
 
 
 class VolumeFilter(Code):
-    """Why a pod's volumes keep it from a node."""
+    """The pod's volumes keep it from a node."""
 
     NO_CLAIM = "volume claim {claim:name} does not exist", "create it"
     DELETED = "volume claim {claim:name} is being deleted", "create it again"
@@ -111,7 +111,7 @@ class VolumeFilter(Code):
 
 
 class SchedulingDoubt(Code):
-    """Why we cannot tell whether the scheduler would find a node."""
+    """The pre-flight cannot tell whether the scheduler would find a node."""
 
     PODS_NOT_READ = "its pods were not read"
     DEVICE_CLASS = "{resource} is left to DeviceClass {name}"

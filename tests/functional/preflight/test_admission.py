@@ -8,7 +8,7 @@ from tests.sandbox import ApiError, wait_for
 from .asking import advised, ask, make, starting_with
 
 DEFAULTS = {"default": {"memory": "1Gi"}, "defaultRequest": {"memory": "64Mi"}}
-HIDDEN = "ResourceQuota tight hides what admission would make of the pod"
+HIDDEN = "ResourceQuota tight has no room for a dry run of the pod"
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ from .asking import advised, ask, make, starting_with
 DEFAULTS = {"default": {"cpu": "100m", "memory": "1Gi"}, "defaultRequest": {"memory": "64Mi"}}
 GPU = "nvidia.com/gpu"
 CONTROLLERS = ["sandbox", "system:serviceaccount:kube-system:statefulset-controller"]
-HIDDEN = "ResourceQuota team hides what admission would make of the pod"
+HIDDEN = "ResourceQuota team has no room for a dry run of the pod"
 
 
 def injecting(**resources):

@@ -278,7 +278,7 @@ def test_naming_one_field_opens_no_other_privilege():
         ("spec.priorityClasName", "did you mean priorityClassName?"),
         ("spec.tolerations.key", "stop at a list"),
         ("spec.tolerations=a", "gives a value for spec.tolerations"),
-        ("spec.hostPID=never", "'never' is no boolean"),
+        ("spec.hostPID=never", "'never' is not a valid boolean"),
         ("container.resources.limits.memroy", "did you mean memory?"),
         ("container.resources.limits.memory=1Gi", "use min_allowed and max_allowed"),
         ("", "unknown field ''"),

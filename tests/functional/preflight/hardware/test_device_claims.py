@@ -99,7 +99,7 @@ def test_a_quota_on_devices_counts_as_the_api_server_does(cluster, app):
     three = add_template(cluster, "three", 3, size("quarter"))
     set_claims(app, three)
     assert app.status().message.startswith(
-        "ResourceQuota gpus leaves 2 of 3 gpu.example.com devices"
+        "ResourceQuota gpus has room for 2 of 3 gpu.example.com devices"
     )
     set_claims(app, add_template(cluster, "two", 2, size("quarter")))
     assert app.status() == ops.ActiveStatus()

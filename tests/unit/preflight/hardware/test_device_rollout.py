@@ -128,8 +128,8 @@ def test_a_pod_that_waits_for_something_else_is_no_rival():
 @pytest.mark.parametrize(
     ("key", "count", "cause"),
     [
-        ("count/resourceclaims.resource.k8s.io", 1, "leaves 0 of 1 claims"),
-        ("gpu.deviceclass.resource.k8s.io/devices", 2, "leaves 0 of 2 gpu devices"),
+        ("count/resourceclaims.resource.k8s.io", 1, "has room for 0 of 1 claims"),
+        ("gpu.deviceclass.resource.k8s.io/devices", 2, "has room for 0 of 2 gpu devices"),
     ],
 )
 def test_a_quota_on_claims_is_charged_net_of_the_old_ones(key, count, cause):
@@ -181,5 +181,5 @@ def test_a_claim_counts_as_the_extended_resource_that_its_class_serves(key):
     assert miss_for(*objects) is None
     assert (
         str(miss_for(*objects, nodes="nn").reason)
-        == f"ResourceQuota tight leaves 0 of 1 {key} devices"
+        == f"ResourceQuota tight has room for 0 of 1 {key} devices"
     )

@@ -122,7 +122,10 @@ class KubernetesComputeResourcesPatch(ops.Object):
         return bool(self.patcher.is_ready(self._backend.pod_name, wanted))
 
     def can_start_workload(self) -> bool:
-        """Report whether no change of ours is about to replace this pod; never false for good."""
+        """Report whether the workload can start, at whatever size its pod has.
+
+        It is false only while a change is about to replace this pod, and for at most 10 minutes.
+        """
         return self._start.is_allowed()
 
     def get_status(self) -> ops.StatusBase:
