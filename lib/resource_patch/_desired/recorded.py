@@ -36,8 +36,13 @@ class Recorded(NamedTuple):
     options: Options
 
 
+def entry(desired: Desired) -> dict[str, Json | None]:
+    """Return what to write to the second annotation with a change of the template."""
+    return {KEY: _encode(desired)}
+
+
 def news(desired: Desired, changes: Mapping[str, object]) -> dict[str, Json | None]:
-    """Return what to write to the second annotation: nothing, unless the record is out of date."""
+    """Return the same where the template stays: nothing, unless the record is out of date."""
     record, stored = _encode(desired), changes.get(KEY)
     known = cast("Json", stored).get("digest") if isinstance(stored, dict) else stored
     return {} if known == (record and record["digest"]) else {KEY: record}
@@ -78,8 +83,13 @@ def _encode(desired: Desired) -> Json | None:
     if len(text) > _MAX_LENGTH:
         return None
     record: Json = json.loads(text)
-    # Another spelling of the same values is nothing new.
-    meaning = [record["instances"], sorted(options), given, desired.fingerprint()]
+    # Another spelling of the same values is nothing new. A new override changes the template.
+    meaning = [
+        record["instances"],
+        sorted(options),
+        given,
+        desired._replace(overrides=()).fingerprint(),
+    ]
     return {**record, "digest": digest(meaning)}
 
 

@@ -28,7 +28,7 @@ def write(
     if isinstance(taken, Reason):
         return taken
     app, live = hook.app, taken
-    changes = {**recorded.news(desired, live.changes), ANNOUNCED: None, SCALE_UP: None}
+    changes = {**recorded.entry(desired), ANNOUNCED: None, SCALE_UP: None}
     if SCALE_UP in live.changes:
         from .scale_up.steps import free_the_room
 

@@ -19,7 +19,7 @@ from .resizing import (
     workload_status,
 )
 
-TINY = {"memory": "8Mi", "memory-request": "8Mi"}
+TINY = {"memory": "16Mi", "memory-request": "16Mi"}
 
 
 @pytest.fixture(autouse=True)
@@ -82,7 +82,7 @@ def test_a_rollout_stalled_by_a_pod_that_admission_refuses_is_corrected(cluster,
 
 def test_a_first_limit_that_cannot_be_taken_back_is_not_ready(cluster, juju):
     """A kubelet holds back a memory limit that is below the present use, but keeps trying."""
-    unlimited = {"memory-request": "8Mi"}
+    unlimited = {"memory-request": "16Mi"}
     app = deploy(juju, units=1, start=unlimited)
     cluster.kubelet.answer_resize("Error")
     app.prelude = SHORT_WAIT

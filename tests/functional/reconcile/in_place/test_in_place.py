@@ -116,7 +116,7 @@ def test_a_rollout_under_way_and_a_foreign_partition_are_waited_for(cluster, juj
     set_partition(0)
     hook = app.fire("config-changed")
     assert (hook.writes, partition(app)) == ([], 0)
-    assert hook.status.message.startswith("waiting for the present rollout")
+    assert hook.status.message.startswith("this unit is behind the newest revision")
 
     app.settle()
     app.fire("update-status")
