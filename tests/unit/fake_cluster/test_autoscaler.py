@@ -3,6 +3,10 @@
 import ops
 import pytest
 
+from resource_patch import ResourcePatch
+from resource_patch._fake_cluster.replies import ApiRefusal
+from resource_patch._fake_cluster.server import Server
+from resource_patch._reconcile.scale_up import autoscalers
 from resource_patch.testing import FakeCluster
 
 from ..dropin.fixtures import drive, no_waiting_or_network
@@ -39,6 +43,52 @@ def test_a_size_beyond_any_new_node_is_declined(drive, cluster):
     status = charm.fire("update_status")
     assert status.message.startswith("the autoscaler adds no node for memory 40Gi: 1 Insufficient")
     assert (status.name, cluster.placeholders, cluster.pending) == ("blocked", 0, [])
+
+
+def test_a_charm_that_may_not_use_jobs_says_so_and_can_still_change(drive, cluster, monkeypatch):
+    answer = Server._answer
+
+    def without_jobs(self, request):
+        if "/jobs" in request.path:
+            raise ApiRefusal(
+                403, 'jobs.batch is forbidden: User "charm" cannot use resource "jobs"'
+            )
+        return answer(self, request)
+
+    monkeypatch.setattr(Server, "_answer", without_jobs)
+    charm = drive(NewCharm)
+    charm.configure({})
+    assert charm.configure({"memory-request": "20Gi"}).message.startswith("cannot ask for a node")
+    assert charm.configure({"memory-request": "1Gi"}) == ops.ActiveStatus()
+
+
+def test_the_node_on_its_way_may_take_its_group_to_the_maximum(drive, cluster, monkeypatch):
+    verdicts = []
+
+    class Checking(NewCharm):
+        def on_collect_status(self, event):
+            verdicts.append(self.resources.check_config({}).message)
+            super().on_collect_status(event)
+
+    charm = drive(Checking)
+    charm.configure({"memory-request": "20Gi"})
+    monkeypatch.setattr(autoscalers, "_are_groups_full", lambda _: True)
+    assert charm.fire("update_status").name == "waiting"
+    assert verdicts[-1] == "no node fits memory 20Gi now, but the autoscaler may add one"
+
+
+def test_with_no_time_to_wait_nobody_is_asked(drive, cluster):
+    class Impatient(ops.CharmBase):
+        def __init__(self, framework):
+            super().__init__(framework)
+            self.resources = ResourcePatch.from_config(self, "workload", scale_up_timeout=0)
+            framework.observe(self.on.collect_unit_status, self.collect)
+
+        def collect(self, event):
+            event.add_status(self.resources.get_status())
+
+    status = drive(Impatient).configure({"memory-request": "20Gi"})
+    assert status.message.startswith("memory 20Gi fits no node")
 
 
 def test_a_bad_room_names_its_setting():

@@ -3,13 +3,15 @@
 import json
 import time
 import types
+from unittest import mock
 
 import pytest
 
 from resource_patch._errors import Forbidden, NotFound
 from resource_patch._preflight.in_need_of_room import InNeed
 from resource_patch._preflight.scheduler.model import Node, Pod
-from resource_patch._reconcile.scale_up import autoscalers, placement
+from resource_patch._reconcile.scale_up import autoscalers, placement, waker
+from resource_patch._reconcile.scale_up.placeholders import Progress
 from resource_patch._reconcile.scale_up.record import Request, read_request
 
 FREE_TEXT = """NodeGroups:
@@ -121,6 +123,15 @@ def test_a_damaged_request_is_none(stored):
 def test_a_newer_library_s_keys_are_ignored():
     stored = json.loads(json.dumps({**STORED, "new": True}))
     assert read_request(types.SimpleNamespace(changes={"scale_up": stored}))._asdict() == STORED
+
+
+@pytest.mark.parametrize(("context", "processes"), [("", 0), ("demo/0-config-changed-1", 1)])
+def test_only_a_hook_of_juju_s_own_leaves_a_process(monkeypatch, tmp_path, context, processes):
+    monkeypatch.setenv("JUJU_CONTEXT_ID", context)
+    monkeypatch.setenv("JUJU_CHARM_DIR", str(tmp_path))
+    with mock.patch("shutil.which"), mock.patch("subprocess.Popen") as popen:
+        waker.start(Progress.PENDING)
+    assert popen.call_count == processes
 
 
 def unit(volumes=(), classes=(), **spec):

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..._errors import NotFound, Rejected
+from ..._errors import Forbidden, NotFound, Rejected
 from ..._kube.client import RETRY_PAUSES, path
 from ..._kube.connection import wait_time
 from ..._kube.objects import Json, is_terminating, is_unscheduled, name_of, ordinal_of
@@ -113,7 +113,8 @@ def delete(app: StatefulSetClient, request: Request | None) -> None:
             with contextlib.suppress(NotFound):
                 app.api.delete(app.pod_path(name), {"uid": pod["metadata"]["uid"]})
     if request:
-        with contextlib.suppress(NotFound):
+        # What refused to create the Job may refuse this too, and one that exists expires anyway.
+        with contextlib.suppress(NotFound, Forbidden, Rejected):
             app.api.delete(_job_path(app, request.job), {})
 
 

@@ -58,10 +58,14 @@ def with_prospect(
     api: Api, live: Snapshot, desired: Desired, change: Change, verdict: Verdict
 ) -> Verdict:
     """Return a what-if's verdict, with what a hook would expect of the autoscaler."""
-    if with_annotations(desired.settings, live.annotations).scale_up_timeout is None:
+    if not with_annotations(desired.settings, live.annotations).scale_up_timeout:
         return verdict
-    if (request := request_for(live, desired)) and request.is_recent_failure:
+    request = request_for(live, desired)
+    if request and request.is_recent_failure:
         found = request.failure and advised(request.failure, verdict)
+    elif request and not (request.ended or request.is_overdue):
+        # The node that is on its way may be the one that takes its group to the maximum.
+        found = Prospect([], request.autoscalers)
     else:
         found = assess(api, change, verdict, desired.settings.preflight_timeout)
     if found is None:

@@ -44,7 +44,7 @@ def wait_for_node(
     app, change, verdict = hook.app, refusal.change, refusal.verdict
     live, budget = app.live(), desired.settings.preflight_timeout
     timeout = with_annotations(desired.settings, live.annotations).scale_up_timeout
-    if timeout is None:
+    if not timeout:
         raise refusal
     request = request_for(live, desired)
     if may_start and request and request.ended and request.pods:

@@ -34,13 +34,13 @@ _DISPATCH = "JUJU_HOOK_NAME=update-status JUJU_DISPATCH_PATH=hooks/update-status
 
 def start(seen: Progress) -> None:
     """Start the process, unless this unit has one. `seen` is what this hook has dealt with."""
-    if connection.is_replaced() or not shutil.which("juju-exec"):
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    # Only Juju gives a hook a context, and juju-exec refuses to run inside one.
+    context = environment.pop("JUJU_CONTEXT_ID", None)
+    if not context or connection.is_replaced() or not shutil.which("juju-exec"):
         return
     import fcntl
 
-    # juju-exec refuses to run inside a hook, which it tells by the context.
-    environment = {key: value for key, value in os.environ.items() if key != "JUJU_CONTEXT_ID"}
-    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
     try:
         with pathlib.Path(os.environ["JUJU_CHARM_DIR"], ".resource-patch-waker").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
