@@ -174,7 +174,10 @@ class ResourcePatch(ops.Object):
         return self._start.is_allowed()
 
     def get_status(self) -> ops.StatusBase:
-        """Return Active exactly when `is_ready`, or else Waiting or Blocked with the cause."""
+        """Return Active when `is_ready`, or else Waiting or Blocked with the cause.
+
+        A size that keeps getting the workload OOM-killed or evicted is Blocked, and yet ready.
+        """
         return as_status(self._coordinator.outcome())
 
     def in_force(self, container: str) -> Resources | None:

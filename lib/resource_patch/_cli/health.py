@@ -280,9 +280,9 @@ def _harms(live: Snapshot, name: str, events: Sequence[k8s.Event]) -> Iterator[H
     # Between two evictions there may be no pod.
     pod: Any = live.pod(name) or {**live.template, "metadata": {"name": name}, "status": {}}
     limits = {slot: a for slot, a in live.in_force(pod).items() if slot.side == "limits" and a}
-    for container, kills in health.oom_kills(pod).items():
+    for container, kills in health.kills_at_present_size(pod).items():
         own = {slot: a for slot, a in limits.items() if slot == (container, "limits", "memory")}
-        yield Harm(container, own, kills.times, health.is_loop(*kills))
+        yield Harm(container, own, kills.times, kills.is_loop)
     if times := health.evictions_in(events, pod):
         own = {slot: a for slot, a in limits.items() if slot.resource == "ephemeral-storage"}
-        yield Harm(None, own, len(times), health.is_loop(len(times), times[-1]))
+        yield Harm(None, own, len(times), health.is_eviction_loop(times))

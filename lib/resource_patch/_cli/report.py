@@ -40,7 +40,8 @@ def show_units(console: Console, name: str, units: Sequence[Unit]) -> None:
         if unit.state != "running":
             console.say(unit.describe(name), "bad" if unit.is_stranded else "doubt", indent=1)
         for harm in unit.loops:
-            console.say(f"{name}/{unit.ordinal}: {harm}; raise that limit", "bad", indent=1)
+            way_out = "; raise that limit" if harm.limits else ""
+            console.say(f"{name}/{unit.ordinal}: {harm}{way_out}", "bad", indent=1)
 
 
 def show_fewer_units(console: Console, target: Target, units: Sequence[Unit]) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from .._desired.model import Desired
 from .._errors import ClusterError
-from .._kube.objects import Slot, amounts_of, resized_at
+from .._kube.objects import Slot, amounts_of
 from .._kube.units import legible
 from .._reasons import Reason
 from .._reasons.reconcile import Harm, Rollout
@@ -40,21 +40,17 @@ def report(hook: Hook, desired: Desired, plan: Plan) -> Outcome:
 
 def _oom_loop(hook: Hook, desired: Desired, plan: Plan, pod: k8s.Pod) -> Reason | None:
     sized = {slot.container for slot in plan.wanted}
-    for container, kills in health.oom_kills(pod).items():
+    for container, kills in health.kills_at_present_size(pod).items():
         slot = Slot(container, "limits", "memory")
         limit = amounts_of(pod).get(slot)
-        # Kills from before a resize in place say nothing about the present limit.
-        if container not in sized or not limit or kills.last <= resized_at(pod):
+        if container not in sized or not limit:
             continue
-        facts = {"container": container, "limit": legible("memory", limit)}
-        if health.is_loop(kills.times, kills.last):
-            option = desired.options.get(slot, "its memory limit")
-            return Harm.OOM_LOOP(
-                container=container, times=kills.times, limit=facts["limit"], option=option
-            )
+        size, option = legible("memory", limit), desired.options.get(slot, "its memory limit")
+        if kills.is_loop:
+            return Harm.OOM_LOOP(container=container, times=kills.times, limit=size, option=option)
         if hook.notes.get(f"oom-{container}") != str(kills.last):
             hook.notes[f"oom-{container}"] = str(kills.last)
-            logger.warning("%(container)s has been OOM-killed at memory %(limit)s", facts)
+            logger.warning("%s has been OOM-killed at memory %s", container, size)
     return None
 
 
@@ -62,18 +58,17 @@ def _evictions(hook: Hook, desired: Desired, plan: Plan, pod: k8s.Pod) -> Reason
     limits = [slot for slot in plan.wanted if slot[1:] == ("limits", "ephemeral-storage")]
     if not limits:
         return None
-    # An eviction takes the unit's disk with it, so only a new pod has to read the Events.
-    if "evictions" not in hook.notes:
-        hook.notes["evictions"] = ""  # A failed request is not repeated in every hook.
+    # Only a new pod has to read the Events. The notes outlive a pod if Juju stores them.
+    if hook.notes.get("evictions-before") != (uid := pod["metadata"]["uid"]):
+        # A failed request is not repeated in every hook.
+        hook.notes.update({"evictions-before": uid, "evictions": ""})
         with contextlib.suppress(ClusterError):
             events = health.read_evictions(hook.app.api, hook.app.namespace, hook.pod_name)
             hook.notes["evictions"] = " ".join(map(str, health.evictions_in(events, pod)))
     times = [float(each) for each in hook.notes["evictions"].split()]
-    if not times or not health.is_loop(len(times), times[-1], least=2):
+    if not health.is_eviction_loop(times):
         return None
     slot = min(limits, key=lambda slot: plan.wanted[slot])
-    limit, option = (
-        legible(slot.resource, plan.wanted[slot]),
-        desired.options.get(slot, "that limit"),
-    )
+    limit = legible(slot.resource, plan.wanted[slot])
+    option = desired.options.get(slot, "that limit")
     return Harm.EVICTIONS(times=len(times), limit=limit, option=option)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._kube.client import Api, path
-from .._kube.objects import amounts_of, container_statuses, name_of, seconds
+from .._kube.objects import amounts_of, container_statuses, name_of, resized_at, seconds
 from .._kube.units import same_amount
 from .._quantity import Quantity
 
@@ -20,6 +20,8 @@ _OVER_A_LIMIT = re.compile(
 )
 _STABLE_SECONDS = 600
 """After this long without an end, a kubelet too forgets a container's back-off."""
+_LONG_RUN_SECONDS = 3600
+"""A kill after so long a run is no loop, however many restarts the pod has gathered."""
 
 
 class Kills(NamedTuple):
@@ -28,6 +30,13 @@ class Kills(NamedTuple):
     times: int
     """How often it has ended. A kubelet tells the cause of only the last two ends."""
     last: float
+    ran: float
+    """For how many seconds it had run before the last kill."""
+
+    @property
+    def is_loop(self) -> bool:
+        """Whether they are still going on."""
+        return self.times >= 3 and self.ran < _LONG_RUN_SECONDS and _is_recent(self.last)
 
 
 def ends(status: k8s.ContainerStatus) -> int:
@@ -44,13 +53,21 @@ def oom_kills(pod: k8s.Pod) -> dict[str, Kills]:
         states = (status.get("state", {}), status.get("lastState", {}))
         known = [state["terminated"] for state in states if "terminated" in state]
         if known and all(end.get("reason") == "OOMKilled" for end in known):
-            found[status["name"]] = Kills(ends(status), seconds(known[0].get("finishedAt")))
+            last = seconds(known[0].get("finishedAt"))
+            # A container that was killed as it started has the year 1970 for its start.
+            started = seconds(known[0].get("startedAt")) or last
+            found[status["name"]] = Kills(ends(status), last, last - started)
     return found
 
 
-def is_loop(times: int, last: float, least: int = 3) -> bool:
-    """Report whether kills or evictions, the last of them at this time, are still going on."""
-    return times >= least and time.time() - last < _STABLE_SECONDS
+def kills_at_present_size(pod: k8s.Pod) -> dict[str, Kills]:
+    """Leave out the kills from before a resize in place, which were at another limit."""
+    return {name: kills for name, kills in oom_kills(pod).items() if kills.last > resized_at(pod)}
+
+
+def is_eviction_loop(times: Sequence[float]) -> bool:
+    """Report whether the evictions at these times are still going on."""
+    return len(times) >= 2 and _is_recent(times[-1])
 
 
 def read_evictions(api: Api, namespace: str, pod_name: str) -> Iterator[k8s.Event]:
@@ -72,3 +89,7 @@ def evictions_in(events: Iterable[k8s.Event], pod: k8s.Pod) -> list[float]:
         and any(same_amount("ephemeral-storage", Quantity(found[1]), each) for each in limits)
     }
     return sorted(times.values())
+
+
+def _is_recent(moment: float) -> bool:
+    return time.time() - moment < _STABLE_SECONDS
