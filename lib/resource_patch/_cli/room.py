@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from .._errors import Forbidden
 from .._kube.client import Api, path
 from .._kube.objects import Json, Slot, labels_of, name_of
 from .._kube.pod_totals import counted, milli, pod_total
@@ -128,21 +130,22 @@ def holders_in_the_way(api: Api, live: Snapshot, verdict: Verdict) -> list[Holde
     )
 
 
-def limits_beyond_any_node(api: Api, amounts: Mapping[Slot, Quantity]) -> list[str]:
+def most_on_any_node(api: Api) -> dict[str, int]:
+    """Return the largest allocatable amount of each resource; none if we may not read nodes."""
+    with contextlib.suppress(Forbidden):
+        sizes = [node.allocatable for node in _nodes(api)]
+        return {key: max((size.get(key, 0) for size in sizes), default=0) for key in STANDARD}
+    return {}
+
+
+def limits_beyond(most: Mapping[str, int], amounts: Mapping[Slot, Quantity]) -> list[str]:
     """Return a note on each limit that Kubernetes allows, although no node could honour it."""
-    limits = [
-        slot for slot in sorted(amounts) if slot.side == "limits" and slot.resource in STANDARD
+    return [
+        f"No node can give as much as the {slot} of {legible(slot.resource, amount)}: "
+        f"the largest has {for_people(slot.resource, most[slot.resource])}."
+        for slot, amount in sorted(amounts.items())
+        if slot.side == "limits" and 0 < most.get(slot.resource, 0) < count(slot.resource, amount)
     ]
-    nodes = _nodes(api) if limits else []
-    notes: list[str] = []
-    for slot in limits:
-        most = max((node.allocatable.get(slot.resource, 0) for node in nodes), default=0)
-        if 0 < most < count(slot.resource, amounts[slot]):
-            limit, largest = legible(slot.resource, amounts[slot]), for_people(slot.resource, most)
-            notes.append(
-                f"No node can give as much as the {slot} of {limit}: the largest has {largest}."
-            )
-    return notes
 
 
 def _holders(api: Api, node: str, resource: str) -> list[Holder]:

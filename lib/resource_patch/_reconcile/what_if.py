@@ -52,7 +52,7 @@ def verdict_on_template(
     change = change_of(live, template, desired.options)._replace(alongside=alongside)
     if mode != "recreate" and plan.changed:
         verdict = verdict_in_place(app, live, desired, plan, change)
-        if verdict.fits and not live.stuck_pods and replicas is None:
+        if verdict.fits and not live.lacks_pods and replicas is None:
             return verdict
         if mode == "in-place" and not verdict.fits:
             return verdict

@@ -98,7 +98,8 @@ def test_a_refusal_says_who_holds_the_room_and_a_limit_beyond_any_node_is_noted(
     ran_with(juju.deploy(name="db", units=2), sized({"memory": "2Gi"}))
     juju.cluster.add_namespace("other")
     juju.cluster.add_tenant("job", node="node-1", namespace="other", requests={"memory": "1Gi"})
-    ran_with(juju.deploy(), sized({"memory": "100Mi"}))
+    app = juju.deploy()
+    ran_with(app, sized({"memory": "100Mi"}))
 
     held = "Largest memory requests on node-1: db 4.12 GiB, job in other 1 GiB, demo 164 MiB."
     can_resize = juju.cluster.plane.minor >= 33
@@ -111,6 +112,9 @@ def test_a_refusal_says_who_holds_the_room_and_a_limit_beyond_any_node_is_noted(
     assert result["notes"][0] == (
         "No node can give as much as the workload memory limit of 900Gi: the largest has 8 GiB."
     )
+    ran_with(app, sized({"memory": "100Mi"}, {"memory": "900Gi"}))
+    for words in (["status", "demo"], ["status"]):
+        assert result["notes"][0] in operator.run(*words).words
 
 
 def test_a_doubt_is_a_refusal_under_the_strict_policy(juju, operator):

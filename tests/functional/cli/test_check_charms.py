@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from .command import settled
 
 CHANGES = "charm-resource-patch/changes"
@@ -28,6 +30,11 @@ FROM_CONFIG = """resource_patch.ResourcePatch.from_config(
 IN_CODE = """resource_patch.ResourcePatch(self, lambda: {"containers": {"workload": {
     "limits": {"memory": self.config.get("memory", "1Gi")}, "min_allowed": {"memory": "512Mi"},
 }}})"""
+
+
+@pytest.fixture
+def cluster(resizing_cluster):
+    return resizing_cluster
 
 
 def deploy(juju, source):
@@ -89,3 +96,14 @@ def test_of_a_charm_that_sizes_in_code_it_knows_the_bounds(juju, operator):
 
     result = operator.ask("check", "demo", "memory=2Gi")
     assert (result["exit_code"], "charm's own code" in result["notes"][0]) == (0, True)
+
+
+def test_in_place_it_also_checks_the_pod_that_a_unit_lacks(juju, operator):
+    app = deploy(juju, FROM_CONFIG.replace('"workload",', '"workload", mode="in-place",'))
+    juju.cluster.add_limit_range("defaults", {"defaultRequest": {"memory": "1Mi"}})
+    juju.cluster.add_quota("team", {"requests.memory": "2Gi"})
+    app.scale(2, settle=False)
+    result = operator.ask("check", "demo", "memory=1500Mi")
+    app.set_config({"memory": "1500Mi"})
+    hook = app.fire("config-changed")
+    assert (result["exit_code"], hook.status.name) == (1, "blocked")

@@ -113,10 +113,9 @@ def _show_verdict(
     notes: list[str] = []
     with console.working("running the pre-flight"):
         in_place = forecast.verdict_in_place(rest)
+        if not _lacks_room(verdict):
+            notes = room.limits_beyond(room.most_on_any_node(app.api), forecast.new_amounts)
         with contextlib.suppress(Forbidden):
-            notes = (
-                room.limits_beyond_any_node(app.api, forecast.new_amounts) if verdict.fits else []
-            )
             holders = room.holders_in_the_way(app.api, app.live(), verdict)
     refusal = forecast.refusal_with(verdict)
     notes += [forecast.unseen] if forecast.unseen and verdict.fits and not refusal else []
@@ -145,7 +144,7 @@ def _show_units_that_fit(
 ) -> None:
     most = asked if verdict.fits else None
     # Fewer units are no answer to what the charm itself has against the options.
-    if verdict.answer is Answer.DOES_NOT_FIT and not forecast.refusal:
+    if _lacks_room(verdict) and not forecast.refusal:
         with console.working("counting the units that fit"):
             most = _last_that_fits(forecast, asked)
     console.result["units_that_fit"] = most
@@ -163,6 +162,11 @@ def _last_that_fits(forecast: Forecast, too_many: int) -> int:
     while (trial := most * 2 or 1) < too_many and not fails(trial):
         most = trial
     return most + bisect.bisect_left(range(most + 1, min(trial, too_many)), True, key=fails)
+
+
+def _lacks_room(verdict: Verdict) -> bool:
+    """Report whether a change does not fit now, even if an autoscaler may add a node."""
+    return verdict.answer is Answer.DOES_NOT_FIT or verdict.stranded is not None
 
 
 def _in_short(verdict: Verdict) -> str:

@@ -15,6 +15,7 @@ from ..._preflight.verdict import Answer, Verdict
 from ..._quantity import Quantity
 from ..._reasons import Common
 from ..._reasons.reconcile import Fault
+from ..._reasons.scale_up import ScaleUp
 from ..._reasons.scheduler import Access
 from ..._reconcile.checks import change_of, new_template, policy_for
 from ..._reconcile.rollback import digest_of_values, rolled_back
@@ -73,6 +74,8 @@ class Forecast:
     def refusal_with(self, verdict: Verdict) -> Refusal | None:
         """Return why the charm would refuse, apart from a verdict of "does not fit"."""
         doubt = verdict.reason if verdict.answer is Answer.COULD_NOT_TELL else None
+        if doubt and doubt.code is ScaleUp.POSSIBLE:  # A charm waits for the node.
+            doubt = next((each.reason for each in verdict.findings if each.doubt), None)
         # The charm may have a permission that the operator lacks.
         if self._is_strict and doubt and not isinstance(doubt.code, Access):
             return self.refusal or _refusal(f"its pre-flight policy is strict, and {doubt}")

@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Mapping, Sequence
 
-from ..._errors import ClusterError, Forbidden
-from ..._kube.objects import (
-    SIDES,
-    Json,
-    Slot,
-    amounts_of,
-    ordinal_of,
-    with_default_requests,
-)
+from ..._errors import ClusterError
+from ..._kube.objects import SIDES, Json, Slot, amounts_of, ordinal_of, with_default_requests
 from ..._kube.resources import needs_equal_limit
 from ..._kube.units import count, for_people, legible
 from ..._preflight.check_rollout import largest_fits
@@ -40,10 +32,7 @@ def run(target: Target, console: Console) -> Exit:
         units = examine(app)
         target.model.session.read_once()
         usage = Usage(target.model)
-        summary = Summary(app.live(), units, usage)
-        with contextlib.suppress(Forbidden):
-            limits = summary.live.our_amounts
-            summary.notes += room.limits_beyond_any_node(app.api, limits)
+        summary = Summary(app.live(), units, usage, room.most_on_any_node(app.api))
     console.result.update(summary.as_dict())
     console.say(str(target), "bold")
     tone = "good" if summary.state == "ok" else ""

@@ -42,8 +42,9 @@ def run(model: Model, console: Console) -> Exit:
         examined = examine_all(model.api, model.namespace, lambda _: _read_applications(model))
         if not examined:
             raise unknown(model)
-        usage = Usage(model)
-    summaries = [Summary(live, units, usage) for live, units in examined]
+        model.session.read_once()
+        usage, most = Usage(model), room.most_on_any_node(model.api)
+    summaries = [Summary(live, units, usage, most) for live, units in examined]
     summaries.sort(key=lambda each: (STATES.index(each.state), each.name))
     notes = [usage.note] if usage.note else []
     console.result.update(applications=list(map(_as_dict, summaries)), notes=notes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..._errors import Refusal
@@ -17,6 +17,7 @@ from ..._statefulset.snapshot import Snapshot
 from ..console import Console, Tone
 from ..failure import explain
 from ..health import Unit
+from ..room import limits_beyond
 from .usage import Usage
 
 STATES = (
@@ -48,7 +49,9 @@ class Remark(NamedTuple):
 class Summary:
     """An application's units, troubles, use and autoscalers."""
 
-    def __init__(self, live: Snapshot, units: Sequence[Unit], usage: Usage) -> None:
+    def __init__(
+        self, live: Snapshot, units: Sequence[Unit], usage: Usage, most_on_a_node: Mapping[str, int]
+    ) -> None:
         self.name = name_of(live.statefulset)
         self.live = live
         self.units = units
@@ -57,7 +60,7 @@ class Summary:
         self.autoscalers = list(usage.autoscalers_of(live))
         self.rollback = rolled_back(live)
         self.scale_up = read_request(live)
-        self.notes = list(self._notes())
+        self.notes = [*self._notes(), *limits_beyond(most_on_a_node, live.our_amounts)]
         self.remarks = list(self._remarks())
         self.state = min((remark.state for remark in self.remarks), key=STATES.index, default="ok")
 

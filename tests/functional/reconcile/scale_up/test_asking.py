@@ -49,6 +49,10 @@ def test_the_command_shows_the_prospect_the_wait_and_the_answer(cluster, juju, t
         result = operator.run("check", "demo", "memory=20Gi", "memory-request=20Gi")
     assert "no node fits memory 20Gi now, but the autoscaler may add one" in result.words
     assert not any(request.is_write for request in requests)
+    # Even under `strict` the charm waits for the node.
+    words = "memory-request=3Gi", "resource-preflight=strict", "--units=5"
+    result = operator.ask("check", "demo", *words)
+    assert (result["exit_code"], result["warnings"], result["units_that_fit"]) == (3, [], 2)
 
     app.config(BIG)
     shown = operator.ask("status", "demo")
