@@ -38,7 +38,7 @@ class Resources:
 
 
 class PatchFailedEvent(ops.EventBase):
-    """The resources were refused, and the unit is Blocked for `message`."""
+    """The resources were refused or rolled back. `message` says why, for a Blocked status."""
 
     def __init__(self, handle: ops.Handle, message: str = "") -> None:
         super().__init__(handle)
@@ -54,7 +54,7 @@ class PatchFailedEvent(ops.EventBase):
 
 
 class PatchAppliedEvent(ops.EventBase):
-    """The resources are in force in this unit's pod: newly, or again after a failure."""
+    """The resources have come into force in this unit's pod, or a failure has ended."""
 
 
 class ResourcePatchEvents(ops.ObjectEvents):
@@ -128,9 +128,9 @@ class ResourcePatch(ops.Object):
     ) -> ResourcePatch:
         """Size containers from whichever of the standard config options the charm declares.
 
-        With several containers, each option has its container's name as a prefix. The five maps
-        hold resources for every container, or a map for each container by its name. The defaults
-        give way to what an operator sets. The other arguments mean what they do in `Spec`.
+        With several containers, each option starts with its container's name. The arguments mean
+        what they do in `Spec` and `ContainerSpec`. Each map holds resources for every container,
+        as in `{"cpu": "1"}`, or for one, as in `{"db": {"cpu": "1"}}`.
 
         Raises:
             ValueError: for an unknown `mode` or `preflight`, or a time that is not in seconds.
@@ -168,15 +168,15 @@ class ResourcePatch(ops.Object):
     def can_start_workload(self) -> bool:
         """Report whether the workload can start, at whatever size its pod has.
 
-        It is false only while a change of ours is about to replace or resize this pod, and never
-        for good. `on.workload_can_start` fires when it turns true.
+        It is false only while a change is about to replace or resize this pod, and for at most
+        10 minutes. `on.workload_can_start` fires when it turns true.
         """
         return self._start.is_allowed()
 
     def get_status(self) -> ops.StatusBase:
         """Return Active when `is_ready`, or else Waiting or Blocked with the cause.
 
-        A size that keeps getting the workload OOM-killed or evicted is Blocked, and yet ready.
+        If the workload keeps being OOM-killed or evicted, the unit is Blocked although it is ready.
         """
         return as_status(self._coordinator.outcome())
 
