@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from .._kube.objects import amounts_of
 from .._kube.pod_totals import counted, pod_total
 from .._kube.resources import STANDARD
-from .._kube.selectors import node_matches
-from .._preflight.scheduler.model import Node
+from .._preflight.scheduler.model import Node, Pod
+from .._preflight.scheduler.plugins import node_affinity
 from .._quantity import Quantity
 
 if TYPE_CHECKING:
@@ -62,11 +62,8 @@ class OnlyNode:
 
     def why_unschedulable(self, pod: k8s.Pod, others: Iterable[k8s.Pod]) -> str | None:
         """Return the scheduler's reason for leaving a pod Pending, if it has one."""
-        node, spec = Node.of(self.as_object()), pod["spec"]
-        rules = spec.get("affinity", {}).get("nodeAffinity", {})
-        affinity = rules.get("requiredDuringSchedulingIgnoredDuringExecution")
-        is_selected = spec.get("nodeSelector", {}).items() <= node.labels.items()
-        if not is_selected or (affinity and not node_matches(affinity, node)):
+        node, asking = Node.of(self.as_object()), Pod.of(pod)
+        if node_affinity.selector(asking, node) or node_affinity.terms(asking, node):
             reason = "node(s) didn't match Pod's node affinity/selector"
         elif resource := self.lacks(pod, others):
             reason = f"Insufficient {resource}"

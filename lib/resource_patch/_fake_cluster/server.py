@@ -120,10 +120,8 @@ class Server:
         return statefulset.pods[ordinal] if dry_run else statefulset.relabel(ordinal, body)
 
     def _admit(self, pod: k8s.Pod) -> k8s.Pod:
-        priority, runtime = (
-            pod["spec"].get("priorityClassName"),
-            pod["spec"].get("runtimeClassName"),
-        )
+        priority = pod["spec"].get("priorityClassName")
+        runtime = pod["spec"].get("runtimeClassName")
         priorities = (*_BUILT_IN_PRIORITIES, *map(name_of, self._all("priorityclasses")))
         if priority and priority not in priorities:
             reason = f"no PriorityClass with name {priority} was found"

@@ -19,7 +19,6 @@ JUJU = "juju"
 """Juju's field manager."""
 CONSTRAINTS = {"cpu": "cpu-power", "memory": "mem"}
 """Juju's name for its constraint on each resource."""
-POD_SPEC: Path = ("spec", "template", "spec")
 PARTITION: Path = ("spec", "updateStrategy", "rollingUpdate", "partition")
 
 

@@ -10,7 +10,7 @@ from .._quantity import Quantity
 from .._reasons.desired import Resource, SpellingAdvice
 from .._text import nearest
 from .objects import Slot
-from .units import count, from_count
+from .units import count, from_count, grain
 
 STANDARD = ("cpu", "memory", "ephemeral-storage")
 GPU = "nvidia.com/gpu"
@@ -79,12 +79,10 @@ def check_pairs(amounts: Mapping[Slot, Quantity], labels: Mapping[Slot, str]) ->
 
 def check_pages(resource: str, amount: Quantity, label: str) -> None:
     """Raise `Refusal` unless an amount of hugepages is a whole number of pages."""
-    if not resource.startswith(HUGEPAGES):
-        return
-    page = Quantity(resource.removeprefix(HUGEPAGES))
-    pages, rest = divmod(amount.ceil_units(), page.ceil_units())
+    page = grain(resource)
+    pages, rest = divmod(amount.ceil_units(), page)
     if rest:
-        above = from_count(resource, (pages + 1) * page.ceil_units())
+        above = from_count(resource, (pages + 1) * page)
         raise Refusal(
             Resource.PART_OF_A_PAGE(label=label, amount=amount, resource=resource, above=above)
         )

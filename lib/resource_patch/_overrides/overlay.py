@@ -7,8 +7,8 @@ each value in it has another owner; so taking them off restores it.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from .._errors import ContainerNotFoundError, Refusal
 from .._kube.managed_fields import JUJU
@@ -31,15 +31,6 @@ if TYPE_CHECKING:
 _Fault = tuple[Path, Reason]
 
 
-class Overriding(Protocol):
-    """The part of `Desired` that is about overrides."""
-
-    @property
-    def overrides(self) -> tuple[Override, ...]: ...
-    @property
-    def override_policy(self) -> OverridePolicy | None: ...
-
-
 class Overlay(NamedTuple):
     """What the overrides need of our next write."""
 
@@ -57,12 +48,18 @@ class Overlay(NamedTuple):
     """The first field that differs, to name one that the server does not keep."""
 
 
-def overlay(statefulset: k8s.StatefulSet, desired: Overriding, memory: object) -> Overlay:
+def overlay(
+    statefulset: k8s.StatefulSet,
+    overrides: Sequence[Override],
+    policy: OverridePolicy | None,
+    memory: object,
+) -> Overlay:
     """Plan the overrides' part of a write, or raise `Refusal`."""
     live = flatten(statefulset["spec"]["template"])
     ours = ownership.ours_alone(statefulset, live, ownership.recall(memory))
     base = {path: live[path] for path in live if path not in ours and not ownership.is_amount(path)}
-    merged = _in_live_order(_merge_and_check(statefulset, base, desired), live)
+    merged = _merge_and_check(statefulset, base, overrides, policy or OverridePolicy())
+    merged = _in_live_order(merged, live)
 
     added = {path: value for path, value in merged.items() if path not in base}
     written = [path for path in added if live.get(path) != added[path]]
@@ -97,14 +94,15 @@ def _in_live_order(leaves: Leaves, live: Leaves) -> Leaves:
     return {path: leaves[path] for path in order}
 
 
-def _merge_and_check(statefulset: k8s.StatefulSet, base: Leaves, desired: Overriding) -> Leaves:
-    if not desired.overrides:
+def _merge_and_check(
+    statefulset: k8s.StatefulSet, base: Leaves, given: Sequence[Override], policy: OverridePolicy
+) -> Leaves:
+    if not given:
         return base
-    policy = desired.override_policy or OverridePolicy()
     allow_list = AllowList(policy)
     before = assemble(base)
     overrides: list[Override] = []
-    for override in desired.overrides:
+    for override in given:
         override = conform(override)
         reserved.check_patch(override)
         if override.from_config:
@@ -139,7 +137,7 @@ def _name(gain: privilege.Gain) -> str:
 
 
 def apply_all(template: Json, overrides: Iterable[Override]) -> Json:
-    """Merge conformed overrides into a template, in order, without judging the result."""
+    """Merge conformed overrides into a template, in order, without checking the result."""
     for override in overrides:
         if override.container is None:
             result = merge(template, override.patch, TEMPLATE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn, cast
@@ -196,7 +197,7 @@ class _Reader:
         self._grow(anchor.size, line)
         if depth + anchor.height > MAX_DEPTH:
             self._refuse(line, Syntax.TOO_DEEP(what="it", depth=MAX_DEPTH))
-        return _unshared(anchor.value)
+        return copy.deepcopy(anchor.value)
 
     def _grow(self, size: int, line: int) -> None:
         self._size += size
@@ -238,9 +239,3 @@ class _Reader:
 def _height(value: Any) -> int:
     below = value.values() if is_map(value) else value if is_list(value) else None
     return 0 if below is None else 1 + max(map(_height, below), default=0)
-
-
-def _unshared(value: Any) -> Any:
-    if is_map(value):
-        return {key: _unshared(member) for key, member in value.items()}
-    return [_unshared(entry) for entry in value] if is_list(value) else value

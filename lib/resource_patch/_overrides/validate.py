@@ -111,7 +111,7 @@ class _Checker:
         return value
 
     def _may_be_newer(self, path: Path) -> bool:
-        """Config may set only the fields that we can judge, and a template has only two parts."""
+        """Config may set only the fields that we can check, and a template has only two parts."""
         return not self._override.from_config and bool(path or self._override.container)
 
     def _hint(self, key: str, field: Field, path: Path) -> Reason | None:

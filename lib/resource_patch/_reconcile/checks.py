@@ -139,14 +139,9 @@ def new_template(
     return stored.template
 
 
-def change_of(
-    live: Snapshot,
-    template: k8s.PodTemplate,
-    options: Mapping[Slot, str],
-    replicas: int | None = None,
-) -> Change:
+def change_of(live: Snapshot, template: k8s.PodTemplate, options: Mapping[Slot, str]) -> Change:
     """Return the question for the pre-flight."""
-    change = Change(live.statefulset, live.pods, template, options, replicas)
+    change = Change(live.statefulset, live.pods, template, options)
     if SCALE_UP in live.changes:
         from .scale_up.record import read_request
 

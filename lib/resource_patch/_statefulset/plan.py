@@ -98,10 +98,12 @@ def make_plan(live: Snapshot, desired: Desired) -> Plan:
     if desired.overrides or record.overrides is not None or has_traces(live.statefulset):
         from .._overrides.overlay import overlay
 
-        merged = overlay(live.statefulset, desired, record.overrides)
+        merged = overlay(
+            live.statefulset, desired.overrides, desired.override_policy, record.overrides
+        )
         owned, force, hand_back = copy.deepcopy(merged.owned), merged.force, merged.hand_back
         record = record._replace(overrides=merged.memory)
-        other_change = merged.difference if merged.changed else ""
+        other_change = merged.difference
     if _set_resize_policy(owned, live, desired):
         other_change = "resize_policy"
     _add_amounts(owned, amounts)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from resource_patch._desired.model import Desired, Override
+from resource_patch._desired.model import Override
 from resource_patch._errors import Refusal
 from resource_patch._overrides.overlay import overlay
 from tests.sandbox.client import ignoring
@@ -15,7 +15,7 @@ CONTAINERS = ["sidecar", "workload"]
 
 
 class Writer:
-    """The overrides' part of the engine's write, with no pre-flight in the way."""
+    """The overrides' part of a hook's write, with no pre-flight in the way."""
 
     def __init__(self, app):
         self.app = app
@@ -25,7 +25,7 @@ class Writer:
         return self.app.statefulset()["spec"]["template"]
 
     def plan(self, *overrides):
-        return overlay(self.app.statefulset(), Desired(overrides=overrides), self.memory)
+        return overlay(self.app.statefulset(), overrides, None, self.memory)
 
     def write(self, *overrides):
         plan = self.plan(*overrides)

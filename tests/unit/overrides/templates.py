@@ -2,7 +2,7 @@
 
 import pytest
 
-from resource_patch._desired.model import Desired, Override
+from resource_patch._desired.model import Override
 from resource_patch._errors import Refusal
 from resource_patch._overrides.overlay import overlay
 from resource_patch._overrides.parse import read_patches
@@ -36,7 +36,7 @@ def no_user(statefulset):
 
 def plan(overrides, policy=None, memory=None, **layout):
     statefulset = Layout(storage=True, **layout).statefulset()
-    return overlay(statefulset, Desired(overrides=overrides, override_policy=policy), memory)
+    return overlay(statefulset, overrides, policy, memory)
 
 
 def refusal(overrides, policy=None, **layout):

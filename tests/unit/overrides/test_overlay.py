@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from resource_patch._desired.model import Desired, Override
+from resource_patch._desired.model import Override
 from resource_patch._errors import ContainerNotFoundError, Refusal
 from resource_patch._overrides import schema
 from resource_patch._overrides.overlay import overlay
@@ -241,9 +241,7 @@ def test_any_patch_is_planned_or_refused_and_no_input_changes(spec, patch, from_
     statefulset = Layout(storage=True).statefulset()
     before = copy.deepcopy((statefulset, overrides))
     try:
-        result = overlay(
-            statefulset, Desired(overrides=overrides, override_policy=EVERYTHING), None
-        )
+        result = overlay(statefulset, overrides, EVERYTHING, None)
     except Refusal as error:
         assert str(error).isprintable() and len(str(error)) <= 120
     else:

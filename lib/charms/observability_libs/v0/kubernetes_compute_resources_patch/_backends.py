@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol
 
 import ops
 
@@ -25,22 +24,6 @@ Wanted = Callable[[], object]
 """Returns a `ResourceRequirements`. It may be the charm's own code, and raise anything."""
 
 
-class Backend(Protocol):
-    """What a `ResourcePatcher` works through."""
-
-    def application(self) -> StatefulSetClient | None:
-        """Return the application, or None in a unit test that has no cluster."""
-        ...
-
-    def desired(self, wanted: Wanted) -> Desired:
-        """Return all that we would own in the template, or raise `Refusal`."""
-        ...
-
-    def settle(self, wanted: Wanted | None, *, write: bool) -> Outcome:
-        """Say where things stand, after a write if allowed. None means what is wanted already."""
-        ...
-
-
 class InCharm:
     """One instance's share of its charm's coordinator."""
 
@@ -58,9 +41,11 @@ class InCharm:
         self._number = self._coordinator.join(self._share)
 
     def application(self) -> StatefulSetClient | None:
+        """Return the application, or None in a unit test that has no cluster."""
         return None if self._is_cut_off() else self._coordinator.application()
 
     def desired(self, wanted: Wanted) -> Desired:
+        """Return all that we would own in the template, or raise `Refusal`."""
         desired = self._coordinator.desired(
             {self._number: lambda options: read_instance(self._container, wanted(), options)}
         )
@@ -69,6 +54,7 @@ class InCharm:
         return desired
 
     def settle(self, wanted: Wanted | None, *, write: bool) -> Outcome:
+        """Say where things stand, after a write if allowed. None means what is wanted already."""
         outer, self._instead = self._instead, wanted
         try:
             return self._settle(write)
@@ -90,7 +76,7 @@ class InCharm:
 
 
 class Alone:
-    """For a `ResourcePatcher` that was constructed by hand. Every call reads the cluster anew."""
+    """As `InCharm`, for a `ResourcePatcher` made by hand. Every call reads the cluster anew."""
 
     def __init__(
         self, namespace: str, name: str, container: str, is_cut_off: Callable[[], bool]

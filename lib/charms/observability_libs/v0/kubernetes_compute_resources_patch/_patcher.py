@@ -17,7 +17,7 @@ from resource_patch._statefulset.annotation import nest
 from resource_patch._statefulset.plan import make_plan
 
 from . import _mocks
-from ._backends import Alone, Backend, InCharm
+from ._backends import Alone, InCharm
 
 if TYPE_CHECKING:
     from resource_patch._kube import types as k8s
@@ -36,7 +36,7 @@ class ResourcePatcher:
         self.statefulset_name = statefulset_name
         self.container_name = container_name
         was_mocked = _mocks.is_client_mocked()
-        self.backend: Backend = Alone(
+        self.backend: InCharm | Alone = Alone(
             namespace,
             statefulset_name,
             container_name,

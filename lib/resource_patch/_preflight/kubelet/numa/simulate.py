@@ -117,14 +117,16 @@ def _attributions(
 
 def _holdings(topology: Topology, scope: str, pod: k8s.Pod) -> list[tuple[Demand, Demand]]:
     """Return what was aligned, and what of that an exporter counts: no ended init container."""
-    running = [
-        demand for demand in demands_of(pod, "container", topology.resources) if not demand.ends
-    ]
+    running = _running(topology, pod)
     if scope == "container" or not running:
         return [(demand, demand) for demand in running]
     held = tuple((name, _total(running, name)) for name in topology.resources)
     aligned = next(iter(demands_of(pod, scope, topology.resources)))
     return [(aligned, Demand("", tuple(item for item in held if item[1])))]
+
+
+def _running(topology: Topology, pod: k8s.Pod) -> list[Demand]:
+    return [each for each in demands_of(pod, "container", topology.resources) if not each.ends]
 
 
 def _total(demands: Sequence[Demand], resource: str) -> int:
@@ -133,13 +135,7 @@ def _total(demands: Sequence[Demand], resource: str) -> int:
 
 def _never_fits(topology: Topology, old: Sequence[k8s.Pod], arrival: Arrival) -> list[Rejection]:
     """Find a demand that would not fit even if every zone got back all that the old pods hold."""
-    gone = [
-        demand
-        for pod in old
-        if name_of(pod) in arrival.gone
-        for demand in demands_of(pod, "container", topology.resources)
-        if not demand.ends
-    ]
+    gone = [each for pod in old if name_of(pod) in arrival.gone for each in _running(topology, pod)]
     rows = zip(topology.resources, topology.available, topology.allocatable, strict=True)
     room = tuple(
         tuple(min(now + _total(gone, name), most) for now, most in zip(free, full, strict=True))
