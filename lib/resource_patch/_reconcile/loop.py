@@ -44,6 +44,7 @@ def reconcile(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome:
 
 def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
     """Return the outcome, or None after a write, which calls for another pass."""
+    # Read, and finish what an earlier hook has left.
     live = hook.read(patient=hook.should_wait_for_roles(desired, trigger))
     may_start = hook.may_start(live, trigger)
     if trigger > Trigger.QUERY and upkeep.reclaim_undone_fields(hook, live):
@@ -54,10 +55,10 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
         from .in_place.resume import resume
 
         return resume(hook, live, desired, trigger)
-
     if rolled_back := rollback.keep_back(hook, desired, trigger):
         return rolled_back
 
+    # Plan. Most hooks find no change, and only report.
     live = hook.app.live()
     plan = make_plan(live, desired)
     if not plan.changed:
@@ -69,6 +70,7 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
     if not may_start and (remembered := hook.recall(live, desired)):
         return remembered
 
+    # Check. A settled hook imports neither this stage nor the next.
     from .checks import check
     from .write import write
 
@@ -78,6 +80,8 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
     if not may_start:
         hook.remember(live, desired, None)
         return status.of_unstarted_change(live, hook.pod_name)
+
+    # Write. The next pass reports.
     not_our_turn = write(hook, live, desired, plan, method)
     if outcome := not_our_turn and status.waiting(not_our_turn):
         hook.remember(hook.app.live(), desired, outcome)  # Or later hooks would stop the workload.
