@@ -13,7 +13,9 @@ from charms.observability_libs.v0.kubernetes_compute_resources_patch import (
     KubernetesComputeResourcesPatch,
     ResourceRequirements,
 )
+from resource_patch._errors import OutOfTime
 from resource_patch._fake_cluster.statefulset import StatefulSet
+from resource_patch._preflight.scheduler.scheduling import Scheduling
 from resource_patch._statefulset.snapshot import Snapshot
 from resource_patch.testing import FakeCluster
 
@@ -203,3 +205,22 @@ def test_the_drop_in_s_changes_replace_the_pod_beside_an_in_place_instance():
             assert cluster.in_force("a")["requests"] == {"cpu": own}
             restarts.append(cluster.restarts)
     assert restarts == [1, 1, 2]
+
+
+def test_a_check_that_ran_out_of_time_is_repeated_only_by_a_hook_that_may_write(monkeypatch):
+    ctx, checks = context(), []
+
+    def too_slow(*_args, **_kwargs):
+        checks.append(None)
+        raise OutOfTime("out of time")
+
+    with FakeCluster():
+        state = configure(ctx, "1Gi")
+        monkeypatch.setattr(Scheduling, "__init__", too_slow)
+        state = configure(ctx, "2Gi", state)
+        status = state.unit_status
+        assert (status.name, len(checks)) == ("waiting", 1)
+        state = ctx.run(ctx.on.start(), state)
+        assert (state.unit_status, len(checks)) == (status, 1)
+        ctx.run(ctx.on.update_status(), state)
+        assert len(checks) == 2
