@@ -1,6 +1,6 @@
 """The library as it was released, taken from git's history, to run in hooks and as the command.
 
-app = juju.deploy(TESTER, files=released.files())  # Every pod runs the release.
+app = juju.deploy(released.tester(), files=released.files())  # Every pod runs the release.
 released.remove(app)  # Every pod now runs this checkout, with ops' storage as it was.
 released.install(app, unit=1)  # One pod goes back.
 """
@@ -24,12 +24,19 @@ COMMIT = "d20a6c4"
 @functools.cache
 def library():
     """The folder to put first on the import path."""
-    archive = subprocess.run(["git", "archive", COMMIT, "lib"], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(
+        ["git", "archive", COMMIT, "lib", "tester-charm"], cwd=ROOT, capture_output=True
+    )
     assert archive.stdout, f"this test needs a clone with its history: {archive.stderr.decode()}"
     folder = tempfile.mkdtemp(prefix="resource-patch-released-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
     return pathlib.Path(folder, "lib")
+
+
+def tester():
+    """The tester charm as it was, which calls nothing that the release lacks."""
+    return library().with_name("tester-charm")
 
 
 def files():

@@ -43,7 +43,8 @@ def test_the_switch_restarts_nothing_and_values_can_change_and_go(deploy, source
     assert app.settle()
     pods, generation = app.uids(), app.statefulset()["metadata"]["generation"]
 
-    assert not [request for hook in switch(app, source) for request in hook.writes]
+    # `from_config` records its options for the command, once.
+    assert sum(len(hook.writes) for hook in switch(app, source)) == (source is NEW_CHARM)
     assert app.settle() and app.status() == ACTIVE
     assert (app.uids(), app.statefulset()["metadata"]["generation"]) == (pods, generation)
 

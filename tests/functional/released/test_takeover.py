@@ -6,7 +6,7 @@ import subprocess
 import ops
 import pytest
 
-from tests.sandbox import TESTER, released
+from tests.sandbox import released
 from tests.unit.released.describe import key_paths
 
 from ..cli import command
@@ -32,7 +32,7 @@ def ran_the_release(hook):
 
 
 def test_a_settled_application_is_left_as_it_is(juju):
-    app = juju.deploy(TESTER, config=CONFIG, files=released.files())
+    app = juju.deploy(released.tester(), config=CONFIG, files=released.files())
     assert ran_the_release(app.hooks[-1]) and app.status() == ACTIVE
     before, uids, report = app.statefulset(), app.uids(), app.run("report").results
     assert json.loads(report["events"]) == ["patch_applied"]

@@ -36,8 +36,7 @@ def test_a_rule_holds_for_later_pods_and_hooks_still_run(cluster, app, failure, 
     rule = getattr(cluster.kubelet, failure)(below="100Mi")
     assert app.settle()
     limit(app, "50Mi")
-    assert not app.settle()
-    assert app.hooks[-1].name == "start"
+    wait_for(lambda: not app.settle() and app.hooks[-1].name == "start" and rule.count)
     wait_for(lambda: workload(app)["restartCount"] >= 3)
     assert workload(app)["lastState"]["terminated"]["reason"] == reason
     assert not app.statefulset()["status"].get("readyReplicas")

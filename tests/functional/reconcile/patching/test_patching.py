@@ -71,8 +71,9 @@ def test_one_apply_owns_only_our_amounts_and_unsetting_removes_them(juju):
     assert (len(hook.changes), hook.status, app.status()) == (1, ROLLING_OUT, ops.ActiveStatus())
     resources = {"f:limits": {"f:memory": {}}, "f:requests": {"f:cpu": {}, "f:memory": {}}}
     container = {".": {}, "f:name": {}, "f:resources": resources}
+    annotations = {f"f:charm-resource-patch/{name}": {} for name in ("state", "changes")}
     assert our_fields(app) == {
-        "f:metadata": {"f:annotations": {"f:charm-resource-patch/state": {}}},
+        "f:metadata": {"f:annotations": annotations},
         "f:spec": {
             "f:template": {"f:spec": {"f:containers": {'k:{"name":"workload"}': container}}}
         },
