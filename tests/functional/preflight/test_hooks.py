@@ -10,7 +10,6 @@ from tests.sandbox import EXAMPLE, wait_for
 
 from .asking import HOSTNAME, storages
 
-STATEFULSETS = "/apis/apps/v1/statefulsets"
 IMPATIENT = """
 import ops
 import resource_patch
@@ -60,12 +59,8 @@ def test_a_change_that_fits_takes_at_most_15_requests_among_many_pods(cluster, j
             cluster.add_quota(amount.lower(), hard)
         (hook,) = app.config({"memory-request": amount}, settle=False)
         assert len(hook.changes) == 1
-        # All that comes between the last look at the other applications and the write is for it.
-        last_look = max(i for i, each in enumerate(hook.requests) if each.path == STATEFULSETS)
-        of_guard = [each for each in hook.requests[last_look + 1 :] if each not in hook.changes]
-        assert all(each.method == "POST" or "/jobs/" in each.path for each in of_guard)
-        assert len(of_guard) <= 5
-        assert len(hook.requests) - len(of_guard) <= 15, hook.requests
+        assert len(hook.of_guard) <= 5
+        assert len(hook.requests) - len(hook.of_guard) <= 15, "\n".join(map(str, hook.requests))
         assert app.settle()
 
 

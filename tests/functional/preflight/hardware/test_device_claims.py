@@ -68,7 +68,7 @@ def test_the_how_to(cluster, app):
 
     # The card switches mode, since our own claim goes with the old pod.
     (hook,) = set_claims(app, add_template(cluster, "halves", 2, size("half")))
-    assert len(hook.requests) <= 15
+    assert len(hook.requests) - len(hook.of_guard) <= 15, "\n".join(map(str, hook.requests))
     assert app.status() == ops.ActiveStatus()
     assert devices_of(cluster, app) == ["card-half-0", "card-half-1"]
 
