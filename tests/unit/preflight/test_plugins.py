@@ -71,7 +71,8 @@ def test_a_pod_past_its_grace_is_not_refunded():
     assert any(quota.in_rollout(full, [(old, pod(cpu=1))]))
 
 
-def test_a_missing_replica_must_fit_the_quota_before_another_is_replaced():
-    swaps = [(pod("app-1", 3), pod("app-1", 2)), (None, pod("app-0", 2))]
+@pytest.mark.parametrize("old", [None, pod("app-0", 3, status={"phase": "Succeeded"})])
+def test_a_missing_replica_must_fit_the_quota_before_another_is_replaced(old):
+    swaps = [(pod("app-1", 3), pod("app-1", 2)), (old, pod("app-0", 2))]
     (overrun,) = quota.in_rollout(quota_of({"cpu": "3"}, {"cpu": "3"}), swaps)
     assert overrun.pod == "app-0"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..._errors import Unavailable
-from ..._kube.objects import SIDES, Side, is_finished, name_of
+from ..._kube.objects import SIDES, Side, is_finished, is_terminating, name_of
 from ..._kube.pod_totals import milli, pod_total
 from ..._kube.qos import qos_class
 from ..._kube.selectors import Requirement
@@ -39,8 +39,8 @@ class Overrun(NamedTuple):
 def in_rollout(quota: ResourceQuota, swaps: Sequence[Swap]) -> Iterator[Overrun]:
     """Yield what the first pod to be refused would exceed, as they are replaced one at a time."""
     left = _left(quota, swaps)
-    # The controller replaces no pod until it has created those that are missing.
-    for old, new in sorted(swaps, key=lambda swap: swap[0] is not None):
+    # The controller replaces no pod until it has created those that are missing, or about to be.
+    for old, new in sorted(swaps, key=lambda swap: _is_staying(swap[0])):
         _charge(left, usage(quota, old), -1)
         charge = usage(quota, new)
         if overruns := list(_over(quota, new, charge, left)):
@@ -143,6 +143,10 @@ def _over(
     for key, amount in charges.items():
         if amount > max(left[key], 0):
             yield Overrun(name_of(quota), key, name_of(pod), amount, left[key])
+
+
+def _is_staying(pod: k8s.Pod | None) -> bool:
+    return pod is not None and not (is_terminating(pod) or is_finished(pod))
 
 
 def _is_past_its_grace(pod: k8s.Pod) -> bool:
