@@ -122,7 +122,8 @@ def test_in_place_waits_for_as_long_as_it_takes(cluster, juju, answer, message):
 
 @pytest.mark.parametrize(("answer", "patience"), [("Deferred", 300), ("InProgress", 3600)])
 def test_the_fallback_recreates_when_its_patience_ends(cluster, juju, answer, patience):
-    app = deploy(juju, FALLBACK, units=1)
+    # With rollback, a hook would also drop the record of a change that has grown old.
+    app = deploy(juju, FALLBACK, units=1, controls={"rollback_after": None})
     uids = app.uids()
     cluster.kubelet.answer_resize(answer)
     app.prelude = SHORT_WAIT
