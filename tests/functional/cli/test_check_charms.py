@@ -54,10 +54,9 @@ def refused_by_both(app, operator, option, value):
 
 def test_it_knows_which_amounts_came_from_config_and_the_charms_rules(juju, operator):
     app = deploy(juju, FROM_CONFIG)
-    (change,) = [
-        write for hook in app.hooks for write in hook.writes if "statefulsets" in write.path
-    ]
-    assert change.method == "PATCH"
+    # The record costs no write of its own: one announces the change, and one makes it.
+    writes = [write for hook in app.hooks for write in hook.writes if "statefulsets" in write.path]
+    assert [write.method for write in writes] == ["PATCH", "PATCH"]
 
     # A default gives way. The same amount from config does not, and changes no template.
     result = operator.ask("check", "demo", "memory-request=2Gi")
@@ -99,11 +98,12 @@ def test_of_a_charm_that_sizes_in_code_it_knows_the_bounds(juju, operator):
 
 
 def test_in_place_it_also_checks_the_pod_that_a_unit_lacks(juju, operator):
-    app = deploy(juju, FROM_CONFIG.replace('"workload",', '"workload", mode="in-place",'))
     juju.cluster.add_limit_range("defaults", {"defaultRequest": {"memory": "1Mi"}})
+    app = deploy(juju, FROM_CONFIG.replace('"workload",', '"workload", mode="in-place",'))
     juju.cluster.add_quota("team", {"requests.memory": "2Gi"})
     app.scale(2, settle=False)
     result = operator.ask("check", "demo", "memory=1500Mi")
     app.set_config({"memory": "1500Mi"})
     hook = app.fire("config-changed")
-    assert (result["exit_code"], hook.status.name) == (1, "blocked")
+    assert (result["exit_code"], result["in_place"]["answer"]) == (1, "fits")
+    assert (hook.status.name, "ResourceQuota team" in hook.status.message) == ("blocked", True)
