@@ -73,7 +73,8 @@ def finish(hook: Hook, desired: Desired, change: Change, *, may_write: bool) -> 
     reason, is_recent = rolled_back(live), time.time() < failure.time + KILL_WINDOW
     left = {uid for uid, _ in live.record.leftovers}
     limited = [pod for pod in live.placed_pods if pod["metadata"]["uid"] in left]
-    if may_write and any(live.is_behind(pod) and not is_terminating(pod) for pod in live.pods):
+    stale = [pod for pod in live.pods if live.is_behind(pod) and not live.is_held_back(pod)]
+    if may_write and not all(map(is_terminating, stale)):
         if is_recent:  # Whoever took it back may have been killed.
             _rollback(hook, live, change).announce(failure)
         app.replace_stuck_pods()

@@ -20,6 +20,11 @@ def deploy(juju, source=None, *, config=SMALL, **options):
     return app
 
 
+def annotate(app, name, value):
+    body = {"metadata": {"annotations": {f"charm-resource-patch/{name}": value}}}
+    operating.patch(app, body, "kubectl-annotate")
+
+
 def take_the_room(app):
     """Leave room for each pod at 1Gi, and for one at 2Gi."""
     (node,) = app.cluster.list("Node")

@@ -19,11 +19,6 @@ GATED = operating.charm().replace(
 )
 
 
-def annotate(app, name, value):
-    body = {"metadata": {"annotations": {f"charm-resource-patch/{name}": value}}}
-    operating.patch(app, body, "kubectl-annotate")
-
-
 @pytest.mark.every_version
 def test_a_lone_unit_that_loses_its_room_runs_again_and_is_not_tried_again(juju, tmp_path):
     app = s.deploy(juju, GATED, storage=True)
@@ -53,7 +48,7 @@ def test_a_lone_unit_that_loses_its_room_runs_again_and_is_not_tried_again(juju,
 
 def test_the_drop_in_is_covered_and_other_values_end_a_rollback(juju):
     app = s.deploy(juju, DROP_IN)
-    annotate(app, "rollback", "1 second")
+    s.annotate(app, "rollback", "1 second")
     with JobRunner(juju.cluster):
         s.strand(app)
         s.wait_for_rollback(app)
@@ -156,19 +151,20 @@ def test_each_switch_turns_it_off_and_a_bad_value_is_blocked(juju):
 
     assert is_guarded("2Gi")
     assert not is_guarded("3Gi", **{"resource-preflight": "off"})
-    annotate(app, "rollback", " Off ")
+    s.annotate(app, "rollback", " Off ")
     assert not is_guarded("4Gi", **{"resource-preflight": None})
-    annotate(app, "rollback", "soon")
+    s.annotate(app, "rollback", "soon")
     (hook,) = app.config({"memory": "5Gi"}, settle=False)
     assert isinstance(hook.status, ops.BlockedStatus)
     assert ("charm-resource-patch/rollback" in hook.status.message, hook.writes) == (True, [])
 
 
-def test_an_operator_can_call_the_guard_off(juju):
+@pytest.mark.parametrize(("name", "typed"), [("rollback", "False"), ("preflight", " OFF\n")])
+def test_an_operator_can_call_the_guard_off(juju, name, typed):
     app = s.deploy(juju)
     s.strand(app)
     s.wait_until_pending(app)
-    annotate(app, "rollback", "off")
+    s.annotate(app, name, typed)
     with JobRunner(juju.cluster):
         s.wait_for_no_guard(app)
     assert (s.failure(app), bool(s.is_pending(app))) == (None, True)

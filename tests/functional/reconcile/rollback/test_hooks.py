@@ -3,7 +3,10 @@
 import ops
 import pytest
 
-from tests.functional.charm.operating import ACTIVE, assert_stays_put
+from resource_patch._kube.managed_fields import owned_part
+from resource_patch._kube.objects import partition_of
+from resource_patch._reconcile.rollback.record import read_change
+from tests.functional.charm.operating import ACTIVE, assert_stays_put, charm, patch
 from tests.sandbox import wait_for
 
 from . import stranding as s
@@ -96,3 +99,52 @@ def test_a_pod_that_is_pending_after_the_rollout_is_left_alone(juju):
     app.delete_pod(1)
     assert s.is_pending(app, 1)
     assert app.fire("update-status").writes == []
+
+
+def test_a_misspelt_annotation_is_blocked_with_no_change_due(juju):
+    app = s.deploy(juju)
+    s.annotate(app, "rollback", "of")
+    status = app.fire("update-status").status
+    assert (status.name, "charm-resource-patch/rollback" in status.message) == ("blocked", True)
+    s.annotate(app, "rollback", None)
+    assert app.fire("update-status").status == ACTIVE
+
+
+def test_the_annotation_switches_it_off_beside_an_invalid_config(juju):
+    app = s.deploy(juju, units=2)
+    s.strand(app)
+    s.wait_until_pending(app, 1)
+    s.annotate(app, "rollback", "never")
+    s.annotate(app, "scale-up", "soon")
+    app.set_config({"memory": "lots"})
+    app.fire("update-status")
+    assert (read_change(app.statefulset()), app.resources()["limits"]) == (None, {"memory": "3Gi"})
+
+
+def test_a_partition_that_another_manager_holds_with_us_stays(juju):
+    app = s.deploy(juju, units=2)
+    before = app.resources()
+    s.strand(app)
+    s.wait_until_pending(app, 1)
+    strategy = {"updateStrategy": {"rollingUpdate": {"partition": 1}}}
+    ours = owned_part(app.statefulset())
+    body = {"kind": "StatefulSet", "metadata": {"name": "demo"}, "spec": strategy}
+    metadata = {**ours["metadata"], **body["metadata"]}
+    both = {**body, "metadata": metadata, "spec": {**ours["spec"], **strategy}}
+    juju.cluster.apply(both, "ResourcePatcher", force=True)
+    juju.cluster.apply(body, "refresh")
+    take_back_in_a_hook(app)
+    assert (app.resources(), partition_of(app.statefulset())) == (before, 1)
+
+
+def test_old_code_leaves_the_new_code_s_size_to_the_rollback(juju):
+    app = s.deploy(juju, charm(memory="1Gi"), config={}, units=2)
+    before = app.resources()
+    app.set_config({"resource-preflight": "warn"})
+    patch(app, {"spec": {"updateStrategy": {"rollingUpdate": {"partition": 1}}}}, "refresh")
+    app.refresh(charm(memory="900Gi"))
+    s.wait_until_pending(app, 1)
+    take_back_in_a_hook(app, "config-changed")
+    assert (app.resources(), partition_of(app.statefulset())) == (before, 1)
+    assert app.status(1).message.startswith("memory 900Gi rolled back")
+    assert [hook.writes for hook in app.fire_all("config-changed")] == [[], []]
