@@ -74,12 +74,12 @@ def test_it_knows_which_amounts_came_from_config_and_the_charms_rules(juju, oper
     assert (result.code, "would refuse this: it has no option gpu" in result.words) == (1, True)
     assert operator.run("check", "demo", "memory=512m").code == 2
 
-    # What it cannot read, it does without; and the next hook writes it anew.
+    # What it cannot read, it does without; and the next config-changed writes it anew.
     damaged = {CHANGES: json.dumps({"from_config": {"instances": [7]}})}
     juju.cluster.patch("StatefulSet", "demo", {"metadata": {"annotations": damaged}})
     result = operator.ask("check", "demo", "memory=5Gi")
     assert (result["exit_code"], "no record" in result["notes"][0]) == (0, True)
-    app.fire("update-status")
+    app.fire("config-changed")
     assert operator.run("check", "demo", "memory=5Gi").code == 1
 
     app.grant([])
