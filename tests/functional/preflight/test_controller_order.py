@@ -22,9 +22,15 @@ def test_a_missing_unit_must_fit_the_quota_before_any_other_is_replaced(cluster,
     cluster.add_limit_range("defaults", {"defaultRequest": {"cpu": "0"}})
     app = juju.deploy(units=2, customize=starting_with({"cpu": "3"}))
     cluster.add_quota("team", {"requests.cpu": "4"})
+    cluster.patch("Pod", "demo-0", {"metadata": {"finalizers": ["example.com/hold"]}})
     cluster.delete("Pod", "demo-0")
+    refusal = "exceeds ResourceQuota team (1 would fit)"
+    assert refusal in ask(app, {"cpu": "1500m"}).message, "while the pod is terminating"
+
+    cluster.patch("Pod", "demo-0", {"metadata": {"finalizers": None}}, how="merge")
+    wait_for(lambda: 0 not in app.pods())
     wait_for(lambda: cluster.get("ResourceQuota", "team")["status"]["used"]["requests.cpu"] == "3")
-    assert "exceeds ResourceQuota team (1 would fit)" in ask(app, {"cpu": "1500m"}).message
+    assert refusal in ask(app, {"cpu": "1500m"}).message
     assert stays_as_it_is(app, {"cpu": "1500m"})
 
 
