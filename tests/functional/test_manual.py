@@ -10,8 +10,9 @@ import ops
 import pytest
 import yaml
 
-from tests.docs_examples import blocks, juju_configs
+from tests.docs_examples import ROOT, blocks, juju_configs
 from tests.sandbox import EXAMPLE
+from tests.sandbox.autoscalers import ClusterAutoscaler
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +54,37 @@ def test_the_sandbox_by_hand():
     command = [sys.executable, "-c", script]
     output = subprocess.check_output(command, cwd=EXAMPLE, input="\n", text=True)
     assert "BlockedStatus('memory 900Gi fits no node" in output
+
+
+def test_asking_for_a_node_and_switching_off_what_is_new(cluster, juju):
+    def kubectl(page, number):
+        line = blocks(page, "shell")[number].replace("MODEL", app.namespace)
+        return cluster.kubectl(*shlex.split(line.replace("\\\n", ""))[1:])
+
+    page, migrate = "docs/how-to/autoscaled-clusters.md", "docs/how-to/migrate.md"
+    app = juju.deploy(EXAMPLE)
+    ClusterAutoscaler(cluster)
+    (hook,) = app.config(juju_configs(page)[0])
+    assert f"`{hook.status.message}`" in (ROOT / page).read_text()
+    assert "Pending" in kubectl(page, 1)
+
+    kubectl(migrate, 1)
+    assert "fits no node" in app.fire("update-status").status.message
+    assert kubectl(page, 1) == ""
+    app.config({"memory": "1Gi", "memory-request": "1Gi"}, settle=False)
+    assert not [job for job in cluster.list("Job") if "guard" in job["metadata"]["name"]]
+    assert (app.settle(), app.resources()["limits"]) == (True, {"memory": "1Gi"})
+
+
+def test_removing_a_damaged_annotation(cluster, juju):
+    app = juju.deploy(EXAMPLE)
+    text = (ROOT / "docs/reference/annotation.md").read_text()
+    (command,) = re.findall(r"`kubectl (.*?)`", text)
+    *annotate, removal = command.replace("MODEL", app.namespace).replace("APP", app.name).split()
+    cluster.kubectl(*annotate, "--overwrite", removal.removesuffix("-") + "={")
+    assert "is damaged" in app.fire("update-status").status.message
+    cluster.kubectl(*annotate, removal)
+    assert app.fire("update-status").status == ops.ActiveStatus()
 
 
 def test_overruling_the_pre_flight(cluster, juju):

@@ -59,3 +59,23 @@ def test_the_command_runs_without_an_install(runner, repository, tmp_path):
     homes = {"PIPX_HOME": str(tmp_path), "UV_TOOL_DIR": str(tmp_path), "UV_PYTHON": sys.executable}
     version = importlib.metadata.version("charm-resource-patch")
     assert run(*words, cwd=tmp_path, env=homes) == f"juju-resource-patch {version}\n"
+
+
+def test_the_tutorial_from_an_empty_folder(repository, tmp_path):
+    page, folder = "docs/tutorial.md", tmp_path / "demo"
+    for path, text in {
+        "src/charm.py": blocks("README.md", "python")[0],
+        "tests/test_charm.py": blocks(page, "python")[0],
+        "charmcraft.yaml": blocks(page, "yaml")[0],
+    }.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text)
+    install, build = (
+        each.replace("URL", repository.as_uri()) for each in blocks(page, "shell")[:2]
+    )
+    venv.create(tmp_path / "venv", symlinks=True, with_pip=True)
+    script = f". ../venv/bin/activate\n{install}PYTHONPATH=src pytest"
+    assert "1 passed" in run("bash", "-ec", script, cwd=folder)
+    local = {"UV_PYTHON_DOWNLOADS": "never"}
+    run("bash", "-ec", build.partition("charmcraft pack")[0], cwd=folder, env=local)
+    assert "charm-resource-patch" in (folder / "uv.lock").read_text()
