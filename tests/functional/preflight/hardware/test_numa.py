@@ -76,7 +76,8 @@ def test_the_how_to(cluster, juju):
     assert app.uids() == before
 
     (hook,) = juju_config(app, PAGE, 1)
-    assert len(hook.requests) - len(hook.of_guard) <= 15, "\n".join(map(str, hook.requests))
+    # Three of them are for the hardware, and two because the pod has to move to another node.
+    assert len(hook.requests) - len(hook.of_guard) <= 16, "\n".join(map(str, hook.requests))
     assert app.status() == ops.ActiveStatus()
     assert app.pod(0)["spec"]["nodeName"] == "gpu-2"
     assert not [request for request in app.fire("update-status").requests if GROUP in request.path]
