@@ -118,7 +118,8 @@ def test_the_listed_permissions_are_enough_for_a_sure_verdict(cluster, juju):
     groups = yaml.safe_load(blocks("docs/reference/permissions.md", "yaml")[0])
     app = juju.deploy(EXAMPLE, units=2, storage=True)
     app.grant([rule for rules in groups.values() for rule in rules])
-    cluster.add_quota("roomy", {"pods": "3"})
+    # The sandbox runs no guard to its end, so an earlier one still has a pod at each dry run.
+    cluster.add_quota("roomy", {"pods": "5"})
     for memory, mode in (("1Gi", "recreate"), ("2Gi", "in-place-or-recreate")):
         app.config({"resource-preflight": "strict", "memory-request": memory, "resize-mode": mode})
         assert app.statuses() == [ops.ActiveStatus()] * 2
