@@ -73,12 +73,14 @@ class Rollback:
         return self._api.get(f"{self._core}/events", selector).get("items") or []
 
     def _ask_admission(self) -> str:
-        if refusal := self._refusal_of(self._statefulset["spec"]["template"]):
+        template = self._statefulset["spec"]["template"]
+        if self._refusal_of(template):
             restored = self._api.apply(
                 self._path, self._body(None), force=self._force, dry_run=True
             )
             if not self._refusal_of(restored["spec"]["template"]):
-                return refusal
+                # Whatever refused every pod may have gone between the two questions.
+                return self._refusal_of(template)
         return ""
 
     def _refusal_of(self, template: k8s.PodTemplate) -> str:
