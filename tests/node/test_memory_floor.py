@@ -10,11 +10,12 @@ from .harness import pods
 @pytest.mark.parametrize(
     ("runtime", "limits"),
     [
-        ("runc", {FLOOR: "Completed", FLOOR - (1 << 20): "StartError"}),
+        # At 12Mi, runc starts a container in some runs and not in others.
+        ("runc", {FLOOR: "Completed", FLOOR - (3 << 20): "StartError"}),
         ("crun", {FLOOR: "Completed", 1 << 20: "Completed"}),
     ],
 )
-def test_every_runtime_starts_at_the_floor_and_runc_no_lower(cluster, runtime, limits):
+def test_every_runtime_starts_at_the_floor_and_runc_not_far_below(cluster, runtime, limits):
     containers = [
         pods.container(f"limit-{limit}", command=["true"], resources={"limits": {"memory": limit}})
         for limit in limits

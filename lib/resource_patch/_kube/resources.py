@@ -18,7 +18,7 @@ HUGEPAGES = "hugepages-"
 SMALLEST_BYTES = 4 * 2**20
 """Less memory or storage than this is taken for a mistake, such as a missing unit."""
 SMALLEST_MEMORY_LIMIT = 13 * 2**20
-"""runc 1.1 copies itself into a container's cgroup, and cannot start one in 12Mi. crun can."""
+"""runc 1.1 copies itself into a container's cgroup, and often fails at 12Mi. crun needs 256Ki."""
 
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _QUALIFIED = re.compile(

@@ -85,7 +85,8 @@ def replay(cluster, node, record, cause, *, ignore=(), timeout=120):
         deadline = time.monotonic() + timeout
         left_out = {*ignore, *step.get("varies", ())}
         for wanted in step["shows"]:
-            _expect_status(updates, _without(wanted, left_out), left_out, deadline, step["name"])
+            either = _without([wanted, step.get("or_shows", wanted)], left_out)
+            _expect_status(updates, either, left_out, deadline, step["name"])
         for wanted in step.get("events", ()):
             _expect_event(cluster, pod, wanted, deadline, step["name"])
 
@@ -102,13 +103,13 @@ def _watch(cluster, pod, updates):
     updates.put(None)
 
 
-def _expect_status(updates, wanted, ignore, deadline, step):
+def _expect_status(updates, either, ignore, deadline, step):
     seen = []
-    while wanted not in seen:
+    while not any(wanted in seen for wanted in either):
         pod = None
         with contextlib.suppress(queue.Empty):
             pod = updates.get(timeout=max(0, deadline - time.monotonic()))
-        assert pod, _difference(step, wanted, seen)
+        assert pod, _difference(step, either[0], seen)
         seen.append(trim(pod, ignore))
 
 

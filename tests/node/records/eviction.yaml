@@ -39,6 +39,8 @@ steps:
   shows:
   - {observedGeneration: 1, phase: Failed, message: 'Pod ephemeral local storage usage exceeds
       the total limit of containers 20Mi. ', reason: Evicted, qosClass: BestEffort}
+  # The kubelet can report the container's clean exit first, and then only the Event tells.
+  or_shows: {observedGeneration: 1, phase: Succeeded, qosClass: BestEffort}
   events:
   - {type: Warning, reason: Evicted, message: 'Pod ephemeral local storage usage exceeds the
       total limit of containers 20Mi. '}
