@@ -23,6 +23,7 @@ jobs:
           path: ~/.cache/charm-resource-patch
           key: sandbox-${{ hashFiles('tests/sandbox/binaries.py') }}
       - run: .ci/run
+      - run: python3 run.py test -e packaging
 
   other-kubernetes-versions:
     runs-on: ubuntu-24.04
