@@ -49,7 +49,7 @@ class Quantity:
         text: An amount in exactly Kubernetes' grammar.
 
     Raises:
-        ValueError: if Kubernetes would not accept the text.
+        ValueError: If Kubernetes would not accept the text.
     """
 
     __slots__ = ("_notation", "_value")

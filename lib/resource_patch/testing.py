@@ -47,7 +47,7 @@ class FakeCluster:
     and containers it takes from the charm. Every field can be set again at any time.
 
     Raises:
-        ValueError: for a value that it cannot use.
+        ValueError: If a setting is invalid.
     """
 
     room: Mapping[str, Typed] | None = None
@@ -56,23 +56,24 @@ class FakeCluster:
     Otherwise cpu, memory and ephemeral-storage are ample unless named, and the rest is absent.
     """
     autoscaled_room: Mapping[str, Typed] | None = None
-    """What the largest node has that an autoscaler could add. With None, there is no autoscaler.
+    """The size of the largest node that an autoscaler could add. None means no autoscaler.
 
     A size that needs such a node waits until you raise `room`.
     """
     trusted: bool = True
     """Whether `juju trust` has been run."""
     rolling_out: bool = False
-    """Whether running pods keep their old size. Otherwise they change as soon as they are told."""
+    """Whether a rollout or a resize stays unfinished. Otherwise the pods change at once."""
     reachable: bool = True
     """Whether the API server answers."""
     units: int | None = None
     """How many pods there are; by default the planned units, or enough to include this unit."""
     node_labels: Mapping[str, str] = dataclasses.field(default_factory=dict[str, str])
+    """More labels for the node."""
     objects: Sequence[Mapping[str, Any]] = ()
     """Manifests of what overrides refer to, such as Secrets and PriorityClasses."""
     deployed: bool = True
-    """Whether a config-changed has already run when the charm first looks, as it has under Juju."""
+    """Whether the charm's size is already applied before the first event, as it is under Juju."""
     partition: int = 0
     """The partition that a staged refresh holds: no pod with a lower number is replaced."""
     constraints: Mapping[str, str | int] = dataclasses.field(default_factory=dict[str, str | int])
@@ -97,7 +98,11 @@ class FakeCluster:
             return self._take_fields()
 
     def start(self) -> FakeCluster:
-        """Send the library's requests here until `stop`, and return this cluster."""
+        """Send the library's requests here until `stop` is called, and return this cluster.
+
+        Raises:
+            RuntimeError: If it has been started already.
+        """
         if self._installation is not None:
             raise RuntimeError("this FakeCluster has been started already")
         self._installation = contextlib.ExitStack()
@@ -117,14 +122,34 @@ class FakeCluster:
         self.stop()
 
     def applied(self, container: str | None = None) -> dict[str, dict[str, str]]:
-        """Return a container's `requests` and `limits` in the template, in canonical spelling.
+        """Read a container's amounts in the pod template.
 
-        The name may be left out if the charm has one container.
+        Args:
+            container: The container's name. It may be left out if the charm has only one.
+
+        Returns:
+            A dict with the keys `requests` and `limits`. Amounts are in canonical spelling.
+
+        Raises:
+            ValueError: If there is no such container.
+            RuntimeError: If no charm has used this cluster yet.
         """
         return self._amounts(container, amounts_of(cast("Any", self.template)))
 
     def in_force(self, container: str | None = None, unit: int = 0) -> dict[str, dict[str, str]]:
-        """Return the same for one unit's pod, where a missing request has become its limit."""
+        """Read a container's amounts in one unit's pod.
+
+        Args:
+            container: The container's name. It may be left out if the charm has only one.
+            unit: The unit's number.
+
+        Returns:
+            A dict like that of `applied`. As in Kubernetes, a missing request equals its limit.
+
+        Raises:
+            ValueError: If there is no such container or unit.
+            RuntimeError: If no charm has used this cluster yet.
+        """
         pods = self._statefulset().pods
         if unit not in pods:
             raise ValueError(f"there is no unit {unit}, only {len(pods)} in all")

@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+import sysconfig
 import textwrap
 
 import ops
@@ -51,9 +52,13 @@ def test_every_option_of_the_block_to_paste_is_read(juju):
 
 def test_the_sandbox_by_hand():
     script = blocks("docs/explanation/sandbox.md", "python")[0]
-    command = [sys.executable, "-c", script]
-    output = subprocess.check_output(command, cwd=EXAMPLE, input="\n", text=True)
-    assert "BlockedStatus('memory 900Gi fits no node" in output
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-uc", script], cwd=EXAMPLE, **pipes) as process:
+        assert "BlockedStatus('memory 900Gi fits no node" in process.stdout.readline()
+        advised = process.stdout.readline().replace(".venv-run/bin", sysconfig.get_path("scripts"))
+        assert "1/1" in subprocess.check_output(advised.split(), text=True)
+        process.communicate("\n")
+    assert process.returncode == 0
 
 
 def test_asking_for_a_node_and_switching_off_what_is_new(cluster, juju):

@@ -15,9 +15,9 @@ from .failure import bad_input
 PROGRAM = "juju-resource-patch"
 DESCRIPTION = "Inspect, check and rescue the resources of an application on Kubernetes."
 COMMANDS = {
-    "status": "Show what the sizes are doing, for one application or a model.",
+    "status": "Show the sizes and the health of one application or a whole model.",
     "check": "Ask whether options, as for `juju config`, would fit. Writes nothing.",
-    "rescue": "Return a stranded application to a sizing and placement that run.",
+    "rescue": "Give a stranded application a size and placement at which it runs.",
     "retry": "Let the charm try a change again that was rolled back.",
 }
 PREFLIGHT_TIMEOUT = 60

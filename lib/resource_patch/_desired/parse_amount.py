@@ -41,13 +41,13 @@ def parse_amount(resource: str, typed: object, *, option: str | None = None) -> 
     Args:
         resource: What it is an amount of, such as `memory` or `cpu`.
         typed: Text, a number or a `Quantity`.
-        option: The config option that holds it, for the error to name.
+        option: The config option that holds it, so that an error can name it.
 
     Returns:
         The amount, rounded up to whole bytes or millicores. None or blank text gives None.
 
     Raises:
-        ValueError: with the cause and the likely fix, as a message for a Blocked status.
+        ValueError: If the amount is invalid. Its message suits a Blocked status.
     """
     return read_amount(read_name(resource), typed, option or resource)
 

@@ -80,13 +80,15 @@ class ContainerSpec(_Model):
     """What one container should have. Each amount, such as `2 GiB`, is read into a `Quantity`."""
 
     options: Annotated[Mapping[str, str], pydantic.BeforeValidator(mapping.read_options)] = {}
-    """The config option from which the charm derives each resource, for a status to name."""
+    """The config option from which the charm derives each resource, so that a status names it."""
     requests: _Amounts = {}
+    """The amounts to reserve on the node, by resource name."""
     limits: _Amounts = {}
+    """The most that the container may use, by resource name."""
     default_requests: _Amounts = {}
-    """Requests that give way to a lower limit, to config and to a Juju constraint."""
+    """Requests that config or a Juju constraint replaces, and that a lower limit lowers."""
     default_limits: _Amounts = {}
-    """Limits that give way to a higher request, to config and to a Juju constraint."""
+    """Limits that config or a Juju constraint replaces, and that a higher request raises."""
     overrides: _Patches = ()
     """Strategic merge patches on the container; their amounts win over the maps above."""
     resize_policy: Mapping[str, RestartPolicy] = {}
@@ -101,25 +103,34 @@ class Spec(_Model):
     """All that a charm wants in its pod template. What it no longer asks for is removed.
 
     Raises:
-        pydantic.ValidationError: on bad input. Raised inside a charm's callback, it becomes a
+        pydantic.ValidationError: If a value is invalid. Inside a charm's callback, this becomes a
             Blocked status with the cause and the likely fix.
     """
 
     containers: Mapping[str, ContainerSpec]
+    """What each workload container should have, by its name."""
     pod_overrides: _Patches = ()
     """Strategic merge patches on the pod template, metadata included; later ones win."""
     override_policy: _OverridePolicy = None
+    """The privileges that overrides may add, and the fields that config may set."""
     mode: Annotated[Mode, pydantic.BeforeValidator(_read_mode)] = DEFAULT.mode
+    """Whether a change replaces the pods: `recreate`, `in-place` or `in-place-or-recreate`."""
     preflight: Annotated[Policy, pydantic.BeforeValidator(_read_policy)] = DEFAULT.preflight
+    """Which answers of the pre-flight stop a change: `enforce`, `strict`, `warn` or `off`."""
     preflight_timeout: _Seconds = DEFAULT.preflight_timeout
+    """Seconds that the pre-flight may take. After that, the unit is Waiting and nothing changes."""
     shrink_by_restart: bool = DEFAULT.shrink_by_restart
+    """Whether lowering an amount, or adding a memory limit, always needs new pods."""
     min_resize_interval: _Seconds = DEFAULT.min_resize_interval
+    """The least number of seconds between two resizes in place."""
     deferred_timeout: _Seconds = DEFAULT.deferred_timeout
+    """Seconds for which `in-place-or-recreate` waits while a kubelet defers a resize."""
     in_progress_timeout: _Seconds = DEFAULT.in_progress_timeout
+    """Seconds for which `in-place-or-recreate` waits while a resize is in progress."""
     rollback_after: _SecondsOrOff = DEFAULT.rollback_after
-    """How long a new pod may fail to come up before it is rolled back. None means never."""
+    """Seconds after which a change whose pod has not come up is rolled back. None means never."""
     scale_up_timeout: _SecondsOrOff = DEFAULT.scale_up_timeout
-    """How long to wait for an autoscaler to add a node; with None, it is never asked."""
+    """Seconds to wait for an autoscaler to add a node. With None, it is never asked."""
 
     @pydantic.model_validator(mode="after")
     def _amounts_go_together(self) -> Spec:

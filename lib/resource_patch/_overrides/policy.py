@@ -31,6 +31,9 @@ class OverridePolicy:
         node_name: Allow `nodeName`, which bypasses the scheduler.
         config_allow: What else config may set, such as `spec.schedulerName=volcano`.
         config_deny: What config may not set, such as `spec.priorityClassName`.
+
+    Raises:
+        TypeError: If an argument has the wrong type.
     """
 
     privileged: bool = False

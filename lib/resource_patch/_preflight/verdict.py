@@ -72,7 +72,7 @@ class ReplicaVerdict:
 
 @dataclasses.dataclass(frozen=True)
 class Largest:
-    """The largest amount that would do in place of the one that was asked for."""
+    """The largest amount that would fit, instead of the one that was asked for."""
 
     container: str
     side: str
@@ -106,6 +106,7 @@ class Verdict:
     """The pre-flight's answer on a change, with its reasons."""
 
     answer: Answer
+    """Whether the change fits, does not fit, or could not be checked."""
     message: str = ""
     """One line that fits `juju status`: the cause, then the way out."""
     details: tuple[str, ...] = ()
@@ -130,7 +131,7 @@ class Verdict:
 
     @property
     def fits(self) -> bool:
-        """Whether the answer is "fits"; "could not tell" is not."""
+        """Whether the answer is "fits". It is false for "could not tell"."""
         return self.answer is Answer.FITS
 
     def report(self) -> str:

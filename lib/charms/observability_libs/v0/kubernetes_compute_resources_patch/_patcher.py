@@ -29,6 +29,11 @@ class ResourcePatcher:
     """Reads and sets one container's resources. Constructing it makes no request.
 
     The methods that return what is in the cluster raise an exception if they cannot read it.
+
+    Args:
+        namespace: The model's namespace.
+        statefulset_name: The application's name.
+        container_name: The name of a workload container.
     """
 
     def __init__(self, namespace: str, statefulset_name: str, container_name: str) -> None:
@@ -46,15 +51,23 @@ class ResourcePatcher:
     def apply(self, resource_reqs: ResourceRequirements, dry_run: bool = False) -> None:
         """Put these values in the template, if the pre-flight lets them through.
 
+        Args:
+            resource_reqs: The container's requests and limits.
+            dry_run: Whether to check the values without writing them.
+
         Raises:
-            ValueError: with the message for a Blocked status.
+            ValueError: If the values are refused. Its message suits a Blocked status.
         """
         outcome = self.backend.settle(lambda: resource_reqs, write=not dry_run)
         if outcome.state == "blocked" and outcome.reason:
             raise Refusal(outcome.reason)
 
     def is_failed(self, resource_reqs_func: Callable[[], ResourceRequirements]) -> tuple[bool, str]:
-        """Report whether the callback's values are refused, and why. Nothing is written."""
+        """Check the values that the callback returns, without writing them.
+
+        Returns:
+            `(True, message)` if they are refused, and otherwise `(False, "")`.
+        """
         outcome = self.backend.settle(resource_reqs_func, write=False)
         return (True, outcome.message) if outcome.state == "blocked" else (False, "")
 

@@ -34,16 +34,19 @@ class _Amount(NamedTuple):
 def adjust_resource_requirements(
     limits: Amounts | None, requests: Amounts | None, adhere_to_requests: bool = True
 ) -> ResourceRequirements:
-    """Make limits and default requests go together. A missing request copies its limit.
+    """Combine limits and default requests, so that no limit is below its request.
 
     Args:
         limits: Amounts as operators type them; None and blank ones are left out.
-        requests: The same.
+        requests: The default requests, in the same form. A missing request copies its limit.
         adhere_to_requests: Where a limit is below its request, whether to raise the limit.
             Otherwise the request is lowered.
 
+    Returns:
+        The limits and the requests, as two dicts of strings.
+
     Raises:
-        ValueError: naming the first invalid entry and the likely fix.
+        ValueError: If an entry is invalid. The message names it, and the likely fix.
     """
     ceilings = _read_side(limits, "Invalid limits spec")
     floors = {**ceilings, **_read_side(requests, "Invalid default requests spec")}
