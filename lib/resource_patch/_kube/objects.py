@@ -23,6 +23,7 @@ SIDES: tuple[Side, Side] = ("requests", "limits")
 REVISION_LABEL = "controller-revision-hash"
 APPLICATION_LABEL, ROLE_LABEL = "charm-resource-patch/application", "charm-resource-patch/role"
 """The labels of a pod that works for an application, such as its guard."""
+STATE_ANNOTATION = "charm-resource-patch/state"
 CHARM = "charm"
 """The name of Juju's own container."""
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from .._errors import Forbidden
 from .._kube.client import Api, path
 from .._kube.objects import (
+    STATE_ANNOTATION,
     amounts_of,
     is_placed,
     is_unscheduled,
@@ -36,8 +37,6 @@ from .scheduler.model import Pod
 if TYPE_CHECKING:
     from .._kube import types as k8s
     from .admission.types import ResourceQuota
-
-_STATE = "charm-resource-patch/state"
 
 
 def is_under_way(statefulset: k8s.StatefulSet) -> bool:
@@ -99,7 +98,10 @@ class OtherRollouts:
         # A guard takes nothing but a pod's place, so it is looked for only if one is short.
         staying = sum(is_placed(pod) or is_unscheduled(pod) for pod in change.pods)
         missing = max(len(change.ordinals) - staying, 0)
-        if not any(self.affect_quotas or quota.lacks_pods(item, missing) for item in quotas):
+        is_short = any(quota.lacks_pods(item, missing) for item in quotas)
+        # The status and our pods were read at different moments, so a leaving pod is in doubt.
+        is_settled = all(map(quota.is_staying, change.pods))
+        if not quotas or (is_settled and not is_short and not self.affect_quotas):
             return quotas
         try:
             pods = list(self._api.items(path("v1", "pods", namespace=change.namespace)))
@@ -177,7 +179,8 @@ def _under_way(statefulset: k8s.StatefulSet) -> OtherRollout | None:
 def _recorded_resize(statefulset: k8s.StatefulSet) -> k8s.PodTemplate | None:
     """Return the template that a resize in place leads to. It is written after the pods are."""
     try:
-        goal = json.loads(statefulset["metadata"].get("annotations", {})[_STATE])["resize"]["goal"]
+        record = json.loads(statefulset["metadata"].get("annotations", {})[STATE_ANNOTATION])
+        goal = record["resize"]["goal"]
         template = copy.deepcopy(statefulset["spec"]["template"])
         for container in template["spec"]["containers"]:
             for side, amounts in goal["pods"].get(container["name"], {}).items():

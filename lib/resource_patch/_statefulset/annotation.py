@@ -11,14 +11,14 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from .._errors import Refusal
-from .._kube.objects import SIDES, Json, Slot, name_of
+from .._kube.objects import SIDES, STATE_ANNOTATION, Json, Slot, name_of
 from .._quantity import Quantity
 from .._reasons.reconcile import Template
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
 
-ANNOTATION = "charm-resource-patch/state"
+ANNOTATION = STATE_ANNOTATION
 VERSION = 1
 CHANGES = "charm-resource-patch/changes"
 ANNOUNCED = "announced"

@@ -2,10 +2,11 @@
 
 import time
 
+from resource_patch._preflight.check_rollout import check_rollout
 from resource_patch._preflight.verdict import Answer
 from tests.sandbox import Juju, rollout, wait_for
 
-from .asking import ask, patch_of, starting_with
+from .asking import ask, change_of, patch_of, starting_with
 
 
 def stays_as_it_is(app, requests):
@@ -23,9 +24,19 @@ def test_a_missing_unit_must_fit_the_quota_before_any_other_is_replaced(cluster,
     app = juju.deploy(units=2, customize=starting_with({"cpu": "3"}))
     cluster.add_quota("team", {"requests.cpu": "4"})
     cluster.patch("Pod", "demo-0", {"metadata": {"finalizers": ["example.com/hold"]}})
-    cluster.delete("Pod", "demo-0")
     refusal = "exceeds ResourceQuota team (1 would fit)"
-    assert refusal in ask(app, {"cpu": "1500m"}).message, "while the pod is terminating"
+    cluster.kubelet.hold("deletion")
+    cluster.delete("Pod", "demo-0")
+    read_earlier = change_of(app, patch_of({"cpu": "1500m"}))
+    assert refusal in check_rollout(app.api(), read_earlier).message, "while it is terminating"
+
+    cluster.kubelet.release("deletion")
+    wait_for(lambda: cluster.get("ResourceQuota", "team")["status"]["used"]["requests.cpu"] == "3")
+    assert refusal in check_rollout(app.api(), read_earlier).message, "its share is given back once"
+    cluster.patch(
+        "ResourceQuota", "team", {"status": {"used": {"requests.cpu": "6"}}}, subresource="status"
+    )
+    assert refusal in ask(app, {"cpu": "1500m"}).message, "it has ended, and the quota lags"
 
     cluster.patch("Pod", "demo-0", {"metadata": {"finalizers": None}}, how="merge")
     wait_for(lambda: 0 not in app.pods())

@@ -40,7 +40,7 @@ def in_rollout(quota: ResourceQuota, swaps: Sequence[Swap]) -> Iterator[Overrun]
     """Yield what the first pod to be refused would exceed, as they are replaced one at a time."""
     left = _left(quota, swaps)
     # The controller replaces no pod until it has created those that are missing, or about to be.
-    for old, new in sorted(swaps, key=lambda swap: _is_staying(swap[0])):
+    for old, new in sorted(swaps, key=lambda swap: is_staying(swap[0])):
         _charge(left, usage(quota, old), -1)
         charge = usage(quota, new)
         if overruns := list(_over(quota, new, charge, left)):
@@ -66,6 +66,11 @@ def lacks_pods(quota: ResourceQuota, more: int) -> bool:
     return any(_left(quota, ()).get(key, 1000 * more) < 1000 * more for key in _POD_COUNTS)
 
 
+def is_staying(pod: k8s.Pod | None) -> bool:
+    """Report whether a pod exists, and is neither terminating nor finished."""
+    return pod is not None and not (is_terminating(pod) or is_finished(pod))
+
+
 def with_others(
     quota: ResourceQuota, change: Change, pods: Sequence[k8s.Pod], swaps: Sequence[Swap]
 ) -> ResourceQuota:
@@ -76,6 +81,10 @@ def with_others(
     hard = {key: milli(text) for key, text in quota["spec"].get("hard", {}).items()}
     used, ours, uncounted = (dict.fromkeys(hard, 0) for _ in range(3))
     swapped, units = {name_of(new) for _, new in swaps}, set(map(name_of, change.pods))
+    # Ours count as the check saw them, since that is what their replacement gives back.
+    pods = [*(pod for pod in pods if name_of(pod) not in units), *change.pods]
+    for pod in filter(is_finished, change.pods):  # The status may or may not have let it go.
+        _charge(uncounted, usage(quota, {**pod, "status": {}}), -1)
     for pod in [*(pod for pod in pods if name_of(pod) not in swapped), *(old for old, _ in swaps)]:
         name = name_of(pod) if pod else ""
         _charge(uncounted if pod and change.gives_way(pod) else used, usage(quota, pod), -1)
@@ -143,10 +152,6 @@ def _over(
     for key, amount in charges.items():
         if amount > max(left[key], 0):
             yield Overrun(name_of(quota), key, name_of(pod), amount, left[key])
-
-
-def _is_staying(pod: k8s.Pod | None) -> bool:
-    return pod is not None and not (is_terminating(pod) or is_finished(pod))
 
 
 def _is_past_its_grace(pod: k8s.Pod) -> bool:
