@@ -18,7 +18,7 @@ CONFIG = {"cpu": "1", "memory": "0.9 GiB"}
 MAY_LOAD = {
     "": "_errors _quantity _text",
     "._charm": "coordinator patch refresh workload",
-    "._desired": "builder config mapping model parse_amount recorded settings spec",
+    "._desired": "builder config mapping model parse_amount parse_time recorded settings spec",
     "._kube": "client connection managed_fields objects resources transport units",
     "._overrides": "traces",
     "._reasons": "desired reconcile refresh",

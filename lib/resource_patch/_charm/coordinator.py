@@ -22,6 +22,7 @@ from .._quantity import Quantity
 from .._reasons import Common
 from .._reasons.desired import CharmCode
 from .._reasons.reconcile import Fault, Harm
+from .._reconcile import rollback
 from .._reconcile.hook import Hook, Trigger
 from .._reconcile.loop import reconcile
 from .._reconcile.status import Outcome, after_error, waiting
@@ -100,7 +101,10 @@ class Coordinator(ops.Object):
         self._version = connection.cluster.version
         self._hook: Hook | None = None
         self._last: tuple[Desired | str, Trigger, Outcome] | None = None
+        self._has_rolled_back: bool | None = None
+        self._has_yet_to_look = False
         self._stored.set_default(notes={})
+        self.framework.observe(self.framework.on.pre_commit, self._on_pre_commit)
         has_peers = has_charm_refresh(charm)
         self._peers = PeerRelation(self.model, self._stored.notes) if has_peers else None
 
@@ -108,11 +112,6 @@ class Coordinator(ops.Object):
     def has_outcome(self) -> bool:
         """Whether this hook has already worked out where the unit stands."""
         return self._last is not None
-
-    @property
-    def has_postponed_change(self) -> bool:
-        """Whether this hook has to reconcile, as an earlier one had to wait for charm-refresh."""
-        return self._peers is not None and self._peers.has_postponed_change
 
     def join(self, source: Source) -> int:
         """Make an instance part of every change from now on; return its number."""
@@ -125,9 +124,19 @@ class Coordinator(ops.Object):
         is_periodic = isinstance(event, ops.UpdateStatusEvent)
         return self._settle(Trigger.UPDATE_STATUS if is_periodic else Trigger.CONFIG)
 
-    def tend(self, event: ops.EventBase) -> Outcome | None:
-        """In a hook that starts no change, finish a resize. In `recreate` mode, do nothing."""
+    def must_reconcile(self, event: ops.EventBase) -> bool:
+        """In any other hook, take a failed change back; report whether to reconcile after all.
+
+        The charm must hear of a rollback, and an earlier hook may have waited for charm-refresh.
+        """
         self.notice(event)
+        if self._peers and self._peers.has_postponed_change:
+            return True
+        self._has_yet_to_look = True
+        return self._roll_back()
+
+    def tend(self) -> Outcome | None:
+        """In a hook that starts no change, finish a resize. In `recreate` mode, do nothing."""
         desired = self.desired()
         if isinstance(desired, Desired) and desired.settings.mode == "recreate":
             return None
@@ -209,8 +218,28 @@ class Coordinator(ops.Object):
         # Elsewhere it is the charm's own `emit`, which must not reset the retry budget.
         if isinstance(event, ops.HookEvent) and is_under_harness():
             if self._hook_path not in (None, event.handle.path):
-                self._hook = self._last = None
+                self._hook = self._last = self._has_rolled_back = None
             self._hook_path = event.handle.path
+
+    def _on_pre_commit(self, _: ops.EventBase) -> None:
+        """A query writes nothing, but it may have been this unit's first sight of a change."""
+        if self._has_yet_to_look and self._last and self._last[1] is Trigger.QUERY:
+            self._roll_back()
+
+    def _roll_back(self) -> bool:
+        """Look once, and only if the last reading showed a change that may yet fail."""
+        if self._has_rolled_back is None and self._stored.notes.pop(rollback.UNPROVEN, None):
+            self._follow_cluster()
+            self._has_rolled_back, desired = False, self.desired()
+            settings = desired.settings if isinstance(desired, Desired) else None
+            try:
+                hook = self._current_hook()
+                if rollback.take_back_if_due(hook, self.options(), settings):
+                    self._last = None
+                self._has_rolled_back = bool(rollback.rolled_back(hook.app.live()))
+            except Exception as error:
+                logger.warning("cannot look at the last change: %s", printable(str(error)))
+        return bool(self._has_rolled_back)
 
     def _settle(self, trigger: Trigger) -> Outcome:
         self._follow_cluster()
@@ -235,7 +264,7 @@ class Coordinator(ops.Object):
                 return with_start(hook, desired, reconcile(hook, desired, trigger))
             if trigger > Trigger.QUERY:
                 with contextlib.suppress(Exception):
-                    leave_nothing_stuck(self._current_hook())
+                    leave_nothing_stuck(self._current_hook(), self.options())
             raise desired
         except Refusal as refusal:
             return Outcome("blocked", refusal.reason)

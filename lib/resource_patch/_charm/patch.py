@@ -128,12 +128,13 @@ class ResourcePatch(ops.Object):
     ) -> ResourcePatch:
         """Size containers from whichever of the standard config options the charm declares.
 
-        With several containers, each option starts with its container's name. The arguments mean
-        what they do in `Spec` and `ContainerSpec`. Each map holds resources for every container,
-        as in `{"cpu": "1"}`, or for one, as in `{"db": {"cpu": "1"}}`.
+        `containers` names the workload containers. If there are several, each option starts with
+        its container's name. The other arguments are described in `Spec` and `ContainerSpec`.
+        A map of amounts applies to every container, as in `{"cpu": "1"}`, or to one, as in
+        `{"db": {"cpu": "1"}}`.
 
         Raises:
-            ValueError: for an unknown `mode` or `preflight`, or a time that is not in seconds.
+            ValueError: If `mode` or `preflight` is unknown, or a time is not in seconds.
         """
         names = (containers,) if isinstance(containers, str) else tuple(containers)
         given = {
@@ -199,7 +200,7 @@ class ResourcePatch(ops.Object):
         """Return the whole verdict on `juju config` with these options. Nothing is written.
 
         Raises:
-            TypeError: unless this instance was made by `from_config`.
+            TypeError: If this instance was not made by `from_config`.
         """
         if self._from_config is None:
             raise TypeError("check_config needs an instance from from_config; use check(spec)")
@@ -231,10 +232,10 @@ class ResourcePatch(ops.Object):
                 )
 
     def _tend(self, event: ops.EventBase) -> None:
-        if self._coordinator.has_postponed_change:
+        if self._coordinator.must_reconcile(event):
             self._reconcile(event)
             return
-        outcome = self._coordinator.tend(event)
+        outcome = self._coordinator.tend()
         if outcome is not None and outcome.state == "active":
             self._announce(outcome)
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +11,7 @@ from .._errors import Refusal
 from .._reasons.desired import CharmCode, Config
 from .config import MODE_OPTION, PREFLIGHT_OPTION, ROLLBACK_OPTION, SCALE_UP_OPTION, values_of
 from .model import MODES, POLICIES, Instance, Options, Settings, read_choice
+from .parse_time import parse_time
 
 DEFAULT = Settings()
 NAMES = Settings._fields[:-1]
@@ -21,16 +22,8 @@ OPERATORS = {
     "scale_up_timeout": (SCALE_UP_OPTION, "charm-resource-patch/scale-up"),
 }
 """The settings that an operator can overrule with any API: the option, then the annotation."""
-OFF = ("off", "false", "no", "none", "never", "disabled")
-"""What an operator may type for no time at all."""
 
 _STRICTEST_FIRST = ("strict", "enforce", "warn", "off")
-# A comma before three digits may group thousands.
-_TIME_PART = re.compile(
-    r"([0-9]*\.[0-9]+|[0-9]+,[0-9]{1,2}|[0-9]+) ?"
-    r"(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) ?"
-)
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def read_settings(given: Mapping[str, object]) -> Settings:
@@ -74,17 +67,25 @@ def with_annotations(settings: Settings, annotations: Mapping[str, str]) -> Sett
     return settings._replace(**chosen)
 
 
+def with_valid_choices(
+    settings: Settings, options: Options, annotations: Mapping[str, str]
+) -> Settings:
+    """Return the settings with all that an operator has chosen, and skip whatever is misspelt."""
+    for name, (option, annotation) in OPERATORS.items():
+        for label, typed in (*values_of(options, option), *values_of(annotations, annotation)):
+            with contextlib.suppress(Refusal):
+                chosen: dict[str, Any] = {name: _read_typed(name, label, typed)}
+                settings = settings._replace(**chosen)
+    return settings
+
+
 def read_time(label: str, typed: object) -> float | None:
     """Return the seconds in what an operator typed, such as 120 or 1h30m; None for `off`."""
-    text = " ".join(str(typed).replace("\ufeff", "").lower().split())
-    if text in OFF:
-        return None
-    text += "s" if re.fullmatch(r"[0-9.,]+", text) else ""
-    if not 0 < len(text) <= 40 or _TIME_PART.sub("", text):
-        raise Refusal(Config.NOT_A_TIME(label=label, typed=typed))
-    parts = _TIME_PART.findall(text)
-    seconds = sum(float(number.replace(",", ".")) * _SECONDS[unit[0]] for number, unit in parts)
-    if not seconds:
+    try:
+        seconds = parse_time(typed)
+    except ValueError:
+        raise Refusal(Config.NOT_A_TIME(label=label, typed=typed)) from None
+    if seconds == 0:
         raise Refusal(Config.ZERO_TIME(label=label, typed=typed))
     return seconds
 

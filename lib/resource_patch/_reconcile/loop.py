@@ -47,6 +47,7 @@ def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
     # Read, and finish what an earlier hook has left.
     live = hook.read(patient=hook.should_wait_for_roles(desired, trigger))
     may_start = hook.may_start(live, trigger)
+    rollback.note_if_unproven(hook)
     if trigger > Trigger.QUERY and upkeep.reclaim_undone_fields(hook, live):
         return None
     if may_start and upkeep.stop_asking_for_nodes(hook, unless_for=desired):

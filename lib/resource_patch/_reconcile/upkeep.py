@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from .._desired import recorded
-from .._desired.model import Desired
+from .._desired.model import Desired, Options
 from .._errors import ClusterError, Conflict, Refusal
 from .._kube.objects import revision_of
 from .._statefulset.annotation import ANNOUNCED, SCALE_UP
@@ -69,7 +69,7 @@ def finish(hook: Hook, desired: Desired) -> bool:
             except Conflict:
                 return True
     # This comes last, so that a newer change wins over the rollback of an older one.
-    return rollback.take_back_if_due(hook, desired)
+    return rollback.take_back_if_due(hook, desired.config, desired.settings)
 
 
 def reclaim_undone_fields(hook: Hook, live: Snapshot) -> bool:
@@ -94,11 +94,11 @@ def stop_asking_for_nodes(hook: Hook, unless_for: Desired | None = None) -> bool
     return withdraw(hook.app, unless_for)
 
 
-def leave_nothing_stuck(hook: Hook) -> None:
+def leave_nothing_stuck(hook: Hook, options: Options) -> None:
     """When the config is invalid, still take a change back, and leave no resize or pod stuck."""
     with contextlib.suppress(ClusterError, Refusal):
         hook.read()
-        rollback.take_back_if_due(hook, None)
+        rollback.take_back_if_due(hook, options, None)
         if hook.read().record.resize:
             from .in_place.steps import drive
 

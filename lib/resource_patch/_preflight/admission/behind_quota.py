@@ -13,10 +13,14 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
+from ..._kube.client import Api, path
 from ..._kube.objects import (
+    APPLICATION_LABEL,
+    ROLE_LABEL,
     SIDES,
     Side,
     amounts_of,
+    is_placed,
     name_of,
     named,
     newest_revision,
@@ -92,6 +96,23 @@ def _reveal(
             has_our_totals = not correct(answer, refusal)
             return answer, is_kept and has_our_totals and _live_pods_agree(change, lowered)
     return None
+
+
+def guard_with_last_pod(api: Api, namespace: str, application: str, refusal: str) -> k8s.Pod | None:
+    """Return the application's guard, if the quota that refused would allow a pod without it."""
+    if {left for (_, key), (_, left) in _totals(refusal).items() if key.endswith("pods")} != {0}:
+        return None
+    selector = {"labelSelector": f"{APPLICATION_LABEL}={application},{ROLE_LABEL}=guard"}
+    return next(
+        filter(is_placed, api.items(path("v1", "pods", namespace=namespace), selector)), None
+    )
+
+
+def is_left_as_sent(change: Change, sent: k8s.Pod) -> bool:
+    """Report whether admission has given the live pods no other containers or amounts."""
+    resources = {slot.resource for slot in amounts_of(sent)}
+    has_more = any(len(all_containers(live)) > len(all_containers(sent)) for live in change.pods)
+    return not has_more and _live_pods_agree(change, resources)
 
 
 def correct(pod: k8s.Pod, refusal: str) -> bool:

@@ -76,7 +76,12 @@ def admit(api: Api, change: Change, pod: k8s.Pod, limits: NamespaceLimits) -> Dr
             # It costs a request, so it is done only where admission is seen to add containers.
             if any(len(all_containers(live)) > len(all_containers(pod)) for live in change.pods):
                 behind_quota.correct_by_validation(create, pod, expected)
-            behind_quota.correct(expected, answer)
+            is_as_expected = not behind_quota.correct(expected, answer)
+            # Our guard hides the pod from a dry run, but goes with the change.
+            if is_as_expected and behind_quota.is_left_as_sent(change, pod):
+                application = name_of(change.statefulset)
+                if behind_quota.guard_with_last_pod(api, change.namespace, application, answer):
+                    return DryRun(expected, [])
         return DryRun(expected, [hidden])
     rejection = describe_rejection(answer)
     if is_by_limit_range(answer):

@@ -12,7 +12,7 @@ from ..._statefulset.annotation import Resize
 from ..._statefulset.plan import Plan, make_plan
 from ..._statefulset.snapshot import Snapshot
 from ..._text import printable
-from .. import checks, status
+from .. import checks, rollback, status
 from ..hook import Hook, Trigger
 from ..status import Outcome
 from ..write import write
@@ -36,6 +36,9 @@ def resume(hook: Hook, live: Snapshot, desired: Desired, trigger: Trigger) -> Ou
     if may_turn_round and _give_up(hook, live, desired, resize, stall, may_start):
         return None
     hook.forget()
+    is_busy = stall.severity is Severity.BUSY
+    if is_busy and (rolled_back := rollback.keep_back(hook, desired, Trigger.QUERY)):
+        return rolled_back
     # A sibling's kubelet may be the slow one.
     pod = live.pod(hook.pod_name)
     is_ready = pod and status.is_in_force(live, make_plan(live, desired), pod)

@@ -217,10 +217,12 @@ class _Run:
     def move(self, live: Snapshot, resize: Resize) -> Stall | None:
         """Make the next write, or return what it has to wait for."""
         is_template_due = live.our_amounts != resize.goal.template
-        if is_template_due and (busy := why_busy(live)):
+        goal, is_way_back = resize.goal.pods, resize.undo is None
+        busy = why_busy(live) if is_template_due else None
+        # On the way back only the template waits, since the pods may be OOM-killed meanwhile.
+        if busy and not is_way_back:
             return busy
 
-        goal, is_way_back = resize.goal.pods, resize.undo is None
         for stage in _stages(live, resize):
             pods = lagging(live.placed_pods, stage)
             pods = [pod for pod in pods if pod["metadata"]["uid"] not in self._kept_as_is]
@@ -237,6 +239,8 @@ class _Run:
             if stall := self._heed(gravest_answer(live.placed_pods), resize):
                 return stall
 
+        if busy:
+            return busy
         # A pod that is being recreated may come back at the old size.
         if self.is_patient and len(live.placed_pods) + len(live.stuck_pods) < live.replicas:
             return _SETTLING

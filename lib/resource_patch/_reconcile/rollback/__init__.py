@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 
-from ..._desired.model import Desired
+from ..._desired.model import Desired, Options, Settings
 from ..._kube.objects import container_statuses
 from ..._kube.units import count
 from ..._reasons import Reason
@@ -22,6 +22,8 @@ from .record import KEY, Change, has_rolled_out, read_change
 
 KILL_WINDOW = 600
 """Seconds after a change in which OOM kills and evictions are put down to it."""
+UNPROVEN = "unproven"
+"""The key in a unit's notes that makes a hook look, although it would not read the cluster."""
 
 
 def digest_of_values(desired: Desired) -> str:
@@ -75,21 +77,35 @@ def end(app: StatefulSetClient) -> None:
         app.annotate(app.live(), {KEY: None})
 
 
-def take_back_if_due(hook: Hook, desired: Desired | None) -> bool:
-    """Take the latest change back if it has failed; report whether to read again."""
+def take_back_if_due(hook: Hook, options: Options, settings: Settings | None) -> bool:
+    """Take the latest change back if it has failed; report whether to read again.
+
+    `settings` is None while the config is invalid.
+    """
     live = hook.app.live()
-    change = read_change(live.statefulset)
-    if change is None or change.failure is not None:
-        return False
-    if has_rolled_out(change, live.statefulset) and not _may_be_hurting(hook, change):
+    change = note_if_unproven(hook)
+    if change is None or (has_rolled_out(change, live.statefulset) and not _shows_harm(hook)):
         return False
     from .in_hook import watch
 
-    return watch(hook, live, desired, change)
+    return watch(hook, live, change, options, settings)
 
 
-def _may_be_hurting(hook: Hook, change: Change) -> bool:
-    # An update-status may come some time after the last of the kills that count.
-    is_recent = time.time() < change.since + 2 * KILL_WINDOW
+def note_if_unproven(hook: Hook) -> Change | None:
+    """Return the latest change if it may yet fail. Until it cannot, every hook looks at it."""
+    statefulset = hook.app.live().statefulset
+    change = read_change(statefulset)
+    if change and not change.failure:
+        lowers_limit = any(a.side == "limits" and not a.is_raised for a in change.amounts)
+        # An update-status may come some time after the last of the kills that count.
+        is_recent = time.time() < change.since + 2 * KILL_WINDOW
+        if (lowers_limit and is_recent) or not has_rolled_out(change, statefulset):
+            hook.notes[UNPROVEN] = "yes"
+            return change
+    hook.notes.pop(UNPROVEN, None)
+    return None
+
+
+def _shows_harm(hook: Hook) -> bool:
     statuses = (each for pod in hook.app.live().pods for each in container_statuses(pod))
-    return is_recent and bool(hook.notes.get("evictions") or any(map(health.ends, statuses)))
+    return bool(hook.notes.get("evictions") or any(map(health.ends, statuses)))

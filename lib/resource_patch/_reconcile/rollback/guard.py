@@ -5,11 +5,14 @@ This is the end of the guard's program: see `job.program`.
 
 from __future__ import annotations
 
+import contextlib
 import http.client
 import json
 import logging
+import math
 import os
 import pathlib
+import re
 import ssl
 import sys
 import time
@@ -17,8 +20,9 @@ import urllib.parse
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from ..._desired.parse_time import parse_time
 from .record import Change, has_rolled_out, read_change
-from .rule import has_started, newest
+from .rule import has_started, job_deadline, newest
 from .undo import MANAGER, Rollback
 
 if TYPE_CHECKING:
@@ -29,6 +33,7 @@ logger = logging.getLogger(__name__)
 
 WRITE_WAIT = 120
 """Seconds that the guard waits for the hook that created it to write the change."""
+_NO_POD_SLOT = re.compile(r"Too many pods|exceeded quota: .* requested: \S*pods=")
 
 
 class Denied(Exception):
@@ -103,6 +108,7 @@ class Guard:
         self._pods_path = f"/api/v1/namespaces/{inputs['namespace']}/pods"
         self._started = time.monotonic()
         self._said = ""
+        self._deadline = 0
 
     def run(self) -> None:
         """Watch until there is nothing left to do. The Job's deadline ends it otherwise."""
@@ -132,6 +138,8 @@ class Guard:
             is_late = time.monotonic() - self._started > WRITE_WAIT
             return "the change was never made" if is_late else ""
 
+        after = self._seconds_allowed(change, statefulset)
+        change = change._replace(after=after or change.after)
         labels = statefulset["spec"]["selector"].get("matchLabels", {})
         selector = ",".join(f"{key}={value}" for key, value in labels.items())
         pods: list[k8s.Pod] = self._api.get(self._pods_path, {"labelSelector": selector})["items"]
@@ -141,22 +149,49 @@ class Guard:
             return self._replace_stuck_pods(change, statefulset, pods)
         if has_rolled_out(change, statefulset) or rollback.new_pods.have_started():
             return "every new pod has started"
-        annotations = statefulset["metadata"].get("annotations", {})
-        for name, words in inputs["switches"].items():
-            if "".join(filter(str.isalnum, annotations.get(name, "").lower())) in words:
-                return "rollback has been switched off"
+        if after is None:
+            return "rollback has been switched off"
 
         now = time.time()
         if problem := rollback.first_problem(now):
             failure = problem.failure
+            is_needed = failure.time < math.inf and not any(map(has_started, pods))
             if failure.time <= now:
                 rollback.take_back(failure._replace(time=now))
-            elif "Too many pods" in failure.detail and any(map(has_started, pods)):
-                return "a new pod may need this pod's slot, and a unit is left to run hooks"
+            elif _NO_POD_SLOT.search(failure.detail) and not is_needed:
+                return "a new pod may need this pod's slot"
             else:
                 why = problem.why_wait or "it may yet come up"
                 self._say(f"leaving pod {failure.pod} for now, as {why}: {failure.detail}")
+        if after > inputs["after"]:
+            self._move_deadline(after)
         return ""
+
+    def _seconds_allowed(self, change: Change, statefulset: k8s.StatefulSet) -> float | None:
+        """An annotation overrules the record, in which hooks keep what the config says."""
+        annotations = statefulset["metadata"].get("annotations", {})
+        policy, typed = (annotations.get(name, "") for name in self._inputs["annotations"])
+        if "".join(filter(str.isalnum, policy.lower())) == "off":
+            return None
+        with contextlib.suppress(ValueError):
+            if (seconds := parse_time(typed)) != 0:
+                return seconds
+        return change.after
+
+    def _move_deadline(self, after: float) -> None:
+        """Keep the Job from ending before a time that has been lengthened."""
+        name, namespace = self._inputs["job"], self._inputs["namespace"]
+        deadline = job_deadline(after, self._inputs["units"])
+        if deadline > self._deadline:
+            job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}}
+            # As the manager that created the Job, it would remove all that it leaves out.
+            self._api.send(
+                "PATCH",
+                f"/apis/batch/v1/namespaces/{namespace}/jobs/{name}",
+                {"fieldManager": f"{MANAGER}-guard", "force": "true"},
+                {**job, "spec": {"activeDeadlineSeconds": deadline}},
+            )
+            self._deadline = deadline
 
     def _replace_stuck_pods(
         self, change: Change, statefulset: k8s.StatefulSet, pods: list[k8s.Pod]

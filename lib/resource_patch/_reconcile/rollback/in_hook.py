@@ -6,8 +6,9 @@ import contextlib
 import logging
 import time
 
-from ..._desired.model import Desired
-from ..._desired.settings import DEFAULT, with_annotations
+from ..._desired.model import Desired, Options, Settings
+from ..._desired.recorded import read_recorded
+from ..._desired.settings import DEFAULT, merge_settings, with_valid_choices
 from ..._errors import Conflict, Forbidden, NotFound, Refusal, Rejected
 from ..._kube.objects import SIDES, Slot, is_ready, is_terminating, name_of, with_default_requests
 from ..._quantity import Quantity
@@ -16,6 +17,7 @@ from ..._statefulset.annotation import Resize, Size
 from ..._statefulset.snapshot import Snapshot
 from ..._text import printable
 from ..hook import Hook
+from ..refresh import runs_old_code
 from ..status import Outcome
 from ..workload import is_being_replaced
 from . import KILL_WINDOW, kills, rolled_back
@@ -27,10 +29,12 @@ from .undo import Rollback
 logger = logging.getLogger(__name__)
 
 
-def watch(hook: Hook, live: Snapshot, desired: Desired | None, change: Change) -> bool:
+def watch(
+    hook: Hook, live: Snapshot, change: Change, options: Options, settings: Settings | None
+) -> bool:
     """Take a change back if it has failed; report whether to read again."""
     try:
-        return _watch(hook, live, desired, change)
+        return _watch(hook, live, change, options, settings)
     except (Conflict, Forbidden, Refusal, Rejected) as error:
         # A conflict with no causes is a lost race. One with causes is another manager's field.
         if isinstance(error, Conflict) and not error.status.get("details", {}).get("causes"):
@@ -40,20 +44,33 @@ def watch(hook: Hook, live: Snapshot, desired: Desired | None, change: Change) -
         return False
 
 
-def _watch(hook: Hook, live: Snapshot, desired: Desired | None, change: Change) -> bool:
-    app, rollback, resize = hook.app, _rollback(hook, live, change), live.record.resize
-    is_old = time.time() > change.since + 2 * KILL_WINDOW
+def _watch(
+    hook: Hook, live: Snapshot, change: Change, options: Options, settings: Settings | None
+) -> bool:
+    app, resize, pod = hook.app, live.record.resize, live.pod(hook.pod_name)
+    # Older code has no say in what newer code recorded, and even its options' defaults may differ.
+    is_old_code = pod is not None and runs_old_code(live, pod)
+    if settings is None or is_old_code:
+        recorded = read_recorded(live.changes)
+        mode = (merge_settings(*recorded) if recorded else DEFAULT).mode
+        settings = Settings(mode, rollback_after=change.after)
+    after = seconds_allowed(with_valid_choices(settings, options, live.annotations))
+    rollback = _rollback(hook, live, change._replace(after=after or change.after))
     # If its pods never become Ready, one that is Pending next month would be put down to it.
-    if _is_switched_off(live, desired) or (is_old and rollback.new_pods.have_started()):
-        app.annotate(live, {KEY: None})
+    if time.time() > change.since + 2 * KILL_WINDOW and rollback.new_pods.have_started():
+        after = None
+    # A kubelet may have refused the resize, and then the pods have been put back.
+    is_back = change.in_place and not resize and live.our_amounts == our_amounts(change.previous)
+    failure = None if after is None or is_back else _failure(hook, live, change, rollback)
+    if failure is None:
+        if after == change.after or is_old_code:
+            return False
+        # The guard reads no config, so the record tells it of the new time.
+        app.annotate(live, {KEY: None if after is None else {**live.changes[KEY], "after": after}})
         return True
-    if change.in_place and not resize and live.our_amounts == our_amounts(change.previous):
-        return False  # A kubelet refused the resize, and the pods have been put back.
-    if (failure := _failure(hook, live, change, rollback)) is None:
-        return False
 
     back = _resize_back(live, change) if change.in_place else None
-    must_stay = resize or (desired and desired.settings.mode == "in-place")
+    must_stay = resize or settings.mode == "in-place"
     if back and (must_stay or not back.added_limits):
         changes = {KEY: change._replace(failure=failure).as_json()}
         app.annotate(live, changes, live.record._replace(resize=back, infeasible=None))
@@ -87,15 +104,6 @@ def finish(hook: Hook, desired: Desired, change: Change, *, may_write: bool) -> 
     if hook.pod_name in map(name_of, limited):
         reason = RolledBack.LIMIT_STAYS(what=failure.what, pod=hook.pod_name)
     return Outcome("blocked", reason, can_start_workload=not is_being_replaced(hook))
-
-
-def _is_switched_off(live: Snapshot, desired: Desired | None) -> bool:
-    """An annotation counts even beside an invalid config, or another that is misspelt."""
-    settings = desired.settings if desired else DEFAULT
-    for name, typed in live.annotations.items():
-        with contextlib.suppress(Refusal):
-            settings = with_annotations(settings, {name: typed})
-    return seconds_allowed(settings) is None
 
 
 def _rollback(hook: Hook, live: Snapshot, change: Change) -> Rollback:

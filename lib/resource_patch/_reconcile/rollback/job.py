@@ -9,8 +9,8 @@ import logging
 import re
 from typing import TYPE_CHECKING
 
-from ..._desired.settings import OFF, OPERATORS
-from ..._errors import ClusterError
+from ..._desired.settings import OPERATORS
+from ..._errors import ClusterError, Rejected
 from ..._kube.client import path
 from ..._kube.objects import Json, name_of, runs_hooks
 from ..._kube.pod_totals import pod_total
@@ -19,7 +19,7 @@ from ..._statefulset.snapshot import Snapshot
 from ..._text import printable
 from .. import helper_pod
 from .record import Change
-from .rule import AUTOSCALER_PATIENCE
+from .rule import job_deadline
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
@@ -28,12 +28,11 @@ logger = logging.getLogger(__name__)
 
 ROLE = "guard"
 CREDENTIALS = "/var/run/secrets/kubernetes.io/serviceaccount"
-SWITCHES = {OPERATORS["preflight"][1]: ("off",), OPERATORS["rollback_after"][1]: OFF}
-"""The annotations that call the guard off, each with the words that do."""
 
-_MODULES = ("events", "rollback/record", "rollback/rule", "rollback/undo", "rollback/guard")
-_SECONDS_PER_UNIT = 600
-"""How long a unit may take to stop, get its images and become Ready."""
+_MODULES = (
+    *("_desired/parse_time", "_reconcile/events"),
+    *(f"_reconcile/rollback/{name}" for name in ("record", "rule", "undo", "guard")),
+)
 _NOTHING = {"cpu": "0", "memory": "0"}
 """A quota accepts these and charges nothing, and a LimitRange leaves them alone."""
 
@@ -47,7 +46,7 @@ def program() -> str:
 
     They may therefore use only each other and the standard library, except in annotations.
     """
-    folder = importlib.resources.files(__name__.rpartition(".rollback.")[0])
+    folder = importlib.resources.files(__name__.rpartition("._reconcile.")[0])
     source = "".join(folder.joinpath(f"{name}.py").read_text("utf-8") for name in _MODULES)
     joined = re.sub(r"^from (\.|__future__ ).*\n", "", source, flags=re.MULTILINE)
     return f"from __future__ import annotations\n{joined}"
@@ -56,17 +55,9 @@ def program() -> str:
 def start(app: StatefulSetClient, live: Snapshot, change: Change) -> None:
     """Create the change's guard, unless another unit has. If it cannot run, only log that."""
     try:
-        job = manifest(live, change, _node_with_a_free_slot(app, live))
-        template = job["spec"]["template"]
-        owner = {"ownerReferences": job["metadata"]["ownerReferences"]}
-        metadata = {**template["metadata"], **owner, "generateName": f"{job['metadata']['name']}-"}
-        # A Job is accepted even where a quota or a policy would refuse its pod.
-        admitted: k8s.Pod = app.api.dry_run_create(
-            path("v1", "pods", namespace=app.namespace),
-            {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]},
-        )
-        if any(pod_total(admitted).values()):
-            raise _CannotRun("admission would give it requests, which take room")
+        node = _node_of_a_unit(live)
+        job = manifest(live, change, node)
+        _check_it_takes_nothing(app, job, node)
         app.api.apply(_path(app, change), job)
     except (_CannotRun, ClusterError) as error:
         logger.warning(
@@ -89,7 +80,10 @@ def manifest(live: Snapshot, change: Change, node: str) -> Json:
         "name": name_of(statefulset),
         "generation": statefulset["metadata"].get("generation"),
         "change": change.id,
-        "switches": SWITCHES,
+        "after": change.after,
+        "annotations": [OPERATORS[name][1] for name in ("preflight", "rollback_after")],
+        "job": _name(name_of(statefulset), change),
+        "units": live.replicas,
         "credentials": CREDENTIALS,
         "pause": min(max(change.after / 2, 0.5), 2),
     }
@@ -109,13 +103,12 @@ def manifest(live: Snapshot, change: Change, node: str) -> Json:
         "tolerations": [*unit.get("tolerations", ()), cordon],
     }
     metadata = helper_pod.metadata(statefulset, ROLE, _name(name_of(statefulset), change))
-    seconds = change.after + AUTOSCALER_PATIENCE + _SECONDS_PER_UNIT * live.replicas
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
         "metadata": metadata,
         "spec": {
-            "activeDeadlineSeconds": int(min(seconds, 2**31 - 1)),
+            "activeDeadlineSeconds": job_deadline(change.after, live.replicas),
             "ttlSecondsAfterFinished": 0,
             "template": {
                 "metadata": {key: metadata[key] for key in ("labels", "annotations")},
@@ -125,19 +118,41 @@ def manifest(live: Snapshot, change: Change, node: str) -> Json:
     }
 
 
-def _node_with_a_free_slot(app: StatefulSetClient, live: Snapshot) -> str:
+def _node_of_a_unit(live: Snapshot) -> str:
     """Choose a unit's own node. It has the image, and the old pod leaves its slot to the new."""
     if len(live.pods) < live.replicas:
         raise _CannotRun("a unit has no pod, and may need what is left of a quota")
     running = next(filter(runs_hooks, live.placed_pods), None)
     if running is None:
         raise _CannotRun("no unit is staying on a node")
-    name = running["spec"].get("nodeName", "")
+    return running["spec"].get("nodeName", "")
+
+
+def _check_it_takes_nothing(app: StatefulSetClient, job: Json, node: str) -> None:
+    """A Job is accepted even where a quota or a policy would refuse its pod, so try the pod."""
+    from ..._preflight.admission.behind_quota import guard_with_last_pod
+    from ..._preflight.admission.dry_run import is_by_limit_range
     from ..._preflight.scheduler.read_cluster import free_pod_slots
 
-    if free_pod_slots(app.api, name) <= 0:
-        raise _CannotRun(f"node {name} has no free pod slot")
-    return name
+    template = job["spec"]["template"]
+    owner = {"ownerReferences": job["metadata"]["ownerReferences"]}
+    metadata = {**template["metadata"], **owner, "generateName": f"{job['metadata']['name']}-"}
+    try:
+        admitted: k8s.Pod = app.api.dry_run_create(
+            path("v1", "pods", namespace=app.namespace),
+            {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]},
+        )
+    except Rejected as error:
+        if is_by_limit_range(str(error)):
+            raise _CannotRun(f"a LimitRange would make it take room: {error}") from error
+        earlier = guard_with_last_pod(app.api, app.namespace, app.name, str(error))
+        if earlier is None or earlier["spec"].get("nodeName") != node:
+            raise
+        return  # It takes the place of that guard, which goes once the change is written.
+    if any(pod_total(admitted).values()):
+        raise _CannotRun("admission would give it requests, which take room")
+    if free_pod_slots(app.api, node) <= 0:
+        raise _CannotRun(f"node {node} has no free pod slot")
 
 
 def _name(application: str, change: Change) -> str:

@@ -21,6 +21,8 @@ KUBELET_PATIENCE = 30
 """Seconds that a kubelet's refusal must last. It may still be counting the old pod."""
 AUTOSCALER_PATIENCE = 900
 """Seconds that a promised node may take; both autoscalers give up after as many."""
+_SECONDS_PER_UNIT = 600
+"""How long a unit may take to stop, get its images and become Ready."""
 
 _PLACEMENT = (
     *("affinity", "claims", "hostNetwork", "labels", "nodeSelector", "ports", "priorityClassName"),
@@ -141,20 +143,22 @@ class NewPods:
     ) -> Iterator[Problem]:
         change = self._change
         refusals = [
-            max(_first(event), change.since)
+            event
             for event in events
             if event.get("reason") == "FailedCreate" and f" {name} " in event.get("message", "")
         ]
         # Kubernetes drops an object's Events after a burst, so a refusal may have none.
         created = (_seconds(pod["metadata"]["creationTimestamp"]) for pod in self._pods.values())
-        due = min(refusals, default=max([change.since, *created]) + 60) + change.after
+        times = (max(_first(event), change.since) for event in refusals)
+        due = min(times, default=max([change.since, *created]) + 60) + change.after
         if now < due:
             return
         message = ask_admission()
         named = [amount for amount in change.amounts if amount.resource in message]
         suspects = sorted(named or change.amounts, key=lambda a: a.side not in message)
         if not message:
-            yield self._problem("NOT_CREATED", name, "the pod has not been created", due, (), ())
+            detail = refusals[-1]["message"] if refusals else "the pod has not been created"
+            yield self._problem("NOT_CREATED", name, detail, due, (), ())
         else:
             fields = () if named else change.fields
             suspects = [] if fields else suspects
@@ -228,6 +232,11 @@ class NewPods:
                 return Problem(Failure(kind, field, "", pod, detail[:400], due))
         failure = Failure(kind, "", "", pod, detail[:400], math.inf)
         return Problem(failure, "the change does not seem to be the cause")
+
+
+def job_deadline(after: float, units: int) -> int:
+    """Return the seconds after which a guard's Job ends, whatever has become of the change."""
+    return int(min(after + AUTOSCALER_PATIENCE + _SECONDS_PER_UNIT * units, 2**31 - 1))
 
 
 def describe(amount: Amount) -> str:

@@ -12,7 +12,6 @@ from lightkube.models.core_v1 import ResourceRequirements
 
 from resource_patch._charm.coordinator import Coordinator, as_events, hooks_of, observe_once
 from resource_patch._charm.patch import PatchFailedEvent
-from resource_patch._charm.refresh import has_charm_refresh
 from resource_patch._charm.workload import WorkloadCanStartSource, WorkloadStart
 from resource_patch._desired.builder import build
 from resource_patch._desired.model import Instance
@@ -93,8 +92,7 @@ class KubernetesComputeResourcesPatch(ops.Object):
         events = (charm.on.config_changed, charm.on.update_status, *named)
         observe_once(self.framework, events, self._on_refresh)
         self._coordinator = Coordinator.of(charm)
-        if has_charm_refresh(charm):
-            observe_once(self.framework, hooks_of(charm), self._on_other_hook, unless=events)
+        observe_once(self.framework, hooks_of(charm), self._on_other_hook, unless=events)
         self._start = WorkloadStart(self, charm, self._outcome, events)
 
     @property
@@ -151,7 +149,7 @@ class KubernetesComputeResourcesPatch(ops.Object):
         return _mocks.account_namespace() or self.model.name
 
     def _on_other_hook(self, event: ops.EventBase) -> None:
-        if self._coordinator.has_postponed_change:
+        if self._coordinator.must_reconcile(event):
             self._on_refresh(event)
 
     def _on_refresh(self, event: ops.EventBase) -> None:
