@@ -1,4 +1,5 @@
 import contextlib
+import os
 
 import hypothesis
 import pytest
@@ -22,6 +23,12 @@ def pytest_addoption(parser):
         default="sandbox",
         help="what tests/integration runs on; all but the sandbox need a Juju controller",
     )
+
+
+def pytest_configure(config):
+    # Workers and their servers wake each other constantly, and preempting costs them CPU time.
+    if hasattr(config, "workerinput") and hasattr(os, "SCHED_BATCH"):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def pytest_itemcollected(item):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
+    "omitStages": ["ResponseStarted", "ResponseComplete"],
     "rules": [
         {"level": "Metadata", "userGroups": ["system:serviceaccounts"]},
         {"level": "Metadata", "users": ["operator"]},

@@ -8,7 +8,7 @@ TIMEOUT = 120
 def wait_for(condition, what=None, timeout=TIMEOUT):
     """Return the first true value of `condition()`. `what` is text, or a function giving it."""
     deadline = time.monotonic() + timeout
-    pause = 0.01
+    pause = 0.03
     while not (value := condition()):
         if time.monotonic() > deadline:
             described = what() if callable(what) else what or condition.__qualname__
