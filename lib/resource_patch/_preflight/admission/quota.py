@@ -84,7 +84,7 @@ def with_others(
     # Ours count as the check saw them, since that is what their replacement gives back.
     pods = [*(pod for pod in pods if name_of(pod) not in units), *change.pods]
     for pod in filter(is_finished, change.pods):  # The status may or may not have let it go.
-        _charge(uncounted, usage(quota, {**pod, "status": {}}), -1)
+        _charge(uncounted, usage(quota, pod, as_if_running=True), -1)
     for pod in [*(pod for pod in pods if name_of(pod) not in swapped), *(old for old, _ in swaps)]:
         name = name_of(pod) if pod else ""
         _charge(uncounted if pod and change.gives_way(pod) else used, usage(quota, pod), -1)
@@ -102,12 +102,14 @@ def with_others(
     return {**quota, "status": {**quota["status"], "used": amounts}}
 
 
-def usage(quota: ResourceQuota, pod: k8s.Pod | None) -> dict[str, int]:
+def usage(
+    quota: ResourceQuota, pod: k8s.Pod | None, *, as_if_running: bool = False
+) -> dict[str, int]:
     """Return what a pod is charged under each of a quota's keys."""
     if pod is None or not _in_scope(quota, pod):
         return {}
     charges = {"count/pods": 1000}
-    if not is_finished(pod) and not _is_past_its_grace(pod):
+    if as_if_running or not (is_finished(pod) or _is_past_its_grace(pod)):
         charges["pods"] = 1000
         for side in SIDES:
             for resource, amount in pod_total(pod, side).items():
