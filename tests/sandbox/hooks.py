@@ -74,10 +74,10 @@ class Hook:
 
     @property
     def of_guard(self):
-        """The requests about Jobs, and the dry run that comes between announcement and write."""
+        """The requests about guards, and the dry run that comes between announcement and write."""
         announced = [i for i, each in enumerate(self.requests) if each.is_write][:1]
         later = self.requests[announced[0] :] if announced else []
-        return [each for each in later if each.method == "POST" or "/jobs/" in each.path]
+        return [each for each in later if each.method == "POST" or "guard" in repr(each)]
 
     def take(self, kind, value):
         """Take one line of the launcher's journal."""

@@ -14,7 +14,7 @@ import ops
 from .._desired.builder import build
 from .._desired.config import with_changes
 from .._desired.model import Desired, Instance, Options
-from .._errors import ClusterError, NoCredentials, Refusal
+from .._errors import ClusterError, Forbidden, NoCredentials, Refusal
 from .._kube import connection
 from .._kube.client import Api
 from .._kube.objects import Slot
@@ -101,10 +101,8 @@ class Coordinator(ops.Object):
         self._version = connection.cluster.version
         self._hook: Hook | None = None
         self._last: tuple[Desired | str, Trigger, Outcome] | None = None
-        self._has_rolled_back: bool | None = None
-        self._has_yet_to_look = False
+        self._has_failed: bool | None = None
         self._stored.set_default(notes={})
-        self.framework.observe(self.framework.on.pre_commit, self._on_pre_commit)
         has_peers = has_charm_refresh(charm)
         self._peers = PeerRelation(self.model, self._stored.notes) if has_peers else None
 
@@ -125,15 +123,17 @@ class Coordinator(ops.Object):
         return self._settle(Trigger.UPDATE_STATUS if is_periodic else Trigger.CONFIG)
 
     def must_reconcile(self, event: ops.EventBase) -> bool:
-        """In any other hook, take a failed change back; report whether to reconcile after all.
+        """Report whether a hook that usually starts no change has to reconcile after all.
 
-        The charm must hear of a rollback, and an earlier hook may have waited for charm-refresh.
+        An earlier hook may have waited for charm-refresh, or the latest change may have failed.
+        Reconciling tries newer values before it rolls back, and tells the charm.
         """
         self.notice(event)
         if self._peers and self._peers.has_postponed_change:
             return True
-        self._has_yet_to_look = True
-        return self._roll_back()
+        if self._has_failed is None and rollback.UNPROVEN in self._stored.notes:
+            self._has_failed = self._has_change_failed()
+        return bool(self._has_failed)
 
     def tend(self) -> Outcome | None:
         """In a hook that starts no change, finish a resize. In `recreate` mode, do nothing."""
@@ -218,28 +218,20 @@ class Coordinator(ops.Object):
         # Elsewhere it is the charm's own `emit`, which must not reset the retry budget.
         if isinstance(event, ops.HookEvent) and is_under_harness():
             if self._hook_path not in (None, event.handle.path):
-                self._hook = self._last = self._has_rolled_back = None
+                self._hook = self._last = self._has_failed = None
             self._hook_path = event.handle.path
 
-    def _on_pre_commit(self, _: ops.EventBase) -> None:
-        """A query writes nothing, but it may have been this unit's first sight of a change."""
-        if self._has_yet_to_look and self._last and self._last[1] is Trigger.QUERY:
-            self._roll_back()
-
-    def _roll_back(self) -> bool:
-        """Look once, and only if the last reading showed a change that may yet fail."""
-        if self._has_rolled_back is None and self._stored.notes.pop(rollback.UNPROVEN, None):
-            self._follow_cluster()
-            self._has_rolled_back, desired = False, self.desired()
-            settings = desired.settings if isinstance(desired, Desired) else None
-            try:
-                hook = self._current_hook()
-                if rollback.take_back_if_due(hook, self.options(), settings):
-                    self._last = None
-                self._has_rolled_back = bool(rollback.rolled_back(hook.app.live()))
-            except Exception as error:
-                logger.warning("cannot look at the last change: %s", printable(str(error)))
-        return bool(self._has_rolled_back)
+    def _has_change_failed(self) -> bool:
+        self._follow_cluster()
+        desired = self.desired()
+        settings = desired.settings if isinstance(desired, Desired) else None
+        try:
+            return rollback.has_failed(self._current_hook(), self.options(), settings)
+        except Exception as error:
+            if isinstance(error, Forbidden | NoCredentials):  # Asking in every hook would not help.
+                self._stored.notes.pop(rollback.UNPROVEN, None)
+            logger.warning("cannot look at the last change: %s", printable(str(error)))
+            return False
 
     def _settle(self, trigger: Trigger) -> Outcome:
         self._follow_cluster()

@@ -61,6 +61,8 @@ def keep_back(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
     change = read_change(hook.app.live().statefulset)
     if change is None or change.failure is None:
         return None
+    if trigger >= Trigger.UPDATE_STATUS:  # Such a hook tells the charm.
+        hook.notes.pop(UNPROVEN, None)
     if change.values == digest_of_values(desired):
         from .in_hook import finish
 
@@ -77,10 +79,20 @@ def end(app: StatefulSetClient) -> None:
         app.annotate(app.live(), {KEY: None})
 
 
-def take_back_if_due(hook: Hook, options: Options, settings: Settings | None) -> bool:
+def has_failed(hook: Hook, options: Options, settings: Settings | None) -> bool:
+    """Report whether the latest change has been taken back, or is due to be. It writes nothing."""
+    if rolled_back(hook.app.live()):
+        hook.notes.pop(UNPROVEN, None)
+        return True
+    return take_back_if_due(hook, options, settings, dry_run=True)
+
+
+def take_back_if_due(
+    hook: Hook, options: Options, settings: Settings | None, *, dry_run: bool = False
+) -> bool:
     """Take the latest change back if it has failed; report whether to read again.
 
-    `settings` is None while the config is invalid.
+    `settings` is None while the config is invalid. A dry run only reports whether it is due.
     """
     live = hook.app.live()
     change = note_if_unproven(hook)
@@ -88,14 +100,16 @@ def take_back_if_due(hook: Hook, options: Options, settings: Settings | None) ->
         return False
     from .in_hook import watch
 
-    return watch(hook, live, change, options, settings)
+    return watch(hook, change, options, settings, dry_run)
 
 
 def note_if_unproven(hook: Hook) -> Change | None:
     """Return the latest change if it may yet fail. Until it cannot, every hook looks at it."""
     statefulset = hook.app.live().statefulset
     change = read_change(statefulset)
-    if change and not change.failure:
+    if change and change.failure:  # The note stays until the charm has heard of it.
+        return None
+    if change:
         lowers_limit = any(a.side == "limits" and not a.is_raised for a in change.amounts)
         # An update-status may come some time after the last of the kills that count.
         is_recent = time.time() < change.since + 2 * KILL_WINDOW

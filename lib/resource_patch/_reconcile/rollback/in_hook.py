@@ -30,11 +30,11 @@ logger = logging.getLogger(__name__)
 
 
 def watch(
-    hook: Hook, live: Snapshot, change: Change, options: Options, settings: Settings | None
+    hook: Hook, change: Change, options: Options, settings: Settings | None, dry_run: bool
 ) -> bool:
     """Take a change back if it has failed; report whether to read again."""
     try:
-        return _watch(hook, live, change, options, settings)
+        return _watch(hook, change, options, settings, dry_run)
     except (Conflict, Forbidden, Refusal, Rejected) as error:
         # A conflict with no causes is a lost race. One with causes is another manager's field.
         if isinstance(error, Conflict) and not error.status.get("details", {}).get("causes"):
@@ -45,10 +45,11 @@ def watch(
 
 
 def _watch(
-    hook: Hook, live: Snapshot, change: Change, options: Options, settings: Settings | None
+    hook: Hook, change: Change, options: Options, settings: Settings | None, dry_run: bool
 ) -> bool:
-    app, resize, pod = hook.app, live.record.resize, live.pod(hook.pod_name)
-    # Older code has no say in what newer code recorded, and even its options' defaults may differ.
+    app, live = hook.app, hook.app.live()
+    resize, pod = live.record.resize, live.pod(hook.pod_name)
+    # Older code heeds the operator, but not its own settings, and leaves the record as it is.
     is_old_code = pod is not None and runs_old_code(live, pod)
     if settings is None or is_old_code:
         recorded = read_recorded(live.changes)
@@ -62,6 +63,8 @@ def _watch(
     # A kubelet may have refused the resize, and then the pods have been put back.
     is_back = change.in_place and not resize and live.our_amounts == our_amounts(change.previous)
     failure = None if after is None or is_back else _failure(hook, live, change, rollback)
+    if dry_run:
+        return failure is not None
     if failure is None:
         if after == change.after or is_old_code:
             return False

@@ -38,6 +38,7 @@ _FIELDS_BY_REJECTION = {
     "SysctlForbidden": ("securityContext",),
 }
 _ALIGNMENT_REJECTIONS = ("SMTAlignmentError", "TopologyAffinityError", "UnexpectedAdmissionError")
+_ONLY_PODS_EXCEEDED = re.compile(r"exceeded quota: .* requested: ((count/)?pods=1,)+ used")
 _SANDBOX_ERRORS = ("FailedCreatePodSandBox", "FailedCreatePodContainer")
 _START_ERRORS = re.compile(r"StartError|ContainerCannotRun|(Create|Run)Container(Config)?Error")
 _RUNTIME_WORDS = {
@@ -151,13 +152,15 @@ class NewPods:
         created = (_seconds(pod["metadata"]["creationTimestamp"]) for pod in self._pods.values())
         times = (max(_first(event), change.since) for event in refusals)
         due = min(times, default=max([change.since, *created]) + 60) + change.after
+        detail = refusals[-1]["message"] if refusals else "the pod has not been created"
         if now < due:
+            if _ONLY_PODS_EXCEEDED.search(detail):  # The guard must hear of that at once.
+                yield self._problem("NOT_CREATED", name, detail, due, (), ())
             return
         message = ask_admission()
         named = [amount for amount in change.amounts if amount.resource in message]
         suspects = sorted(named or change.amounts, key=lambda a: a.side not in message)
         if not message:
-            detail = refusals[-1]["message"] if refusals else "the pod has not been created"
             yield self._problem("NOT_CREATED", name, detail, due, (), ())
         else:
             fields = () if named else change.fields

@@ -37,7 +37,7 @@ def roll_out_to_the_top_pod(app, config):
 
 
 def test_a_rollout_stalled_by_a_crashing_workload_is_named_and_corrected(cluster, juju):
-    app = deploy(juju, "recreate")
+    app = deploy(juju, "recreate", controls={"rollback_after": None})
     roll_out_to_the_top_pod(app, TINY)
     wait_for(lambda: 1 in app.pods() and app.pod(1)["status"]["phase"] == "Running")
     statuses = app.pod(1)["status"]["containerStatuses"]

@@ -47,7 +47,7 @@ def test_the_guard_gives_up_a_pod_slot_that_the_new_pod_needs(juju, short_of):
     cluster = juju.cluster
     cluster.add_node("only")
     app = s.deploy(juju)
-    app.config({"memory": "2Gi"}, settle=False)
+    app.config({"memory": "2Gi", "resource-rollback": "1h"}, settle=False)
     wait_for(lambda: running_guards(app))
     if short_of == "node":
         cluster.set_allocatable("only", {"pods": "2"})

@@ -5,8 +5,10 @@ import time
 
 import ops
 import pytest
+from lightkube.models.core_v1 import ResourceRequirements
 
 import resource_patch
+from charms.observability_libs.v0.kubernetes_compute_resources_patch import ResourcePatcher
 from resource_patch._fake_cluster.server import Server
 from resource_patch._reconcile.rollback.record import read_change
 from resource_patch.testing import FakeCluster
@@ -71,15 +73,52 @@ def test_any_hook_takes_it_back_and_tells_the_charm(charm_type, wait, requests):
 
 
 @pytest.mark.parametrize("charm_type", [NewCharm, OldCharm])
-def test_so_does_a_hook_whose_query_is_the_first_to_see_the_change(charm_type, wait):
+def test_a_query_takes_nothing_back_but_alerts_the_next_hook(charm_type, wait):
     with stranded(charm_type) as (unit, cluster):
         unit.replace_pod()
         wait(121)
         unit.fire("collect_unit_status")
         assert cluster.pending == [1]
-        unit.replace_pod()
         unit.fire("leader_elected")
         assert cluster.pending == []
+
+
+@pytest.mark.parametrize("charm_type", [NewCharm, OldCharm])
+def test_newer_values_win_in_a_hook_that_comes_before_config_changed(charm_type, wait, caplog):
+    with stranded(charm_type) as (unit, cluster):
+        wait(121)
+        unit.fire("leader_elected", {"memory": "1500Mi", "memory-request": "1500Mi"})
+        assert (cluster.pending, cluster.applied()["limits"]["memory"]) == ([], "1500Mi")
+        assert "Rolled back" not in caplog.text
+
+
+def test_the_charm_hears_of_another_unit_s_rollback_although_a_query_saw_it_first(wait):
+    with stranded(OldCharm) as (unit, _):
+        other = UnderContext(OldCharm, options=[*OPTIONS, "resource-rollback"], units=2)
+        wait(121)
+        other.fire("update_status", unit.config)
+        unit.fire("collect_unit_status")
+        unit.fire("start")
+        assert "rolled back" in unit.charm.failures[0]
+
+
+def test_a_hook_that_cannot_reach_the_cluster_leaves_it_to_the_next(wait):
+    with stranded(never_asking()) as (unit, cluster):
+        cluster.reachable = False
+        unit.fire("leader_elected")
+        cluster.reachable = True
+        wait(121)
+        unit.fire("start")
+        assert cluster.pending == []
+
+
+def test_a_patcher_made_by_hand_keeps_to_the_recorded_time(wait):
+    with stranded(OldCharm) as (unit, cluster):
+        unit.configure({"resource-rollback": "1h"})
+        wait(121)
+        same = ResourceRequirements(**cluster.applied())
+        ResourcePatcher("testing", "demo", "workload").apply(same)
+        assert (cluster.pending, change(cluster).after) == ([1], 3600)
 
 
 def test_a_charm_that_never_asks_makes_requests_only_while_a_change_may_fail(wait, requests):

@@ -15,6 +15,7 @@ from resource_patch._kube.client import Api
 from resource_patch._reasons.desired import CharmCode
 from resource_patch._reconcile.hook import Hook, Trigger
 from resource_patch._reconcile.loop import reconcile
+from resource_patch._reconcile.rollback.record import read_change
 from resource_patch._reconcile.status import Outcome, after_error
 from resource_patch._statefulset.client import StatefulSetClient
 
@@ -116,6 +117,9 @@ class Alone:
         live = app.live()
         if live.record.overrides is not None and not desired.overrides:
             raise Refusal(CharmCode.HAS_OVERRIDES())
+        if change := read_change(live.statefulset):  # Only the charm can read its own config.
+            settings = desired.settings._replace(rollback_after=change.after)
+            desired = desired._replace(settings=settings)
         amounts = live.our_amounts.items()
         kept = {slot: a for slot, a in amounts if slot.container not in desired.containers}
         return desired._replace(amounts={**kept, **desired.amounts})
