@@ -197,10 +197,11 @@ class Application(Deployment):
             if unit in (None, process.hook.unit):
                 process.kill(number)
 
-    def settle(self, *, patience=2.5, timeout=TIMEOUT):
+    def settle(self, *, patience=30, timeout=TIMEOUT):
         """Run the hooks that are due until Kubernetes rests; report whether every unit runs.
 
         A pod counts as stuck once nothing has changed for `patience` seconds after its refusal.
+        A busy scheduler retries late, so shorten that only where a pod is meant to be stuck.
         """
         last_seen, since = None, 0.0
 

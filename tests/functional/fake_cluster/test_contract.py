@@ -72,7 +72,8 @@ class Sandbox(World):
         return self.look(self.app.fire("update-status").status)
 
     def strand(self, config):
-        self.app.config(config)
+        self.app.config(config, settle=False)
+        assert not self.app.settle(patience=1)
         self.seen.append([n for n, pod in self.app.pods().items() if "nodeName" not in pod["spec"]])
         return self.look(self.app.fire("update-status").status)
 

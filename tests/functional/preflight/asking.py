@@ -39,7 +39,7 @@ def ask(app, *amounts, replicas=None, thorough=False, api=None, **fields):
     return verdict
 
 
-def make(app, *amounts, patience=2.5, **fields):
+def make(app, *amounts, patience=30, **fields):
     """Patch the template, and report whether every unit runs afterwards."""
     app.cluster.patch("StatefulSet", app.name, patch_of(*amounts, **fields), app.namespace)
     return app.settle(patience=patience)

@@ -101,7 +101,7 @@ def test_a_full_quota_does_not_charge_us_twice_or_hide_the_other_checks(cluster,
     cluster.delete("ResourceQuota", "tight")
     cluster.add_quota("exact", {"requests.memory": "1Gi"})
     wait_for(lambda: ask(app, {"cpu": "1"}).fits)
-    assert make(app, {"cpu": "1"}, patience=30)
+    assert make(app, {"cpu": "1"})
 
 
 def test_a_quota_is_summed_over_the_rollout_and_its_advice_runs(cluster, juju):
@@ -112,7 +112,7 @@ def test_a_quota_is_summed_over_the_rollout_and_its_advice_runs(cluster, juju):
     assert verdict.message == (
         "memory limit 3Gi exceeds ResourceQuota team (2.5 GiB would fit); lower memory"
     )
-    assert make(app, {"memory": "64Mi"}, {"memory": advised(verdict)}, patience=30)
+    assert make(app, {"memory": "64Mi"}, {"memory": advised(verdict)})
 
 
 def test_a_request_that_has_to_come_down_with_its_limit_is_named_too(cluster, juju):

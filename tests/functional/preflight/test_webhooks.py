@@ -53,7 +53,7 @@ def test_a_smaller_dry_run_shows_the_placement_that_a_quota_hides(cluster, juju)
     with webhook(cluster, lambda pod, user: pod["spec"]["nodeSelector"].update(pool="small")):
         verdict = ask(app, five, five)
         assert (verdict.answer, advised(verdict)) == (Answer.DOES_NOT_FIT, "3.93Gi")
-        assert not make(app, five, five)
+        assert not make(app, five, five, patience=1)
 
 
 def test_the_totals_in_a_quotas_refusal_are_enough_to_refuse(cluster, juju):
@@ -80,7 +80,7 @@ def test_a_taint_is_in_doubt_while_a_quota_hides_the_tolerations(cluster, juju):
         assert ask(app, None, {GPU: "2"}).answer is Answer.DOES_NOT_FIT
         verdict = ask(app, None, {GPU: "1"})
         assert (verdict.answer, verdict.details[0]) == (Answer.COULD_NOT_TELL, HIDDEN)
-        assert make(app, None, {GPU: "1"}, patience=30)
+        assert make(app, None, {GPU: "1"})
         cluster.patch("Node", "gpu", {"spec": {"unschedulable": True}})
         assert ask(app, {"cpu": "1"}).answer is Answer.DOES_NOT_FIT
 

@@ -27,13 +27,13 @@ def test_an_extended_resource_is_served_by_a_class_or_by_a_device_plugin(cluster
         f"demo-0 fits no node: {GPU} needs 2 devices: 1 match, 1 free (1 would fit); lower gpu"
     )
     assert asking.ask(app, None, {GPU: "1"}).fits
-    assert asking.make(app, None, {GPU: "1"}, patience=30)
+    assert asking.make(app, None, {GPU: "1"})
     assert asking.ask(app, {"cpu": "1"}).fits  # The old pod gives its device back.
     assert not asking.ask(app, {"cpu": "1"}, replicas=2).fits
     cluster.add_node("plugged", resources={GPU: 1})
     assert asking.ask(app, {"cpu": "1"}, replicas=2).fits
     assert not asking.ask(app, None, {GPU: "2"}).fits
-    assert not asking.make(app, None, {GPU: "2"})
+    assert not asking.make(app, None, {GPU: "2"}, patience=2.5)
 
 
 def test_consumable_capacity(cluster):

@@ -129,7 +129,8 @@ def test_a_rollout_stuck_on_a_pending_pod_is_corrected(juju, corrected):
     app = deploy(juju, "recreate")
     survivor = app.uids()[0]
     stranding = {"memory": "900Gi", "memory-request": "900Gi"}
-    app.config({**stranding, "controls": json.dumps({"preflight": "off"})})
+    app.config({**stranding, "controls": json.dumps({"preflight": "off"})}, settle=False)
+    assert not app.settle(patience=1)
     assert app.pod(1)["status"]["phase"] == "Pending"
     app.config({**corrected, "controls": None, "resize-mode": "in-place"})
     assert_at_rest(app, corrected)

@@ -167,7 +167,8 @@ def test_a_unit_behind_the_newest_revision_starts_no_change_on_update_status(juj
 
 def test_a_unit_behind_does_correct_a_template_that_left_a_pod_pending(juju):
     app = juju.deploy(EXAMPLE, units=2, config={"resource-preflight": "off"})
-    app.config({"memory-request": "900Gi"})
+    app.config({"memory-request": "900Gi"}, settle=False)
+    assert not app.settle(patience=1)
     assert app.pod(1)["status"]["phase"] == "Pending"
     app.set_config({"memory-request": "1Gi", "resource-preflight": None})
     assert app.fire("update-status", unit=0).writes

@@ -96,7 +96,8 @@ def test_a_pod_that_is_pending_after_the_rollout_is_left_alone(juju):
     app = s.deploy(juju, units=2)
     app.config(s.LARGE)
     s.take_the_room(app)
-    app.delete_pod(1)
+    app.delete_pod(1, settle=False)
+    assert not app.settle(patience=1)
     assert s.is_pending(app, 1)
     assert app.fire("update-status").writes == []
 
@@ -142,7 +143,8 @@ def test_old_code_leaves_the_new_code_s_size_to_the_rollback(juju):
     before = app.resources()
     app.set_config({"resource-preflight": "warn"})
     patch(app, {"spec": {"updateStrategy": {"rollingUpdate": {"partition": 1}}}}, "refresh")
-    app.refresh(charm(memory="900Gi"))
+    app.refresh(charm(memory="900Gi"), settle=False)
+    assert not app.settle(patience=1)
     s.wait_until_pending(app, 1)
     take_back_in_a_hook(app, "config-changed")
     assert (app.resources(), partition_of(app.statefulset())) == (before, 1)
