@@ -252,6 +252,17 @@ def test_the_proxy_fails_the_chosen_request(cluster, proxy, monkeypatch, fault, 
     assert stored() == "last"
 
 
+def test_the_proxy_does_not_call_back_after_a_write_that_lost_a_race(cluster, proxy):
+    api = cluster.api(port=proxy.port)
+    path = f"/api/v1/namespaces/{cluster.namespace}"
+    calls = []
+    proxy.after(lambda: calls.append(len(proxy.requests)))
+    with pytest.raises(_errors.Conflict):
+        api.patch(path, {"metadata": {"resourceVersion": "1", "labels": {"try": "first"}}})
+    api.patch(path, {"metadata": {"labels": {"try": "second"}}})
+    assert calls == [2]
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_hook_can_be_killed_straight_after_its_write(deploy, proxy, number):
     app = deploy()

@@ -88,7 +88,10 @@ class FaultProxy:
         self._rules.append(_Rule("before", callback, at, when, times))
 
     def after(self, callback, at=1, *, when=None, times=1):
-        """Call `callback()` once the server has answered, before the client hears of it."""
+        """Call `callback()` once the server has answered, before the client hears of it.
+
+        A write that meets a conflict does not count: a controller causes one now and then.
+        """
         self._rules.append(_Rule("after", callback, at, when, times))
 
     def clear(self):
@@ -197,7 +200,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             kept = ("Content-Type", "Content-Encoding", "Retry-After")
             headers = {name: response.headers[name] for name in kept if name in response.headers}
             reply = response.status, headers, response.read()
-            proxy._call_back("after", number, request)
+            if response.status != 409:
+                proxy._call_back("after", number, request)
 
         self.close_connection = proxy._prepare_for_next() or isinstance(fault, str)
         if fault == "silence":
