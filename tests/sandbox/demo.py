@@ -59,8 +59,10 @@ def resize_in_place(app):
 def strand(app):
     """With the pre-flight off there is no guard either, so the unit is stranded."""
     juju_config(app, {"resource-preflight": "off", "resize-mode": "recreate"}, show=False)
-    juju_config(app, {"memory": "900Gi", "memory-request": "900Gi"}, show=False)
-    juju_config(app, {"memory": "3Gi", "memory-request": "1Gi"})
+    juju_config(app, {"memory": "900Gi", "memory-request": "900Gi"}, show=False, settle=False)
+    app.settle(patience=1)
+    print("  No hook runs in a Pending pod, so a good value cannot bring it back.")
+    juju_config(app, {"memory": "3Gi", "memory-request": "1Gi"}, settle=False)
     return app.pod()["status"]["phase"] == "Pending"
 
 
