@@ -36,7 +36,7 @@ def test_a_rule_holds_for_later_pods_and_hooks_still_run(cluster, app, failure, 
     rule = getattr(cluster.kubelet, failure)(below="100Mi")
     assert app.settle()
     limit(app, "50Mi")
-    wait_for(lambda: not app.settle() and app.hooks[-1].name == "start" and rule.count)
+    wait_for(lambda: not app.settle(patience=1) and app.hooks[-1].name == "start" and rule.count)
     wait_for(lambda: workload(app)["restartCount"] >= 3)
     assert workload(app)["lastState"]["terminated"]["reason"] == reason
     assert not app.statefulset()["status"].get("readyReplicas")
@@ -73,7 +73,7 @@ def test_a_pod_can_fail_until_the_rule_ends(cluster, app, failure, reason):
     limit(app, "50Mi")
     with app.in_background():
         wait_for(lambda: rule.count >= 2)
-    assert not app.settle()
+    assert not app.settle(patience=1)
     assert reason in reasons(cluster)
     rule.end()
     assert app.settle()
