@@ -75,9 +75,9 @@ class Hook:
     @property
     def of_guard(self):
         """The requests about guards, and the dry run that comes between announcement and write."""
-        announced = [i for i, each in enumerate(self.requests) if each.is_write][:1]
-        later = self.requests[announced[0] :] if announced else []
-        return [each for each in later if each.method == "POST" or "guard" in repr(each)]
+        later = itertools.dropwhile(lambda each: not each.is_write, self.requests)
+        dry_runs = [each for each in later if each.method == "POST"]
+        return dry_runs + [each for each in self.requests if "guard" in repr(each)]
 
     def take(self, kind, value):
         """Take one line of the launcher's journal."""
