@@ -29,7 +29,8 @@ def main(arguments: list[str]) -> None:
     """Set up, then become the command, so that Ctrl-C reaches it."""
     if arguments == ["demo"]:
         command = ["tests.sandbox.demo"]
-    elif arguments == ["test"]:  # Side by side, so that no core idles during an install.
+    elif arguments == ["test"] or arguments[:2] == ["test", "--parallel=all"]:
+        # Side by side, so that no core idles during an install.
         command = ["tox", "run-parallel", "--parallel=all", "--parallel-live"]
     elif arguments[:1] == ["test"]:
         command = ["tox", "run"]
