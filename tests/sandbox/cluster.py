@@ -9,7 +9,7 @@ import tempfile
 import time
 
 from . import binaries
-from .client import Client, ignoring
+from .client import ApiError, Client, ignoring
 from .control_plane import START_TIMEOUT, ControlPlane
 from .kubelet import UNMANAGED_LABEL, Kubelet
 from .waiting import wait_for
@@ -126,6 +126,12 @@ class Cluster(Client):
 
     # Objects
 
+    def create(self, body, namespace=None, **params):
+        created = super().create(body, namespace, **params)
+        if body["kind"] == "PriorityClass" and "dryRun" not in params:
+            wait_for(lambda: self._admission_knows(created), "admission to see a PriorityClass")
+        return created
+
     def add_namespace(self, name, labels=None):
         with ignoring(409):
             self.create({"kind": "Namespace", "metadata": {"name": name, "labels": labels}})
@@ -221,6 +227,19 @@ class Cluster(Client):
         return self.create(
             {"kind": "LimitRange", "metadata": {"name": name}, "spec": spec}, namespace
         )
+
+    def _admission_knows(self, priority_class):
+        """Admission reads a cache. A wrong priority has the pod refused before any webhook."""
+        spec = {
+            "containers": [{"name": "main", "image": IMAGE}],
+            "priorityClassName": priority_class["metadata"]["name"],
+            "priority": priority_class["value"] + 1,
+        }
+        try:
+            self.create({"kind": "Pod", "metadata": {"name": "probe"}, "spec": spec}, dryRun="All")
+        except ApiError as error:
+            return f"computed {priority_class['value']} from" in str(error)
+        return False
 
     def _wait_for_controllers(self):
         """See one pod go through the StatefulSet controller, the scheduler and the kubelet."""
