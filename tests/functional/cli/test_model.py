@@ -1,6 +1,10 @@
 """`status` of a whole model, and `check` of several applications together."""
 
+import contextlib
 import re
+
+from tests.sandbox import wait_for
+from tests.sandbox.client import ignoring
 
 from .command import SMALL, ran_with, sized
 from .picture import PICTURE, deploy_model, draw, name_context
@@ -65,6 +69,13 @@ def test_credentials_for_one_namespace_show_the_applications(juju, operator):
     role = {"kind": "Role", "name": "reader"}
     binding = {"kind": "RoleBinding", "metadata": metadata, "roleRef": role, "subjects": subjects}
     juju.cluster.create(binding)
+
+    def is_in_force():
+        with ignoring(403):
+            return reader.list("StatefulSet")
+
+    with contextlib.closing(juju.cluster.client("default")) as reader:
+        wait_for(is_in_force, "the reader's role")
 
     result = operator.run("status", "--kubeconfig", juju.cluster.kubeconfig("default"))
     assert (result.code, "demo 1/1 - - - ok" in result.words) == (0, True)

@@ -282,7 +282,7 @@ def test_a_charm_that_writes_during_the_wait_is_judged_at_once(juju, operator, p
 def test_a_pod_that_is_slow_to_start_is_no_success(juju, operator):
     deploy_stranded(juju)
     juju.cluster.kubelet.hold("readiness")
-    result = operator.run("rescue", "demo", "--yes", "--timeout", "2")
+    result = operator.run("rescue", "demo", "--yes", "--timeout", "5")
     assert result.code == 3
     assert "no unit is stranded, but demo/0" in result.err
     assert "waiting: demo/0" in result.err

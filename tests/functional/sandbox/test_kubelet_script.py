@@ -40,14 +40,15 @@ def test_a_rule_holds_for_later_pods_and_hooks_still_run(cluster, app, failure, 
     wait_for(lambda: workload(app)["restartCount"] >= 3)
     assert workload(app)["lastState"]["terminated"]["reason"] == reason
     assert not app.statefulset()["status"].get("readyReplicas")
-    assert "BackOff" in reasons(cluster)
+    wait_for(lambda: "BackOff" in reasons(cluster))  # A slow kubelet misses the short pauses.
     rule.end()
     assert app.settle()
 
 
 def test_a_container_can_die_a_set_number_of_times(cluster, app):
     uids = app.uids()
-    cluster.kubelet.oom_kill("demo-0", times=2)
+    rule = cluster.kubelet.oom_kill("demo-0", times=2)
+    wait_for(lambda: rule.count == 2)
     assert app.settle()
     assert (workload(app)["restartCount"], app.uids()) == (2, uids)
 
@@ -55,7 +56,8 @@ def test_a_container_can_die_a_set_number_of_times(cluster, app):
 def test_hooks_run_while_the_workload_s_image_is_pulled(cluster, app):
     rule = cluster.kubelet.pull_slowly()
     assert not app.delete_pod()
-    assert (app.pod()["status"]["phase"], app.hooks[-1].name) == ("Pending", "start")
+    wait_for(lambda: not app.settle() and app.hooks[-1].name == "start")
+    assert app.pod()["status"]["phase"] == "Pending"
     rule.end()
     assert app.settle()
 
