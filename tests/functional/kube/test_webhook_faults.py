@@ -10,8 +10,10 @@ from tests.sandbox import ApiError, wait_for
 KIND = "MutatingWebhookConfiguration"
 # As with Juju's own webhook, the controllers are exempt.
 CALLERS = "request.userInfo.username != 'sandbox' || object.metadata.name == 'probe'"
-# The server gives up on a webhook after 10 s, and we on a read. Both are a tenth of that here.
-TEN_TIMES_AS_FAST = "from resource_patch._kube import client; client.REQUEST_TIMEOUT = 1"
+# The server gives up on a webhook after 10 s, and we on a read. Both are shorter here, but long
+# enough for a read on a busy machine.
+SECONDS = 3
+IMPATIENT = f"from resource_patch._kube import client; client.REQUEST_TIMEOUT = {SECONDS}"
 
 
 @pytest.fixture
@@ -26,7 +28,7 @@ def webhook(cluster):
                 "name": "labels.example.com",
                 "admissionReviewVersions": ["v1"],
                 "sideEffects": "None",
-                "timeoutSeconds": 1,
+                "timeoutSeconds": SECONDS,
                 "failurePolicy": policy,
                 "rules": [{**rule, "resources": ["pods", "statefulsets"]}],
                 "matchConditions": [{"name": "ours", "expression": CALLERS}],
@@ -65,7 +67,7 @@ def test_one_that_is_down_is_named_and_one_that_is_ignored_only_delays(cluster, 
     register("Ignore")
     wait_for(lambda: not is_refused(cluster))
     server.listen(64)
-    app.prelude = TEN_TIMES_AS_FAST
+    app.prelude = IMPATIENT
     hook = app.fire("update-status")
     assert "retrying" not in hook.log and hook.writes
     server.setblocking(False)

@@ -5,6 +5,7 @@ import json
 import ops
 import pytest
 
+from tests.functional.preflight.asking import restrict_pods
 from tests.sandbox import TESTER
 
 from .operating import (
@@ -135,7 +136,7 @@ def test_losing_the_annotation_and_the_overrides_at_once_keeps_jujus_key(cluster
     assert ARCH.items() <= spec["nodeSelector"].items()
 
 
-def test_a_bad_override_is_blocked_by_name_and_changes_nothing(cluster, app):
+def test_a_bad_override_is_blocked_by_name_and_changes_nothing(app):
     claim = "{name: gpu, resourceClaimTemplateName: absent-template}"
     for text, name in [
         ("spec: {nodeSelector: {disk: nvme}}", "disk=nvme"),
@@ -160,8 +161,7 @@ def test_a_bad_override_is_blocked_by_name_and_changes_nothing(cluster, app):
     assert "privileged" in blocked(app, privileged)
     assert_settled(app)
 
-    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
-    cluster.patch("Namespace", cluster.namespace, {"metadata": {"labels": labels}})
+    restrict_pods(app)
     assert "PodSecurity" in blocked(app, {"pod-overrides": "metadata: {labels: {a: b}}"})
 
 

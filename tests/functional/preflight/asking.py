@@ -3,6 +3,7 @@
 from resource_patch._kube.objects import Slot
 from resource_patch._preflight.change import Change
 from resource_patch._preflight.check_rollout import check_rollout
+from tests.sandbox import ApiError, wait_for
 
 OPTIONS = {
     Slot("workload", "requests", "cpu"): "cpu-request",
@@ -43,6 +44,22 @@ def make(app, *amounts, patience=30, **fields):
     """Patch the template, and report whether every unit runs afterwards."""
     app.cluster.patch("StatefulSet", app.name, patch_of(*amounts, **fields), app.namespace)
     return app.settle(patience=patience)
+
+
+def restrict_pods(app):
+    """Enforce the `restricted` Pod Security level, and wait until admission has seen the label."""
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    app.cluster.patch("Namespace", app.namespace, {"metadata": {"labels": labels}})
+    probe = {"kind": "Pod", "metadata": {"name": "probe"}, "spec": app.pod()["spec"]}
+
+    def is_enforced():
+        try:
+            app.cluster.create(probe, app.namespace, dryRun="All")
+        except ApiError as error:
+            return error.code == 403
+        return False
+
+    wait_for(is_enforced)
 
 
 def starting_with(requests=None, limits=None, **spec):

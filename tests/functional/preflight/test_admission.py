@@ -3,9 +3,9 @@
 import pytest
 
 from resource_patch._preflight.verdict import Answer
-from tests.sandbox import ApiError, wait_for
+from tests.sandbox import wait_for
 
-from .asking import advised, ask, make, starting_with
+from .asking import advised, ask, make, restrict_pods, starting_with
 
 DEFAULTS = {"default": {"memory": "1Gi"}, "defaultRequest": {"memory": "64Mi"}}
 HIDDEN = "ResourceQuota tight has no room for a dry run of the pod"
@@ -167,19 +167,7 @@ def test_a_quota_that_needs_an_amount_on_every_container(cluster, juju):
 
 def test_pod_security_is_a_refusal_and_not_a_lack_of_permission(cluster, juju):
     app = juju.deploy()
-    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
-    cluster.patch("Namespace", cluster.namespace, {"metadata": {"labels": labels}})
-
-    def is_enforced():
-        try:
-            cluster.create(
-                {"kind": "Pod", "metadata": {"name": "probe"}, "spec": app.pod()["spec"]},
-                dryRun="All",
-            )
-        except ApiError as error:
-            return error.code == 403
-
-    wait_for(is_enforced)
+    restrict_pods(app)
     verdict = ask(app, {"cpu": "1"})
     assert verdict.answer is Answer.DOES_NOT_FIT
     assert verdict.message.startswith('pod refused: violates PodSecurity "restricted')

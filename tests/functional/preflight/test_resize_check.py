@@ -50,7 +50,8 @@ def test_a_neighbour_counts_at_what_the_kubelet_has_granted_it(cluster, app):
     assert advised(ask_resize(app, "4Gi")) == "2.93Gi"
     cluster.kubelet.answer_resize("Deferred")
     larger = {"containers": [{"name": "main", "resources": {"requests": {"memory": "7Gi"}}}]}
-    wait_for(lambda: cluster.get("Pod", "neighbour")["status"].get("containerStatuses"))
+    # The first status, of a container that is being created, shows no amounts.
+    wait_for(lambda: cluster.get("Pod", "neighbour")["status"]["phase"] == "Running")
     cluster.patch("Pod", "neighbour", {"spec": larger}, subresource="resize")
     assert ask_resize(app, "2Gi").fits
 

@@ -36,7 +36,7 @@ def install(cluster, crd, *objects):
 
     def is_served():
         groups = cluster.request("GET", "/apis")["groups"]
-        with ignoring(404):
+        with ignoring(404, 429):  # 429 while the server fills its cache of the new kind.
             return served == {
                 version["groupVersion"]
                 for group in groups
