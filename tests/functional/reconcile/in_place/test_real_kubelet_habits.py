@@ -46,7 +46,7 @@ def test_a_fatal_limit_stops_at_the_first_unit_although_it_is_ready_for_a_moment
     app = deploy(juju, start=start, controls=RESTARTING)
     cluster.patch("StatefulSet", "demo", {"metadata": {"annotations": NO_ROLLBACK}})
     cluster.kubelet.oom_kill(below="100Mi", after=1)
-    app.prelude = f"{SHORT_WAIT}\n{QUICK}"
+    app.prelude = SHORT_WAIT  # Not QUICK: a kill that is a little late would come after that.
     app.config({"memory": "64Mi"}, settle=False)
     wait_for(lambda: "was OOM-killed at its new size" in app.fire("update-status").status.message)
     assert [memory(app.resources(unit=unit))["memory"] for unit in (0, 1)] == ["1Gi", "64Mi"]

@@ -17,7 +17,9 @@ OOM = ops.BlockedStatus(
 
 
 def take_back_in_a_hook(app, name="update-status"):
-    wait_for(lambda: app.fire(name) and s.failure(app), "a hook to take the change back")
+    """If an earlier hook has done so, the unit may be between two pods and can run no other."""
+    if not s.failure(app):
+        wait_for(lambda: app.fire(name) and s.failure(app), "a hook to take the change back")
     s.settle(app)
 
 
@@ -35,8 +37,9 @@ def test_a_sibling_takes_back_the_change_before_last_if_the_last_never_ran(juju)
     s.strand(app)
     s.wait_until_pending(app, 1)
     also_bad = {"memory": "4Gi", "memory-request": "4Gi", "resource-preflight": "warn"}
-    app.config({**also_bad, "resource-rollback": "1s"}, settle=False)
+    app.config(also_bad, settle=False)
     assert app.resources()["limits"] == {"memory": "4Gi"}
+    app.set_config({"resource-rollback": "1s"})  # Any sooner, and one slow hook could do both.
     take_back_in_a_hook(app)
     assert (app.resources(), app.resources(unit=1), app.uids()[0]) == (before, before, uid)
     assert {status.message[:22] for status in app.statuses()} == {"memory 4Gi rolled back"}
