@@ -219,14 +219,20 @@ class Cluster(Client):
             quota = self.get("ResourceQuota", name, namespace)
             return set(quota["status"].get("used", ())) >= set(hard) and quota
 
-        return wait_for(counted, f"ResourceQuota {name} to be counted")
+        return self._cached(wait_for(counted, f"ResourceQuota {name} to be counted"))
 
     def add_limit_range(self, name, *limits, namespace=None):
         """Add a LimitRange; each entry's `type` defaults to Container."""
         spec = {"limits": [{"type": "Container", **limit} for limit in limits]}
-        return self.create(
-            {"kind": "LimitRange", "metadata": {"name": name}, "spec": spec}, namespace
-        )
+        body = {"kind": "LimitRange", "metadata": {"name": name}, "spec": spec}
+        return self._cached(self.create(body, namespace))
+
+    def _cached(self, stored):
+        """Return an object once it is in the API server's watch cache, which feeds admission."""
+        metadata = stored["metadata"]
+        version = metadata["resourceVersion"]
+        self.get(stored["kind"], metadata["name"], metadata["namespace"], resourceVersion=version)
+        return stored
 
     def _admission_knows(self, priority_class):
         """Admission reads a cache. A wrong priority has the pod refused before any webhook."""
