@@ -60,7 +60,7 @@ def test_a_rollout_in_another_namespace_has_its_room_and_the_advice_holds(app, n
     assert advised(ask_resize(app, "5Gi")) == advised(verdict)
     assert make(app, {"memory": advised(verdict)})
     set_partition(neighbour, 0)
-    assert neighbour.settle()
+    assert neighbour.settle(), [pod["status"] for pod in neighbour.pods().values()]
 
 
 def test_a_rollout_that_can_never_land_takes_nothing(app, neighbour):
