@@ -1,5 +1,6 @@
 """The stand-ins behave as the docs say, since every other functional test relies on them."""
 
+import contextlib
 import json
 import signal
 
@@ -212,6 +213,18 @@ def test_a_reset_leaves_nothing(deploy, cluster):
     cluster.reset()
     for kind in ("Node", "Pod", "StatefulSet", "ControllerRevision"):
         assert cluster.list(kind, "*") == []
+
+
+def test_a_watch_that_breaks_during_a_reset_misses_no_deletion(cluster):
+    for _ in range(3):
+        last = cluster.add_tenant(node="gone", managed=False)
+    cluster.reset()
+    for _ in range(3):
+        since = last["metadata"]["resourceVersion"]
+        events = cluster.watch("Pod", "*", resourceVersion=since, timeoutSeconds=30)
+        with contextlib.closing(events):
+            last = next((pod for kind, pod in events if kind == "DELETED"), None)
+        assert last
 
 
 @pytest.mark.parametrize("lasting", [False, True])

@@ -1,8 +1,10 @@
 """Real etcd, API server, controller manager and scheduler, on the loopback address."""
 
 import base64
+import collections
 import contextlib
 import http.client
+import itertools
 import json
 import os
 import secrets
@@ -36,6 +38,7 @@ _GO_RUNTIME = {"GOGC": "500", "GOMAXPROCS": "1", "GODEBUG": "gcshrinkstackoff=1"
 """Several control planes share few cores, and this saves a fifth of their CPU time."""
 # The API server keeps these for itself.
 _KEPT = ("apiregistration.k8s.io", "flowschemas", "prioritylevelconfigurations", "ranges")
+_OWNERS = {"jobs", "namespaces", "statefulsets"}
 
 
 class ControlPlane:
@@ -124,13 +127,17 @@ class ControlPlane:
         It goes straight to etcd: no finalizer or grace period delays it, and the API server
         still tells every watcher.
         """
-        keys = [key for key in self._keys() - self._baseline if key.split("/")[2] not in _KEPT]
+        made = collections.defaultdict(list)
+        for key in self._keys() - self._baseline:
+            if (plural := key.split("/")[2]) not in _KEPT:
+                made[plural].append({"request_delete_range": {"key": _b64(key)}})
         # Owners go first, so that they do not replace what they own.
-        keys.sort(key=lambda key: key.split("/")[2] not in ("jobs", "statefulsets", "namespaces"))
-        for start in range(0, len(keys), 128):
-            batch = [{"request_delete_range": {"key": _b64(k)}} for k in keys[start : start + 128]]
-            self._ask_etcd("txn", {"success": batch})
-        return any(key.split("/")[2] != "events" for key in keys)
+        for plurals in (made.keys() & _OWNERS, made.keys() - _OWNERS):
+            # A watch that breaks resumes after the last revision it saw, and would miss a second
+            # deletion in that revision. The scheduler would then keep room for a pod that is gone.
+            for deletions in itertools.zip_longest(*(made[plural] for plural in plurals)):
+                self._ask_etcd("txn", {"success": list(filter(None, deletions))})
+        return bool(made.keys() - {"events"})
 
     def _start_servers(self):
         self.port, self._etcd_port, peer_port = _free_ports(3)
