@@ -54,9 +54,9 @@ def set_up() -> None:
         return
     print(f"Installing Python packages into {VENV.name}", file=sys.stderr)
     subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", VENV], check=True)
-    install = ["install", "--disable-pip-version-check", "tox>=4.22", "-r", SANDBOX_REQUIREMENTS]
+    install = ["install", "--disable-pip-version-check", "--no-compile", "tox>=4.22", "-e", "."]
     with subprocess.Popen(
-        [*find_pip(), *install, "-e", "."], stdout=subprocess.PIPE, text=True
+        [*find_pip(), *install, "-r", SANDBOX_REQUIREMENTS], stdout=subprocess.PIPE, text=True
     ) as process:
         for line in process.stdout or ():
             if found := re.match(r"Collecting ([\w.-]+)", line):

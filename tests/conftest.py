@@ -39,12 +39,20 @@ def pytest_itemcollected(item):
 
 
 @pytest.fixture(scope="session")
-def running_clusters():
-    """A function from a version to its cluster, which starts when first asked for."""
+def chosen_cluster():
+    with Cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def running_clusters(request):
+    """A function from a version to its cluster. An idle one takes CPU time, so others end soon."""
     clusters = {}
     with contextlib.ExitStack() as stack:
 
         def get(version):
+            if version == binaries.kubernetes_version():
+                return request.getfixturevalue("chosen_cluster")
             if version not in clusters:
                 clusters[version] = stack.enter_context(Cluster(version))
             return clusters[version]

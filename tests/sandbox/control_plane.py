@@ -64,7 +64,7 @@ class ControlPlane:
                 self.stop()
                 if last_try or "address already in use" not in str(error):
                     raise
-        self._baseline = self._keys()
+        self._started_at = int(self._ask_etcd("range", {"key": _b64("/")})["header"]["revision"])
 
     def start_controllers(self):
         """Start the controller manager and the scheduler, unless they are running."""
@@ -128,7 +128,7 @@ class ControlPlane:
         still tells every watcher.
         """
         made = collections.defaultdict(list)
-        for key in self._keys() - self._baseline:
+        for key in self._new_keys():
             if (plural := key.split("/")[2]) not in _KEPT:
                 made[plural].append({"request_delete_range": {"key": _b64(key)}})
         # Owners go first, so that they do not replace what they own.
@@ -208,9 +208,10 @@ class ControlPlane:
         path.write_text(json.dumps(content))
         return path
 
-    def _keys(self):
+    def _new_keys(self):
         everything = {"key": _b64("/registry/"), "range_end": _b64("/registry0"), "keys_only": True}
-        found = self._ask_etcd("range", everything)["kvs"]
+        new = {**everything, "min_create_revision": self._started_at + 1}
+        found = self._ask_etcd("range", new).get("kvs", ())
         keys = {base64.b64decode(entry["key"]).decode() for entry in found}
         return {key for key in keys if not _is_system_object(key)}
 

@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import pathlib
+import select
 import signal
 import socket
 import subprocess
@@ -181,6 +182,8 @@ class _ForkServer:
         socket.send_fds(self._control, [os.fsencode(job_path)], [writing])
         os.close(writing)
         replies = os.fdopen(reading)
+        while not select.select([replies], [], [], 1)[0]:  # A dead server never takes the job.
+            self._child.check()
 
         def read_number():
             line = replies.readline()

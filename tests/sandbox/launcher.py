@@ -202,7 +202,7 @@ def _preload():
 
     names = ["ops", "ops._main", "lightkube", "httpcore", "httpcore2", "h2.connection"]
     names += ["lightkube.models.core_v1", "lightkube.resources.apps_v1", "bitmath"]
-    names += ["charm_refresh"]
+    names += ["charm_refresh", "importlib.readers", "_strptime"]
     with contextlib.suppress(Exception):
         import resource_patch
 
@@ -222,11 +222,14 @@ def _warm_up():
     import ssl
 
     import ops
+    from lightkube.resources import apps_v1, core_v1
 
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     with contextlib.suppress(ssl.SSLWantReadError):
         tls.wrap_bio(ssl.MemoryBIO(), ssl.MemoryBIO(), server_hostname="127.0.0.1").do_handshake()
     ops.CharmMeta.from_yaml("{name: a, containers: {b: {}}}")
+    apps_v1.StatefulSet.from_dict({"spec": {"selector": {}, "serviceName": "", "template": {}}})
+    core_v1.Pod.from_dict({})
 
 
 if __name__ == "__main__":

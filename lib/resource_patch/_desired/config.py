@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 
@@ -82,11 +83,13 @@ def with_changes(options: Options, changes: Options) -> Options:
     return result
 
 
+@functools.cache
 def dashed(option: str) -> str:
     """Return an option's name in the one spelling that we compare."""
     return option.lower().replace("_", "-")
 
 
+@functools.cache
 def has_role(name: str) -> bool:
     """Report whether a dashed name, less any prefix, is that of a container's option."""
     return name in (CONTAINER_OVERRIDES, EXTENDED_RESOURCES) or bool(_AMOUNT_OPTION.fullmatch(name))

@@ -219,7 +219,8 @@ class Api:
 def _encode(body: object) -> bytes:
     # An apply is read as YAML, which has no surrogate pairs and forbids some raw characters.
     text = json.dumps(body, ensure_ascii=False)
-    return re.sub(r"[\x7f-\uffff]", lambda match: f"\\u{ord(match[0]):04x}", text).encode()
+    to_escape = r"[^\x00-\x7e\U00010000-\U0010ffff]"  # U+7F to U+FFFF, and quicker to compile.
+    return re.sub(to_escape, lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 
 def _retry_after(response: Response | None) -> float:
