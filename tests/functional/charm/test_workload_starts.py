@@ -56,6 +56,7 @@ def is_running(app, unit):
     return json.loads(app.run("report", unit=unit).results["workload-running"])
 
 
+@pytest.mark.random
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_workload_starts(cluster, proxy, seed):
     cluster.add_node()

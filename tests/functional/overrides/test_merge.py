@@ -51,6 +51,7 @@ def merge_both_ways(cluster, name, template, patch, container=None):
     return theirs, ours
 
 
+@pytest.mark.random
 def test_chains_of_patches_merge_as_on_the_server(cluster):
     seen = collections.Counter()
     for seed in range(40):

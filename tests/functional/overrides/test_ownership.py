@@ -71,6 +71,7 @@ def random_overrides(rng):
     ]
 
 
+@pytest.mark.random
 def test_any_series_of_overrides_settles_survives_juju_and_comes_off(writer):
     original = writer.template()
     forced = 0
