@@ -68,7 +68,8 @@ def _pod_state(kubelet, pod, is_wanted):
         is_endless = any(rule.count and rule.is_endless() for rule in rules)
         return Rollout.HELD if is_endless and _has_failed(pod, rules) else Rollout.MOVING
     elif conditions.get("Ready") == "True":
-        return Rollout.DONE
+        # Its last rule may have struck since we read it.
+        return Rollout.MOVING if kubelet.is_outdated(pod) else Rollout.DONE
     else:
         steps = ["readiness" if pod["status"]["phase"] == "Running" else "start"]
     return Rollout.HELD if any(kubelet.is_held(step, pod) for step in steps) else Rollout.MOVING

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.sandbox import wait_for
+from tests.sandbox import rollout, wait_for
 
 CHARM = "import ops\nops.main(ops.CharmBase)"
 
@@ -128,3 +128,11 @@ def test_a_static_manager_resizes_no_guaranteed_pod(cluster_of):
     cluster.patch("Pod", "pod", body, subresource="resize")
     message = 'Resize is infeasible for Guaranteed Pods alongside CPU Manager policy "static"'
     wait_for(lambda: message in str(cluster.get("Pod", "pod")["status"]["conditions"]))
+
+
+def test_a_pod_that_was_read_just_before_it_crashed_does_not_count_as_running(cluster, app):
+    statefulset, pods = app.statefulset(), app.pods()
+    assert rollout.state_of(cluster, statefulset, pods) is rollout.Rollout.DONE
+    crash = cluster.kubelet.crash(times=1)
+    wait_for(lambda: crash.count)
+    assert rollout.state_of(cluster, statefulset, pods) is rollout.Rollout.MOVING

@@ -65,6 +65,12 @@ class Kubelet(Script):
         with self._lock:
             return Sync(self, pod, self._memory_of(pod)).rules_to_come()
 
+    def is_outdated(self, pod):
+        """Whether the pod has changed or gone since this copy of it was read."""
+        uid = pod["metadata"]["uid"]
+        with self._lock:
+            return self._newest(pod) is not pod or (uid in self._memory and uid not in self._pods)
+
     def node_of(self, pod):
         """The pod's node, and all the pods that are bound to it."""
         name = pod["spec"]["nodeName"]

@@ -36,13 +36,19 @@ def test_it_is_no_unit_passes_restricted_and_preempts_nobody(cluster, juju, auto
     cluster.create(copy, strict, dryRun="All")
 
     cluster.create({"kind": "PriorityClass", "metadata": {"name": "low"}, "value": -5})
-    cluster.add_tenant("low", node="big", requests={"memory": "20Gi"}, priorityClassName="low")
-    cluster.add_node("big", memory="32Gi")
+    # The taint keeps the placeholder off the node until the scheduler has put the tenant there.
+    taint = {"key": "new", "effect": "NoSchedule"}
+    cluster.add_node("big", memory="32Gi", taints=[taint])
+    cluster.add_tenant(
+        "low", requests={"memory": "20Gi"}, priorityClassName="low", tolerations=[taint]
+    )
+    wait_for(lambda: cluster.get("Pod", "low")["spec"].get("nodeName"))
+    cluster.patch("Node", "big", {"spec": {"taints": None}})
 
     def scheduler_says():
         return placeholders(cluster)[0]["status"].get("conditions", [{}])[0].get("message", "")
 
-    wait_for(lambda: "0/2 nodes" in scheduler_says())
+    wait_for(lambda: "2 Insufficient memory" in scheduler_says())
     assert "not eligible due to preemptionPolicy=Never" in scheduler_says()
     assert cluster.find("Pod", "low")
     app.config(RESET)
