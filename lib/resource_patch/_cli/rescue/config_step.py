@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from ..._kube import types as k8s
 
 _FIRST = (
-    "Set the config first; that needs no running unit. Otherwise a charm with no pre-flight "
-    "strands the new pod as soon as it starts. With this library's names for the options:"
+    "Set the config first, or the rescued charm may apply the bad values again. This command "
+    "works while no unit runs, but your charm may have other names for the options:"
 )
 _NOW_THE_CHARMS = (
     " The new amounts will be the charm's, and a charm that sizes itself puts its own in their "
