@@ -18,8 +18,6 @@ import subprocess
 import sys
 
 ROOT = pathlib.Path(__file__).resolve().parent
-VENV = ROOT / ".venv-run"
-PYTHON = VENV / "bin" / "python"
 SANDBOX_REQUIREMENTS = ROOT / "tests" / "sandbox" / "requirements.txt"
 PINNED_PYTHONS = {"oldest": "3.10", "newest": "3.14", "packaging": "3.12"}
 """The tox environments that need one version."""
@@ -40,23 +38,33 @@ def main(arguments: list[str]) -> None:
     if sys.platform != "linux" or sys.version_info < (3, 10):
         sys.exit("This needs Linux and Python 3.10 or later.")
     os.chdir(ROOT)
-    set_up()
+    python = sandbox_python() if arguments == ["demo"] else tox_python()
     command += [*python_overrides(arguments), *arguments[1:]]
-    os.execv(PYTHON, [PYTHON, "-m", *command])
+    os.execv(python, [python, "-m", *command])
 
 
-def set_up() -> None:
-    """Make the virtual environment, unless it is there and up to date."""
+def sandbox_python() -> str:
+    """Return a Python that has the library and can start the sandbox."""
+    return set_up(ROOT / ".venv-run", "-e", ".", "-r", str(SANDBOX_REQUIREMENTS))
+
+
+def tox_python() -> str:
+    """Return a Python that has only tox, which installs the rest for itself."""
+    return set_up(ROOT / ".tox" / ".runner", "tox>=4.22")
+
+
+def set_up(venv: pathlib.Path, *packages: str) -> str:
+    """Make a virtual environment, unless it is there and up to date, and return its Python."""
     inputs = [(ROOT / "pyproject.toml").read_text(), SANDBOX_REQUIREMENTS.read_text(), str(ROOT)]
-    wanted = hashlib.sha256(repr([*inputs, sys.version]).encode()).hexdigest()
-    stamp = VENV / "installed"
-    if PYTHON.exists() and stamp.exists() and stamp.read_text() == wanted:
-        return
-    print(f"Installing Python packages into {VENV.name}", file=sys.stderr)
-    subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", VENV], check=True)
-    install = ["install", "--disable-pip-version-check", "--no-compile", "tox>=4.22", "-e", "."]
+    wanted = hashlib.sha256(repr([*inputs, *packages, sys.version]).encode()).hexdigest()
+    python, stamp = venv / "bin" / "python", venv / "installed"
+    if python.exists() and stamp.exists() and stamp.read_text() == wanted:
+        return str(python)
+    print(f"Installing Python packages into {venv.relative_to(ROOT)}", file=sys.stderr)
+    subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", venv], check=True)
+    install = ["install", "--disable-pip-version-check", "--no-compile", *packages]
     with subprocess.Popen(
-        [*find_pip(), *install, "-r", SANDBOX_REQUIREMENTS], stdout=subprocess.PIPE, text=True
+        [*find_pip(str(python)), *install], stdout=subprocess.PIPE, text=True
     ) as process:
         for line in process.stdout or ():
             if found := re.match(r"Collecting ([\w.-]+)", line):
@@ -64,16 +72,17 @@ def set_up() -> None:
     if process.returncode:
         sys.exit("Set-up failed: pip could not install the packages.")
     stamp.write_text(wanted)
+    return str(python)
 
 
-def find_pip() -> list[str]:
-    """Return a pip for the new environment. Debian and Ubuntu package ensurepip apart."""
-    if succeeds(str(PYTHON), "-m", "ensurepip"):
-        return [str(PYTHON), "-m", "pip"]
-    borrowed = [sys.executable, "-m", "pip", "--python", str(PYTHON)]
-    if not succeeds(*borrowed, "--version"):
+def find_pip(python: str) -> list[str]:
+    """Return a pip for a new environment. Borrowing ours is quicker than installing one."""
+    borrowed = [sys.executable, "-m", "pip", "--python", python]
+    if succeeds(*borrowed, "--version"):
+        return borrowed
+    if not succeeds(python, "-m", "ensurepip"):
         sys.exit("This Python comes without pip: on Debian and Ubuntu, it is in python3-venv.")
-    return borrowed
+    return [python, "-m", "pip"]
 
 
 def succeeds(*command: str) -> bool:
@@ -88,7 +97,7 @@ def python_overrides(arguments: list[str]) -> list[str]:
     for environment, version in PINNED_PYTHONS.items():
         if environment in words and not has_python(version):
             fetch = f"from tests.sandbox import binaries; print(binaries.python({version!r}))"
-            python = subprocess.check_output([PYTHON, "-c", fetch], text=True).strip()
+            python = subprocess.check_output([sandbox_python(), "-c", fetch], text=True).strip()
             overrides += ["-x", f"testenv:{environment}.base_python={python}"]
     return overrides
 
