@@ -38,6 +38,12 @@ def pytest_itemcollected(item):
             item.add_marker("random")
 
 
+def pytest_collection_modifyitems(items):
+    # The longest tests go first, so that no core idles while the last one ends.
+    longest = ("test_charm_refresh", "test_demo", "test_interruptions", "test_webhook_faults")
+    items.sort(key=lambda item: item.path.stem not in longest)
+
+
 @pytest.fixture(scope="session")
 def chosen_cluster():
     with Cluster() as cluster:

@@ -257,18 +257,26 @@ class Application(Deployment):
                 agent.is_stopping = True
                 self.cluster.kubelet.wake()
             if agent.due:
-                if self._run(agent.due[0], unit, pod).name == "remove":
-                    del self._statuses[unit]
-                    self.peers.leave(f"{self.name}/{unit}")
-                del agent.due[0]
-                if not agent.due:
-                    self.cluster.kubelet.wake()
+                self._run_queue(agent, unit, pod)
                 return True
         for unit, pod in pods.items():
             if (due := self.peers.due.get(f"{self.name}/{unit}")) and self._can_run_hooks(pod):
                 self._run(f"{self.peers.endpoint}-relation-changed", unit, pod, remote=due.pop(0))
                 return True
         return False
+
+    def _run_queue(self, agent, unit, pod):
+        """Run a unit's due hooks, until one writes or the pod changes and it must be read again."""
+        while agent.due:
+            hook = self._run(agent.due[0], unit, pod)
+            if hook.name == "remove":
+                del self._statuses[unit]
+                self.peers.leave(f"{self.name}/{unit}")
+            del agent.due[0]
+            if not agent.due:
+                self.cluster.kubelet.wake()
+            if hook.writes or hook.killed or self.cluster.kubelet.is_outdated(pod):
+                return
 
     def _can_run_hooks(self, pod):
         if not self.charm or not _charm_runs(pod):

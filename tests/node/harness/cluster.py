@@ -210,3 +210,6 @@ class _NoStandIn:
 
     def wake(self):
         pass
+
+    def is_outdated(self, _pod):
+        return True  # Only the API server can tell.
