@@ -8,6 +8,7 @@ import socket
 import pytest
 
 from tests.sandbox import binaries
+from tests.sandbox.waiting import wait_for
 
 from .harness import build, guest
 
@@ -38,8 +39,12 @@ def test_a_failed_boot_shows_the_console_and_leaves_no_process(tmp_path):
     ):
         pass
 
-    folders = pathlib.Path("/proc").glob("[0-9]*/cwd")
-    assert [each for each in folders if _leads_to(each, tmp_path)] == []
+    def all_have_ended():
+        folders = pathlib.Path("/proc").glob("[0-9]*/cwd")
+        return not any(_leads_to(each, tmp_path) for each in folders)
+
+    # On a busy host, a process is still listed for a moment after it is killed.
+    wait_for(all_have_ended, "the guest's processes to end", timeout=10)
 
 
 def _leads_to(link, folder):
