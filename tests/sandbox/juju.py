@@ -2,8 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import dataclasses
-import json
 import os
 import pathlib
 import shutil
@@ -16,6 +14,7 @@ import time
 import ops
 
 from . import rollout
+from .agent import Agent, write_credentials
 from .charms import Charm
 from .client import ignoring
 from .hooks import Hook, HookFailed, HookProcess, install_tools
@@ -66,16 +65,6 @@ class Juju:
         if settle:
             app.settle()
         return app
-
-
-@dataclasses.dataclass
-class _Agent:
-    """The Juju agent in one pod. Its disk goes when the pod does."""
-
-    disk: pathlib.Path
-    due: list
-    is_stopping: bool = False
-    lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
 
 class Application(Deployment):
@@ -299,32 +288,16 @@ class Application(Deployment):
         if uid not in self._agents:
             disk = self._folder / uid
             self.charm.unpack(disk / "charm", self.name)
-            account = disk / "serviceaccount"
-            account.mkdir()
             token = self.cluster.token(self.name, self.namespace, pod=pod["metadata"]["name"])
-            (account / "token").write_text(token)
-            (account / "namespace").write_text(self.namespace)
-            shutil.copy(self.cluster.plane.tls.authority, account / "ca.crt")
-            self._write_kubeconfig(disk, token)
+            write_credentials(disk, self.cluster.plane, self.namespace, token)
             if unit in self._statuses:
                 first = ["upgrade-charm"]
             else:
                 first = ["install"]
                 first += [f"{self.peers.endpoint}-relation-created"] if self.peers.endpoint else []
                 first += ["leader-elected"] if unit == self.leader else []
-            self._agents[uid] = _Agent(disk, [*first, "config-changed", "start"])
+            self._agents[uid] = Agent(disk, [*first, "config-changed", "start"])
         return self._agents[uid]
-
-    def _write_kubeconfig(self, disk, token):
-        """A charm's own `lightkube.Client()` falls back on this, and not on the user's."""
-        server = {
-            "server": f"https://127.0.0.1:{self.cluster.plane.port}",
-            "certificate-authority": str(disk / "serviceaccount" / "ca.crt"),
-        }
-        context = {"cluster": "sandbox", "user": "sandbox", "namespace": self.namespace}
-        entries = {"cluster": server, "user": {"token": token}, "context": context}
-        config = {f"{kind}s": [{"name": "sandbox", kind: each}] for kind, each in entries.items()}
-        (disk / "kubeconfig").write_text(json.dumps({**config, "current-context": "sandbox"}))
 
     def disk(self, unit=0):
         """The folder with this pod's `charm` and `serviceaccount` folders."""
