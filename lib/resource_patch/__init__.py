@@ -15,11 +15,11 @@ if TYPE_CHECKING:
         Resources,
     )
     from ._charm.workload import WorkloadCanStartEvent
-    from ._desired.parse_amount import parse_amount
-    from ._desired.spec import ContainerSpec, Spec
     from ._overrides.policy import OverridePolicy
     from ._preflight.verdict import Answer, Verdict
     from ._quantity import Quantity
+    from ._spec.parse_amount import parse_amount
+    from ._spec.spec import ContainerSpec, Spec
 
 __all__ = [
     "Answer",
@@ -39,13 +39,13 @@ __all__ = [
 
 _MODULES = {
     "Answer": "_preflight.verdict",
-    "ContainerSpec": "_desired.spec",
+    "ContainerSpec": "_spec.spec",
     "OverridePolicy": "_overrides.policy",
     "Quantity": "_quantity",
-    "Spec": "_desired.spec",
+    "Spec": "_spec.spec",
     "Verdict": "_preflight.verdict",
     "WorkloadCanStartEvent": "_charm.workload",
-    "parse_amount": "_desired.parse_amount",
+    "parse_amount": "_spec.parse_amount",
 }
 
 if not TYPE_CHECKING:  # A type checker would take every misspelt name for a real one.

@@ -207,7 +207,7 @@ def _preload():
         import resource_patch
 
         found = pkgutil.walk_packages(resource_patch.__path__, "resource_patch.")
-        unused = ("_cli", "testing", "_fake_cluster", ".dra.", "__main__")
+        unused = ("_cli", "testing", ".dra.", "__main__")
         names += [each.name for each in found if not any(part in each.name for part in unused)]
     for name in names:
         with contextlib.suppress(Exception):  # The hook that needs it will show what is wrong.

@@ -18,10 +18,10 @@ CONFIG = {"cpu": "1", "memory": "0.9 GiB"}
 MAY_LOAD = {
     "": "_errors _quantity _text",
     "._charm": "coordinator patch refresh workload",
-    "._desired": "builder config mapping model parse_amount parse_time recorded settings spec",
-    "._kube": "client connection managed_fields objects resources transport units",
+    "._spec": "builder config mapping model parse_amount parse_time recorded settings spec",
+    "._kube": "amounts client connection managed_fields objects resources transport units",
     "._overrides": "traces",
-    "._reasons": "desired reconcile refresh",
+    "._reasons": "spec reconcile refresh",
     "._reconcile": "hook loop refresh report status upkeep workload",
     "._reconcile.rollback": "record",
     "._statefulset": "annotation client health plan snapshot",

@@ -9,15 +9,15 @@ from tests.staging import ROOT
 PACKAGE = ROOT / "lib/resource_patch"
 # From the bottom up. A part may import those on earlier lines, and none on its own line.
 LAYERS = [
-    ["_text"],
+    ["_text", "_wait"],
     ["_reasons", "_quantity"],
     ["_errors"],
     ["_kube"],
     ["_overrides"],
-    ["_desired"],
+    ["_spec"],
     ["_statefulset", "_preflight"],
     ["_reconcile"],
-    ["_charm", "_cli", "_fake_cluster"],
+    ["_charm", "_cli"],
     ["testing"],
     ["__init__"],
 ]

@@ -11,24 +11,24 @@ from typing import TYPE_CHECKING, Any
 
 import ops
 
-from .._desired.builder import build
-from .._desired.config import with_changes
-from .._desired.model import Desired, Instance, Options
 from .._errors import ClusterError, Forbidden, NoCredentials, Refusal
 from .._kube import connection
+from .._kube.amounts import nest
 from .._kube.client import Api
 from .._kube.objects import Slot
 from .._quantity import Quantity
 from .._reasons import Common
-from .._reasons.desired import CharmCode
 from .._reasons.reconcile import Fault, Harm
+from .._reasons.spec import CharmCode
 from .._reconcile import rollback
 from .._reconcile.hook import Hook, Trigger
 from .._reconcile.loop import reconcile
 from .._reconcile.status import Outcome, after_error, waiting
 from .._reconcile.upkeep import leave_nothing_stuck
 from .._reconcile.workload import with_start
-from .._statefulset.annotation import nest
+from .._spec.builder import build
+from .._spec.config import with_changes
+from .._spec.model import Desired, Instance, Options
 from .._statefulset.client import StatefulSetClient
 from .._text import digest, printable
 from .refresh import PeerRelation, has_charm_refresh
@@ -192,7 +192,7 @@ class Coordinator(ops.Object):
             return refusal
         except ValueError as error:
             if "pydantic_core" in sys.modules:
-                from .._desired.spec import as_refusal
+                from .._spec.spec import as_refusal
 
                 if refusal := as_refusal(error):
                     return refusal

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 import ops
 
-from .._desired.config import unread_options
-from .._desired.model import Desired, Instance, Mode, Options, Policy
-from .._desired.settings import DEFAULT, read_settings
 from .._quantity import Quantity
 from .._reconcile.status import Outcome
+from .._spec.config import unread_options
+from .._spec.model import Desired, Instance, Mode, Options, Policy
+from .._spec.settings import DEFAULT, read_settings
 from .coordinator import Coordinator, as_events, as_status, hooks_of, observe_once
 from .refresh import has_charm_refresh
 from .workload import WorkloadCanStartSource, WorkloadStart
 
 if TYPE_CHECKING:
-    from .._desired.parse_amount import Typed
-    from .._desired.spec import Spec
     from .._overrides.policy import OverridePolicy
     from .._preflight.verdict import Verdict
+    from .._spec.parse_amount import Typed
+    from .._spec.spec import Spec
 
     PerContainer = Mapping[str, Typed | Mapping[str, Typed]]
 
@@ -210,7 +210,7 @@ class ResourcePatch(ops.Object):
         return self._from_config or self._read(self._spec())
 
     def _read(self, spec: object) -> Instance:
-        from .._desired.mapping import read_instance
+        from .._spec.mapping import read_instance
 
         return read_instance(spec)._replace(has_charm_refresh=self._has_charm_refresh)
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
-from .._kube.client import FIELD_MANAGER
-from .._kube.objects import Json
+from .._kube.objects import FIELD_MANAGER, Json
 from .._kube.units import legible
 from .._overrides.paths import Path
 from .._preflight.verdict import Answer, Verdict

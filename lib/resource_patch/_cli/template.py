@@ -10,16 +10,15 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._desired import config
-from .._desired.recorded import read_recorded
 from .._errors import Refusal
-from .._kube.client import FIELD_MANAGER
 from .._kube.managed_fields import JUJU
-from .._kube.objects import SIDES, Json, Slot, named
+from .._kube.objects import FIELD_MANAGER, SIDES, Json, Slot, named
 from .._kube.resources import GPU
 from .._overrides import ownership
 from .._overrides.leaves import NODE_SELECTOR, Leaves, assemble, flatten
 from .._overrides.paths import Path, container_path, is_within, show, within_container
+from .._spec import config
+from .._spec.recorded import read_recorded
 from .._statefulset.annotation import Record
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.plan import Plan

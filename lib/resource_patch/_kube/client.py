@@ -13,12 +13,10 @@ from typing import Any, cast
 
 from .. import _errors as errors
 from .connection import wait_time
-from .objects import Json
+from .objects import FIELD_MANAGER, Json
 from .transport import Request, Response, Transport
 
 logger = logging.getLogger(__name__)
-
-FIELD_MANAGER = "ResourcePatcher"
 
 REQUEST_TIMEOUT = 10.0
 """Seconds for one attempt at a read."""

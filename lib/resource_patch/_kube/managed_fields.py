@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Any, cast
 
-from .client import FIELD_MANAGER
-from .objects import Json, Slot
+from .objects import FIELD_MANAGER, Json, Slot
 
 if TYPE_CHECKING:
     from . import types as k8s

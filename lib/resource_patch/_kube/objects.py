@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import datetime
-import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
-
-from .._quantity import Quantity
 
 if TYPE_CHECKING:
     from . import types as k8s
 
-_Amount = TypeVar("_Amount")
 _Entry = TypeVar("_Entry", bound=Mapping[str, object])
 
 Json = dict[str, Any]
@@ -23,11 +19,10 @@ SIDES: tuple[Side, Side] = ("requests", "limits")
 REVISION_LABEL = "controller-revision-hash"
 APPLICATION_LABEL, ROLE_LABEL = "charm-resource-patch/application", "charm-resource-patch/role"
 """The labels of a pod that works for an application, such as its guard."""
-STATE_ANNOTATION = "charm-resource-patch/state"
+STATE_ANNOTATION, CHANGES_ANNOTATION = "charm-resource-patch/state", "charm-resource-patch/changes"
+FIELD_MANAGER = "ResourcePatcher"
 CHARM = "charm"
 """The name of Juju's own container."""
-
-_MAX_CPU_SHARES = Quantity("256")
 
 
 class Slot(NamedTuple):
@@ -64,76 +59,9 @@ def resources_of(
     return (resources.get(side) if resources else None) or {}
 
 
-def amounts_of(pod: k8s.Pod | k8s.PodTemplate) -> dict[Slot, Quantity]:
-    """Return every request and limit in the spec of a pod or a template, init containers aside."""
-    containers = pod["spec"].get("containers", []) if "spec" in pod else []  # An apply is partial.
-    return {
-        Slot(container["name"], side, resource): Quantity(str(text))
-        for container in containers
-        for side in SIDES
-        for resource, text in resources_of(container, side).items()
-    }
-
-
-def with_default_requests(amounts: Mapping[Slot, _Amount]) -> dict[Slot, _Amount]:
-    """Return a template's amounts as its pods get them: a missing request equals its limit."""
-    limits = (slot for slot in amounts if slot.side == "limits")
-    return {**{slot._replace(side="requests"): amounts[slot] for slot in limits}, **amounts}
-
-
 def container_statuses(pod: k8s.Pod) -> list[k8s.ContainerStatus]:
     """Return what the kubelet reports about a pod's containers, init containers aside."""
     return pod.get("status", {}).get("containerStatuses", [])
-
-
-def amounts_in_force(pod: k8s.Pod, first_limits: Collection[Slot] = ()) -> dict[Slot, Quantity]:
-    """Return what a pod really has: what the kubelet reports, or else what the spec says.
-
-    `first_limits` are those that a resize has added. A kubelet reports one before it applies it.
-    """
-    amounts = amounts_of(pod)
-    for status in container_statuses(pod):
-        if status.get("resources") is None:
-            continue
-        for side in SIDES:
-            for resource in ("cpu", "memory"):
-                slot = Slot(status["name"], side, resource)
-                text = resources_of(status, side).get(resource)
-                if text is not None:
-                    amounts[slot] = Quantity(text)
-                elif amounts.get(slot):  # The kubelet may leave out an amount of zero.
-                    del amounts[slot]
-        # The kubelet reads a cpu request back from the cgroup's shares, which go no higher.
-        request = Slot(status["name"], "requests", "cpu")
-        if amounts.get(request) == _MAX_CPU_SHARES:
-            allocated = Quantity(status.get("allocatedResources", {}).get("cpu", "0"))
-            amounts[request] = max(allocated, _MAX_CPU_SHARES)
-    absent = {*(first_limits if condition(pod, "PodResizeInProgress") else ()), *unenforced(pod)}
-    return {slot: amount for slot, amount in amounts.items() if slot not in absent}
-
-
-def unenforced(pod: k8s.Pod) -> list[Slot]:
-    """Return the cpu limits that a finished resize has left as they were in the status.
-
-    A kubelet with `cpuCFSQuota: false` does that, and its containers have no cpu limit at all.
-    """
-    status, changed_at = pod.get("status", {}), resized_at(pod)
-    if (
-        not changed_at
-        or condition(pod, "PodResizeInProgress")
-        or condition(pod, "PodResizePending")
-    ):
-        return []
-    seen = status.get("observedGeneration")  # Before 1.34, only time tells.
-    if seen != pod["metadata"].get("generation") if seen else time.time() - changed_at < 60:
-        return []
-    wanted = amounts_of(pod)
-    return [
-        slot
-        for each in container_statuses(pod)
-        if (text := resources_of(each, "limits").get("cpu"))
-        and Quantity(text) != wanted.get(slot := Slot(each["name"], "limits", "cpu"))
-    ]
 
 
 def resized_at(pod: k8s.Pod) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from .._errors import Refusal
 from .._quantity import Quantity
-from .._reasons.desired import Resource, SpellingAdvice
+from .._reasons.spec import Resource, SpellingAdvice
 from .._text import nearest
 from .objects import Slot
 from .units import count, from_count, grain

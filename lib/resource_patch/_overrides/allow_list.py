@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from .._errors import Refusal
 from .._kube.objects import SIDES
 from .._kube.resources import read_name
-from .._reasons.desired import did_you_mean
 from .._reasons.overrides import NotAllowed, PolicyRule
+from .._reasons.spec import did_you_mean
 from .._text import clip
 from . import Override
 from .paths import Path, is_map, is_within, show, within_container

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._kube.client import FIELD_MANAGER
-from .._kube.objects import Json
+from .._kube.objects import FIELD_MANAGER, Json
 
 POD_SPEC_KEYS = ("f:spec", "f:template", "f:spec")
 

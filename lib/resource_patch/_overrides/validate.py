@@ -9,8 +9,8 @@ from .._errors import Refusal
 from .._kube.objects import Json
 from .._quantity import Quantity
 from .._reasons import Reason
-from .._reasons.desired import did_you_mean
 from .._reasons.overrides import Patch, PatchAdvice
+from .._reasons.spec import did_you_mean
 from .._text import nearest, quote
 from . import Override
 from .paths import Path, is_list, is_map, show

@@ -5,15 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._kube.objects import (
-    APPLICATION_LABEL,
-    ROLE_LABEL,
-    Slot,
-    amounts_of,
-    labels_of,
-    name_of,
-    with_default_requests,
-)
+from .._kube.amounts import amounts_of, with_default_requests
+from .._kube.objects import APPLICATION_LABEL, ROLE_LABEL, Slot, labels_of, name_of
 from .._kube.units import count
 
 if TYPE_CHECKING:

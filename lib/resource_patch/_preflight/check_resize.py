@@ -8,16 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .._errors import Forbidden, NotFound, Rejected
+from .._kube.amounts import amounts_of
 from .._kube.client import Api
-from .._kube.objects import (
-    amounts_of,
-    is_finished,
-    is_placed,
-    is_terminating,
-    is_unscheduled,
-    name_of,
-    named,
-)
+from .._kube.objects import is_finished, is_placed, is_terminating, is_unscheduled, name_of, named
 from .._kube.pod_totals import as_granted, counted, pod_total
 from .._kube.qos import qos_class
 from .._kube.units import for_people

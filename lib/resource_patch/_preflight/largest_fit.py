@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from .._kube.objects import CHARM, SIDES, Slot, amounts_of, named, resources_of
+from .._kube.amounts import amounts_of
+from .._kube.objects import CHARM, SIDES, Slot, named, resources_of
 from .._kube.resources import SMALLEST_BYTES, SMALLEST_MEMORY_LIMIT, needs_equal_limit
 from .._kube.units import count, from_count, grain, rounded_down
 from .._quantity import Quantity

@@ -13,10 +13,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from .._errors import Forbidden
+from .._kube.amounts import amounts_of
 from .._kube.client import Api, path
 from .._kube.objects import (
     STATE_ANNOTATION,
-    amounts_of,
     is_placed,
     is_unscheduled,
     name_of,

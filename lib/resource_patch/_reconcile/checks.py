@@ -8,8 +8,6 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
-from .._desired.model import Desired, Policy
-from .._desired.settings import OPERATORS, with_annotations
 from .._errors import Conflict, Refusal, Rejected
 from .._kube.objects import Slot
 from .._preflight.change import Change
@@ -19,6 +17,8 @@ from .._reasons.admission import Admission
 from .._reasons.in_place import NeedsNewPods, Resizing
 from .._reasons.reconcile import Rollout, Template
 from .._reasons.scheduler import NoNode, VolumeFilter
+from .._spec.model import Desired, Policy
+from .._spec.settings import OPERATORS, with_annotations
 from .._statefulset.annotation import SCALE_UP
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.plan import Plan, make_plan

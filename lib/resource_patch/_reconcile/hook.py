@@ -7,12 +7,13 @@ import enum
 from collections.abc import MutableMapping
 from typing import TYPE_CHECKING
 
-from .._desired.model import Desired
 from .._errors import Forbidden
+from .._kube.amounts import amounts_in_force, amounts_of
 from .._kube.managed_fields import we_own
-from .._kube.objects import Slot, amounts_in_force, amounts_of, runs_hooks
+from .._kube.objects import Slot, runs_hooks
 from .._quantity import Quantity
 from .._reasons import Common, Reason
+from .._spec.model import Desired
 from .._statefulset.annotation import ANNOUNCED, CHANGES
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.snapshot import Snapshot

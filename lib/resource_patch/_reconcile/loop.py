@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .._desired.model import Desired
-from .._desired.settings import OPERATORS, with_annotations
 from .._errors import Conflict, Forbidden, OutOfTime, Refusal
 from .._reasons import Reason
 from .._reasons.reconcile import Fault
+from .._spec.model import Desired
+from .._spec.settings import OPERATORS, with_annotations
 from .._statefulset.plan import make_plan
 from . import rollback, status, upkeep
 from .hook import Hook, Trigger

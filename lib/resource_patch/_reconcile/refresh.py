@@ -9,11 +9,12 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Protocol
 
-from .._desired.model import Desired
-from .._kube.objects import CHARM, container_statuses, is_ready, named, with_default_requests
+from .._kube.amounts import with_default_requests
+from .._kube.objects import CHARM, container_statuses, is_ready, named
 from .._reasons import Reason
 from .._reasons.reconcile import Rollout
 from .._reasons.refresh import Refresh
+from .._spec.model import Desired
 from .._statefulset.plan import Plan
 from .._statefulset.snapshot import Snapshot
 

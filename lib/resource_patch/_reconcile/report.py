@@ -6,12 +6,13 @@ import contextlib
 import logging
 from typing import TYPE_CHECKING
 
-from .._desired.model import Desired
 from .._errors import ClusterError
-from .._kube.objects import Slot, amounts_of
+from .._kube.amounts import amounts_of
+from .._kube.objects import Slot
 from .._kube.units import legible
 from .._reasons import Reason
 from .._reasons.reconcile import Harm, Rollout
+from .._spec.model import Desired
 from .._statefulset import health
 from .._statefulset.plan import Plan
 from . import status

@@ -7,15 +7,8 @@ import re
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from .. import _errors as errors
-from .._kube.objects import (
-    Slot,
-    amounts_of,
-    condition,
-    name_of,
-    resized_at,
-    revision_of,
-    unenforced,
-)
+from .._kube.amounts import amounts_of, unenforced
+from .._kube.objects import Slot, condition, name_of, resized_at, revision_of
 from .._kube.units import same_amount
 from .._quantity import Quantity
 from .._reasons import Reason

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 
-from .._desired import recorded
-from .._desired.model import Desired, Options
 from .._errors import ClusterError, Conflict, Refusal
 from .._kube.objects import revision_of
+from .._spec import recorded
+from .._spec.model import Desired, Options
 from .._statefulset.annotation import ANNOUNCED, SCALE_UP
 from .._statefulset.plan import Plan, make_plan
 from .._statefulset.snapshot import Snapshot

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._desired.model import Desired
 from .._errors import ClusterError, Refusal, Rejected, WebhookDown
 from .._preflight.change import Change, OtherRollout
 from .._preflight.check_rollout import check_rollout
 from .._preflight.verdict import Answer, Verdict
+from .._spec.model import Desired
 from .._statefulset.client import StatefulSetClient
 from .._statefulset.plan import Plan, make_plan
 from .._statefulset.snapshot import Snapshot

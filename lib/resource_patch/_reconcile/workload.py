@@ -9,13 +9,14 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING
 
-from .._desired.model import Desired
+from .._kube.amounts import amounts_of, with_default_requests
 from .._kube.managed_fields import is_ours
-from .._kube.objects import amounts_of, seconds, with_default_requests
+from .._kube.objects import seconds
 from .._kube.units import same_amount
 from .._reasons import Reason
 from .._reasons.reconcile import Rollout
 from .._reasons.refresh import Refresh
+from .._spec.model import Desired
 from .._statefulset.annotation import Resize
 from .._statefulset.plan import make_plan
 from .._statefulset.snapshot import Snapshot

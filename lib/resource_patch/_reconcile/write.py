@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import logging
 
-from .._desired import recorded
-from .._desired.model import Desired
 from .._reasons import Reason
+from .._spec import recorded
+from .._spec.model import Desired
 from .._statefulset.annotation import ANNOUNCED, SCALE_UP
 from .._statefulset.plan import Plan
 from .._statefulset.snapshot import Snapshot

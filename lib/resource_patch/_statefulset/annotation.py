@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from .._errors import Refusal
+from .._kube.amounts import nest
 from .._kube.objects import SIDES, STATE_ANNOTATION, Json, Slot, name_of
 from .._quantity import Quantity
 from .._reasons.reconcile import Template
@@ -118,14 +119,6 @@ def write_record(record: Record) -> str:
     if record.leftovers:
         stored["leftovers"] = sorted([uid, s.container, s.resource] for uid, s in record.leftovers)
     return json.dumps(stored, separators=(",", ":"))
-
-
-def nest(amounts: Mapping[Slot, Quantity]) -> Json:
-    """Return amounts as `{container: {side: {resource: text}}}`."""
-    nested: Json = {}
-    for (container, side, resource), amount in sorted(amounts.items()):
-        nested.setdefault(container, {}).setdefault(side, {})[resource] = str(amount)
-    return nested
 
 
 def _encode_size(size: Size) -> Json:

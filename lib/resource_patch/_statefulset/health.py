@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from .._kube.amounts import amounts_of
 from .._kube.client import Api, path
-from .._kube.objects import amounts_of, container_statuses, name_of, resized_at, seconds
+from .._kube.objects import container_statuses, name_of, resized_at, seconds
 from .._kube.units import same_amount
 from .._quantity import Quantity
 

@@ -6,9 +6,8 @@ import copy
 from collections.abc import Mapping, Set
 from typing import NamedTuple
 
-from .._desired.builder import yield_defaults
-from .._desired.model import Desired
 from .._errors import ContainerNotFoundError, Refusal
+from .._kube.amounts import amounts_of, nest
 from .._kube.managed_fields import (
     CONSTRAINTS,
     JUJU,
@@ -18,23 +17,17 @@ from .._kube.managed_fields import (
     slot_path,
     we_own,
 )
-from .._kube.objects import (
-    SIDES,
-    Json,
-    Slot,
-    amounts_of,
-    named,
-    reports_resources,
-    revision_of,
-)
+from .._kube.objects import SIDES, Json, Slot, named, reports_resources, revision_of
 from .._kube.resources import HUGEPAGES, check_pairs
 from .._kube.units import same_amount
 from .._overrides.traces import has_traces
 from .._quantity import Quantity
 from .._reasons import Reason
 from .._reasons.reconcile import Template, TemplateAdvice
+from .._spec.builder import yield_defaults
+from .._spec.model import Desired
 from .._text import nearest, quote
-from .annotation import Record, nest
+from .annotation import Record
 from .snapshot import Snapshot
 
 

@@ -6,8 +6,7 @@ import copy
 import json
 from typing import TYPE_CHECKING, Any, cast
 
-from .._kube.client import FIELD_MANAGER
-from .._kube.objects import CHARM, Json
+from .._kube.objects import CHARM, FIELD_MANAGER, Json
 from .._overrides.handover import POD_SPEC_KEYS, give, take
 
 if TYPE_CHECKING:

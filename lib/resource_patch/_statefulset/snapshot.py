@@ -8,13 +8,12 @@ import time
 from typing import TYPE_CHECKING
 
 from .._errors import Refusal
+from .._kube.amounts import amounts_in_force, amounts_of
 from .._kube.managed_fields import PARTITION, other_owners, slot_path, we_own
 from .._kube.objects import (
     CHARM,
     Json,
     Slot,
-    amounts_in_force,
-    amounts_of,
     container_statuses,
     is_placed,
     is_ready,

@@ -6,11 +6,11 @@ import random
 
 import pytest
 
-from resource_patch._desired.model import Override
 from resource_patch._overrides import schema
 from resource_patch._overrides.leaves import flatten
 from resource_patch._overrides.strategic_merge import merge
 from resource_patch._overrides.validate import conform
+from resource_patch._spec.model import Override
 from tests.sandbox import ApiError
 from tests.sandbox.juju_layout import Layout
 

@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from resource_patch._desired.model import Override
 from resource_patch._errors import Refusal
 from resource_patch._overrides.overlay import overlay
+from resource_patch._spec.model import Override
 from tests.sandbox.client import ignoring
 
 from . import random_patches

@@ -4,10 +4,10 @@ import ops
 import pytest
 
 from resource_patch import ResourcePatch
-from resource_patch._fake_cluster.replies import ApiRefusal
-from resource_patch._fake_cluster.server import Server
 from resource_patch._reconcile.scale_up import autoscalers
 from resource_patch.testing import FakeCluster
+from resource_patch.testing._replies import ApiRefusal
+from resource_patch.testing._server import Server
 
 from ..dropin.fixtures import drive, no_waiting_or_network
 from ..dropin.new_charm import NewCharm

@@ -2,7 +2,8 @@ import time
 
 import pytest
 
-from resource_patch._kube.objects import Slot, amounts_in_force
+from resource_patch._kube.amounts import amounts_in_force
+from resource_patch._kube.objects import Slot
 from resource_patch._quantity import Quantity
 from resource_patch._reconcile.in_place.kubelet import gravest_answer
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from resource_patch._desired.model import Override
 from resource_patch._errors import Refusal
 from resource_patch._overrides.overlay import overlay
 from resource_patch._overrides.parse import read_patches
+from resource_patch._spec.model import Override
 from tests.sandbox.juju_layout import Layout
 
 

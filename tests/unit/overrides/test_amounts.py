@@ -3,10 +3,10 @@
 import pytest
 
 from resource_patch import OverridePolicy, Quantity, Spec
-from resource_patch._desired.builder import build
-from resource_patch._desired.mapping import read_instance
-from resource_patch._desired.model import Instance
 from resource_patch._errors import Refusal
+from resource_patch._spec.builder import build
+from resource_patch._spec.mapping import read_instance
+from resource_patch._spec.model import Instance
 
 GPU = "nvidia.com/gpu"
 OPTION = "container-overrides"

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from resource_patch._desired.model import Override
 from resource_patch._errors import ContainerNotFoundError, Refusal
 from resource_patch._overrides import schema
 from resource_patch._overrides.overlay import overlay
 from resource_patch._overrides.policy import OverridePolicy
+from resource_patch._spec.model import Override
 from tests.sandbox.juju_layout import Layout
 
 from .templates import container, plan, pod, refusal

@@ -65,7 +65,7 @@ class Forecast:
         others = [each._rollout for each in alongside if each.edits]
         try:
             verdict = verdict_on_template(
-                app, live, self._desired, self._plan, self._template, units, others
+                app, live, self._spec, self._plan, self._template, units, others
             )
         except WebhookDown as error:
             verdict = verdict_on(error, app.name)
@@ -91,10 +91,10 @@ class Forecast:
         app, live = self.app, self.app.live()
         if self._dead_end or not (self._plan.changed and live.placed_pods):
             return None
-        change = change_of(live, self._template, self._desired.options)
+        change = change_of(live, self._template, self._spec.options)
         change = change._replace(alongside=[each._rollout for each in alongside if each.edits])
         try:
-            return for_operator(verdict_in_place(app, live, self._desired, self._plan, change))
+            return for_operator(verdict_in_place(app, live, self._spec, self._plan, change))
         except OutOfTime:
             raise
         except ClusterError as error:
@@ -103,7 +103,7 @@ class Forecast:
     @property
     def _rollout(self) -> OtherRollout:
         """The change as another application's pre-flight counts it."""
-        mode = self._desired.for_change(self._plan.changed_slots).settings.mode
+        mode = self._spec.for_change(self._plan.changed_slots).settings.mode
         return OtherRollout(self.app.live().statefulset, self._template, mode == "in-place")
 
     def _prepare(self, options: Mapping[str, str], timeout: float) -> None:
@@ -122,7 +122,7 @@ class Forecast:
             # The manager that owns a value can change it, so it still matters whether that fits.
             self.refusal = refusal
             plan = make_plan(_without_other_owners(live), desired)
-        self._desired, self._plan, self.edits = desired, plan, planned_edits(live, plan)
+        self._spec, self._plan, self.edits = desired, plan, planned_edits(live, plan)
         if plan.changed and not self.refusal and not _is_trusted(app, live):
             self.refusal = Refusal(Fault.NO_PERMISSION(app=app.name))
         self._template = edited(live.template, {edit.path: edit.after for edit in self.edits})

@@ -6,12 +6,8 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..._desired import config
-from ..._desired.builder import build
-from ..._desired.model import Desired, Instance, Override, did_you_mean
-from ..._desired.parse_amount import read_amount
-from ..._desired.recorded import SETTING_OPTIONS, Recorded, read_recorded, without_amounts
 from ..._errors import Refusal
+from ..._kube.amounts import nest
 from ..._kube.objects import SIDES, Slot
 from ..._kube.resources import GPU, is_extended, needs_equal_limit, read_name
 from ..._kube.units import same_amount
@@ -19,7 +15,11 @@ from ..._overrides.policy import OverridePolicy
 from ..._overrides.reserved import check_patch
 from ..._overrides.validate import conform
 from ..._quantity import Quantity
-from ..._statefulset.annotation import nest
+from ..._spec import config
+from ..._spec.builder import build
+from ..._spec.model import Desired, Instance, Override, did_you_mean
+from ..._spec.parse_amount import read_amount
+from ..._spec.recorded import SETTING_OPTIONS, Recorded, read_recorded, without_amounts
 from ..._statefulset.snapshot import Snapshot
 from ..._text import quote
 from ..arguments import expanded

@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..._desired import config
-from ..._kube.client import FIELD_MANAGER
-from ..._kube.objects import Slot, amounts_of
+from ..._kube.amounts import amounts_of
+from ..._kube.objects import FIELD_MANAGER, Slot
 from ..._kube.resources import GPU, is_extended, needs_equal_limit
 from ..._kube.units import as_typed
 from ..._quantity import Quantity
+from ..._spec import config
 from ..._statefulset.snapshot import Snapshot
 from ..target import Target
 from ..template import (

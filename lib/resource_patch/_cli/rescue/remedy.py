@@ -7,11 +7,11 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
-from ..._desired.builder import yield_defaults
 from ..._errors import Forbidden, Rejected
+from ..._kube.amounts import amounts_of
 from ..._kube.client import path as api_path
 from ..._kube.managed_fields import CONSTRAINTS, JUJU
-from ..._kube.objects import CHARM, SIDES, Json, Side, Slot, amounts_of, revision_of
+from ..._kube.objects import CHARM, SIDES, Json, Side, Slot, revision_of
 from ..._kube.selectors import selector_of
 from ..._kube.units import count, from_count, is_bytes, same_amount
 from ..._overrides.leaves import flatten
@@ -23,6 +23,7 @@ from ..._quantity import Quantity
 from ..._reconcile.checks import change_of
 from ..._reconcile.status import partition_held
 from ..._reconcile.what_if import verdict_on
+from ..._spec.builder import yield_defaults
 from ..._statefulset.annotation import Record
 from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.snapshot import Snapshot

@@ -15,9 +15,8 @@ from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..._errors import ClusterError, Conflict
-from ..._kube.client import FIELD_MANAGER
 from ..._kube.managed_fields import JUJU
-from ..._kube.objects import CHARM, Json
+from ..._kube.objects import CHARM, FIELD_MANAGER, Json
 from ..._overrides import ownership
 from ..._overrides.handover import POD_SPEC_KEYS, give, take
 from ..._overrides.leaves import NODE_SELECTOR

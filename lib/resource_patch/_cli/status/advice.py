@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from ..._errors import ClusterError
-from ..._kube.objects import Json, amounts_of, with_default_requests
+from ..._kube.amounts import amounts_of, with_default_requests
+from ..._kube.objects import Json
 from ..._kube.units import count, from_count
 from ..._statefulset.snapshot import Snapshot
 from ..check.forecast import Forecast

@@ -6,7 +6,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 from ..._errors import ClusterError
-from ..._kube.objects import SIDES, Json, Slot, amounts_of, ordinal_of, with_default_requests
+from ..._kube.amounts import amounts_of, with_default_requests
+from ..._kube.objects import SIDES, Json, Slot, ordinal_of
 from ..._kube.resources import needs_equal_limit
 from ..._kube.units import count, for_people, legible
 from ..._preflight.check_rollout import largest_fits

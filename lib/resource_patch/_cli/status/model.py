@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ..._errors import Forbidden
+from ..._kube.amounts import amounts_of, with_default_requests
 from ..._kube.client import path
-from ..._kube.objects import Json, Side, Slot, amounts_of, name_of, with_default_requests
+from ..._kube.objects import Json, Side, Slot, name_of
 from ..._kube.resources import is_extended
 from ..._kube.units import count, for_people, from_count, legible
 from ..._statefulset.client import unit_pods

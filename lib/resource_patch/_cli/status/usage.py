@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..._errors import ClusterError, Forbidden, NotFound
+from ..._kube.amounts import nest
 from ..._kube.client import Api, path
 from ..._kube.objects import Json, Slot, name_of, ordinal_of
 from ..._kube.units import count
 from ..._quantity import Quantity
-from ..._statefulset.annotation import nest
 from ..._statefulset.snapshot import Snapshot
 
 if TYPE_CHECKING:

@@ -13,13 +13,13 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
+from ..._kube.amounts import amounts_of
 from ..._kube.client import Api, path
 from ..._kube.objects import (
     APPLICATION_LABEL,
     ROLE_LABEL,
     SIDES,
     Side,
-    amounts_of,
     is_placed,
     name_of,
     named,

@@ -9,16 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..._kube.objects import (
-    CHARM,
-    SIDES,
-    Side,
-    Slot,
-    name_of,
-    named,
-    resources_of,
-    with_default_requests,
-)
+from ..._kube.amounts import with_default_requests
+from ..._kube.objects import CHARM, SIDES, Side, Slot, name_of, named, resources_of
 from ..._kube.pod_totals import all_containers, milli, pod_total
 from ..._kube.units import count
 from ..._quantity import Quantity

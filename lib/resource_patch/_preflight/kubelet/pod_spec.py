@@ -7,7 +7,8 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..._kube.objects import CHARM, Slot, amounts_of, labels_of, named
+from ..._kube.amounts import amounts_of
+from ..._kube.objects import CHARM, Slot, labels_of, named
 from ..._kube.pod_totals import all_containers, counted, pod_total
 from ..._kube.resources import HUGEPAGES, SMALLEST_MEMORY_LIMIT
 from ..._kube.units import from_count, legible

@@ -1,6 +1,7 @@
 """Say why a pod would find no node."""
 
-from ..._kube.objects import amounts_of, name_of
+from ..._kube.amounts import amounts_of
+from ..._kube.objects import name_of
 from ..._kube.units import count, for_people
 from ..._reasons import Reason
 from ..._reasons.scheduler import NoNode

@@ -6,20 +6,15 @@ import logging
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from ..._desired.model import Desired
 from ..._errors import Conflict, NotFound, Refusal, Rejected
-from ..._kube.objects import (
-    Slot,
-    amounts_of,
-    name_of,
-    named,
-    reports_resources,
-)
+from ..._kube.amounts import amounts_of
+from ..._kube.objects import Slot, name_of, named, reports_resources
 from ..._preflight.change import Change
 from ..._preflight.verdict import Answer, Verdict
 from ..._quantity import Quantity
 from ..._reasons import Common
 from ..._reasons.in_place import NeedsNewPods
+from ..._spec.model import Desired
 from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.plan import Plan
 from ..._statefulset.snapshot import Snapshot

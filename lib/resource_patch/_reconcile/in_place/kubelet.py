@@ -8,18 +8,16 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from ..._kube.amounts import amounts_in_force, amounts_of, unenforced
 from ..._kube.connection import wait_time
 from ..._kube.objects import (
     Slot,
-    amounts_in_force,
-    amounts_of,
     condition,
     container_statuses,
     is_ready,
     name_of,
     resized_at,
     seconds,
-    unenforced,
 )
 from ..._kube.units import for_people, same_amount
 from ..._quantity import Quantity

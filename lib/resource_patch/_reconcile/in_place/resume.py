@@ -5,9 +5,9 @@ from __future__ import annotations
 import logging
 import time
 
-from ..._desired.model import Desired, Settings
 from ..._errors import Refusal
 from ..._preflight.verdict import Answer
+from ..._spec.model import Desired, Settings
 from ..._statefulset.annotation import Resize
 from ..._statefulset.plan import Plan, make_plan
 from ..._statefulset.snapshot import Snapshot

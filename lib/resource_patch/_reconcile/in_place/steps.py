@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..._errors import Conflict, Forbidden, NotFound, Rejected
+from ..._kube.amounts import amounts_of, nest, with_default_requests
 from ..._kube.client import path
 from ..._kube.connection import wait_time
 from ..._kube.objects import (
@@ -21,18 +22,16 @@ from ..._kube.objects import (
     SIDES,
     Json,
     Slot,
-    amounts_of,
     is_ready,
     name_of,
     revision_of,
     runs_hooks,
-    with_default_requests,
 )
 from ..._kube.units import same_amount
 from ..._quantity import Quantity
 from ..._reasons.in_place import Resizing
 from ..._reasons.refresh import Refresh
-from ..._statefulset.annotation import Infeasible, Record, Resize, Size, nest
+from ..._statefulset.annotation import Infeasible, Record, Resize, Size
 from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.plan import Plan, owned_template
 from ..._statefulset.snapshot import Snapshot

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import time
 
-from ..._desired.model import Desired, Options, Settings
 from ..._kube.objects import container_statuses
 from ..._kube.units import count
 from ..._reasons import Reason
+from ..._spec.model import Desired, Options, Settings
 from ..._statefulset import health
 from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.snapshot import Snapshot

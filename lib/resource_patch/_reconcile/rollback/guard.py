@@ -20,7 +20,7 @@ import urllib.parse
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..._desired.parse_time import parse_time
+from ..._spec.parse_time import parse_time
 from .record import Change, has_rolled_out, read_change
 from .rule import has_started, job_deadline, newest
 from .undo import MANAGER, Rollback

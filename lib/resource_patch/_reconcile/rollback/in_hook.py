@@ -6,13 +6,14 @@ import contextlib
 import logging
 import time
 
-from ..._desired.model import Desired, Options, Settings
-from ..._desired.recorded import read_recorded
-from ..._desired.settings import DEFAULT, merge_settings, with_valid_choices
 from ..._errors import Conflict, Forbidden, NotFound, Refusal, Rejected
-from ..._kube.objects import SIDES, Slot, is_ready, is_terminating, name_of, with_default_requests
+from ..._kube.amounts import with_default_requests
+from ..._kube.objects import SIDES, Slot, is_ready, is_terminating, name_of
 from ..._quantity import Quantity
 from ..._reasons.rollback import RolledBack
+from ..._spec.model import Desired, Options, Settings
+from ..._spec.recorded import read_recorded
+from ..._spec.settings import DEFAULT, merge_settings, with_valid_choices
 from ..._statefulset.annotation import Resize, Size
 from ..._statefulset.snapshot import Snapshot
 from ..._text import printable

@@ -9,11 +9,11 @@ import logging
 import re
 from typing import TYPE_CHECKING
 
-from ..._desired.settings import OPERATORS
 from ..._errors import ClusterError, Rejected
 from ..._kube.client import path
 from ..._kube.objects import Json, name_of, runs_hooks
 from ..._kube.pod_totals import pod_total
+from ..._spec.settings import OPERATORS
 from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.snapshot import Snapshot
 from ..._text import printable
@@ -30,7 +30,7 @@ ROLE = "guard"
 CREDENTIALS = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 _MODULES = (
-    *("_desired/parse_time", "_reconcile/events"),
+    *("_spec/parse_time", "_reconcile/events"),
     *(f"_reconcile/rollback/{name}" for name in ("record", "rule", "undo", "guard")),
 )
 _NOTHING = {"cpu": "0", "memory": "0"}

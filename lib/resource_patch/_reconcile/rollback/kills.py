@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from ..._kube.objects import Slot, amounts_of, name_of
+from ..._kube.amounts import amounts_of
+from ..._kube.objects import Slot, name_of
 from ..._kube.units import same_amount
 from ..._quantity import Quantity
 from ..._statefulset import health

@@ -8,21 +8,12 @@ import time
 from collections.abc import Generator, Iterator, Mapping
 from typing import TYPE_CHECKING, cast
 
-from ..._desired.model import Desired, Settings
-from ..._desired.settings import with_annotations
-from ..._kube.objects import (
-    Json,
-    Slot,
-    amounts_of,
-    container_statuses,
-    name_of,
-    named,
-    revision_of,
-    runs_hooks,
-    with_default_requests,
-)
+from ..._kube.amounts import amounts_of, with_default_requests
+from ..._kube.objects import Json, Slot, container_statuses, name_of, named, revision_of, runs_hooks
 from ..._kube.units import count
 from ..._quantity import Quantity
+from ..._spec.model import Desired, Settings
+from ..._spec.settings import with_annotations
 from ..._statefulset import health
 from ..._statefulset.client import StatefulSetClient
 from ..._statefulset.plan import Plan, owned_template

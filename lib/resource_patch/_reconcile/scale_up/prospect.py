@@ -5,10 +5,9 @@ from __future__ import annotations
 import dataclasses
 from typing import NamedTuple
 
-from ..._desired.model import Desired
-from ..._desired.settings import with_annotations
+from ..._kube.amounts import amounts_of, with_default_requests
 from ..._kube.client import Api
-from ..._kube.objects import CHARM, amounts_of, name_of, with_default_requests
+from ..._kube.objects import CHARM, name_of
 from ..._kube.pod_totals import pod_total
 from ..._kube.units import legible
 from ..._preflight.change import Change
@@ -16,6 +15,8 @@ from ..._preflight.in_need_of_room import InNeed, in_need_of_room
 from ..._preflight.verdict import Answer, Verdict
 from ..._reasons import Common, Reason
 from ..._reasons.scale_up import ScaleUp
+from ..._spec.model import Desired
+from ..._spec.settings import with_annotations
 from ..._statefulset.snapshot import Snapshot
 from . import autoscalers
 from .placement import is_pinned_by_template, is_pinned_by_volume

@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
-from ..._desired.model import Desired, Settings
-from ..._desired.settings import with_annotations
 from ..._kube.objects import Json
 from ..._reasons import Reason
 from ..._reasons.scale_up import ScaleUp
+from ..._spec.model import Desired, Settings
+from ..._spec.settings import with_annotations
 from ..._statefulset.annotation import SCALE_UP
 from ..._statefulset.snapshot import Snapshot
 from ..._text import digest

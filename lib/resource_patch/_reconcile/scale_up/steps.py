@@ -11,12 +11,12 @@ import re
 import time
 from collections.abc import Collection, Sequence
 
-from ..._desired.model import Desired
-from ..._desired.settings import with_annotations
 from ..._errors import Conflict, Forbidden, Refusal, Rejected
 from ..._preflight.in_need_of_room import InNeed, in_need_of_room
 from ..._reasons import Reason
 from ..._reasons.scale_up import ScaleUp
+from ..._spec.model import Desired
+from ..._spec.settings import with_annotations
 from ..._statefulset.annotation import SCALE_UP
 from ..._statefulset.client import StatefulSetClient
 from ..._text import clip, digest, printable

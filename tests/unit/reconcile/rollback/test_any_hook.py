@@ -9,9 +9,9 @@ from lightkube.models.core_v1 import ResourceRequirements
 
 import resource_patch
 from charms.observability_libs.v0.kubernetes_compute_resources_patch import ResourcePatcher
-from resource_patch._fake_cluster.server import Server
 from resource_patch._reconcile.rollback.record import read_change
 from resource_patch.testing import FakeCluster
+from resource_patch.testing._server import Server
 from tests.unit.dropin.drivers import OPTIONS, UnderContext
 from tests.unit.dropin.new_charm import NewCharm
 from tests.unit.dropin.old_charm import OldCharm

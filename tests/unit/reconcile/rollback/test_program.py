@@ -10,7 +10,7 @@ import threading
 
 import pytest
 
-from resource_patch._kube.client import FIELD_MANAGER
+from resource_patch._kube.objects import FIELD_MANAGER
 from resource_patch._reconcile.rollback import guard, job, record, undo
 from resource_patch._statefulset import annotation
 from tests.sandbox import certificates

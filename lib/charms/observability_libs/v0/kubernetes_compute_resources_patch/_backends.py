@@ -7,16 +7,16 @@ from collections.abc import Callable
 import ops
 
 from resource_patch._charm.coordinator import Coordinator
-from resource_patch._desired.builder import build
-from resource_patch._desired.model import Desired, Instance, Options
 from resource_patch._errors import ClusterError, Refusal, reason_of
 from resource_patch._kube import connection
 from resource_patch._kube.client import Api
-from resource_patch._reasons.desired import CharmCode
+from resource_patch._reasons.spec import CharmCode
 from resource_patch._reconcile.hook import Hook, Trigger
 from resource_patch._reconcile.loop import reconcile
 from resource_patch._reconcile.rollback.record import read_change
 from resource_patch._reconcile.status import Outcome, after_error
+from resource_patch._spec.builder import build
+from resource_patch._spec.model import Desired, Instance, Options
 from resource_patch._statefulset.client import StatefulSetClient
 
 from ._specs import read_instance

@@ -13,13 +13,13 @@ from lightkube.models.core_v1 import ResourceRequirements
 from resource_patch._charm.coordinator import Coordinator, as_events, hooks_of, observe_once
 from resource_patch._charm.patch import PatchFailedEvent
 from resource_patch._charm.workload import WorkloadCanStartSource, WorkloadStart
-from resource_patch._desired.builder import build
-from resource_patch._desired.model import Instance
 from resource_patch._errors import reason_of
 from resource_patch._kube import connection
 from resource_patch._reasons import Common, Reason
 from resource_patch._reasons.reconcile import Fault, Rollout
 from resource_patch._reconcile.status import Outcome, blocked
+from resource_patch._spec.builder import build
+from resource_patch._spec.model import Instance
 
 from . import _mocks
 from ._backends import InCharm

@@ -9,11 +9,11 @@ from lightkube.models.core_v1 import ResourceRequirements
 
 from resource_patch._errors import ContainerNotFoundError, Refusal
 from resource_patch._kube import connection
-from resource_patch._kube.objects import Slot, amounts_in_force, amounts_of, condition, named
+from resource_patch._kube.amounts import amounts_in_force, amounts_of, nest
+from resource_patch._kube.objects import Slot, condition, named
 from resource_patch._quantity import Quantity
-from resource_patch._reasons.desired import CharmCode
+from resource_patch._reasons.spec import CharmCode
 from resource_patch._reconcile.status import is_in_force
-from resource_patch._statefulset.annotation import nest
 from resource_patch._statefulset.plan import make_plan
 
 from . import _mocks

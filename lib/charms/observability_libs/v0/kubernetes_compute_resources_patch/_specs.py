@@ -9,15 +9,15 @@ from typing import Any, NamedTuple, cast
 
 from lightkube.models.core_v1 import ResourceRequirements
 
-from resource_patch._desired.config import dashed
-from resource_patch._desired.model import Instance, Options, Override
-from resource_patch._desired.parse_amount import read_amount
 from resource_patch._errors import Refusal
 from resource_patch._kube.objects import SIDES, Slot
 from resource_patch._kube.resources import GPU, read_name
 from resource_patch._kube.units import same_amount
 from resource_patch._quantity import Quantity
-from resource_patch._reasons.desired import CharmCode
+from resource_patch._reasons.spec import CharmCode
+from resource_patch._spec.config import dashed
+from resource_patch._spec.model import Instance, Options, Override
+from resource_patch._spec.parse_amount import read_amount
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,6 @@ import time
 from typing import NamedTuple
 from unittest import mock
 
-from resource_patch._desired.model import Desired, Settings
 from resource_patch._kube import connection
 from resource_patch._kube.client import Api
 from resource_patch._kube.objects import Slot
@@ -18,6 +17,7 @@ from resource_patch._preflight.verdict import Answer
 from resource_patch._quantity import Quantity
 from resource_patch._reconcile.hook import Hook, Trigger
 from resource_patch._reconcile.loop import reconcile
+from resource_patch._spec.model import Desired, Settings
 from resource_patch._statefulset.client import StatefulSetClient
 from tests.sandbox.webhooks import webhook
 

@@ -4,12 +4,12 @@ import random
 import threading
 import time
 
-from resource_patch._desired.model import Desired, Override, Settings
 from resource_patch._kube.objects import Slot, is_ready, runs_hooks
 from resource_patch._quantity import Quantity
 from resource_patch._reconcile.hook import Hook, Trigger
 from resource_patch._reconcile.loop import reconcile
 from resource_patch._reconcile.rollback.record import read_change
+from resource_patch._spec.model import Desired, Override, Settings
 from resource_patch._statefulset.client import StatefulSetClient
 from tests.sandbox import Juju, wait_for
 

@@ -5,12 +5,12 @@ import itertools
 import pytest
 
 from resource_patch import OverridePolicy, Spec
-from resource_patch._desired.builder import build
-from resource_patch._desired.mapping import read_instance
-from resource_patch._desired.model import Instance
 from resource_patch._errors import Refusal
+from resource_patch._kube.amounts import nest
 from resource_patch._kube.objects import Slot
-from resource_patch._statefulset.annotation import nest
+from resource_patch._spec.builder import build
+from resource_patch._spec.mapping import read_instance
+from resource_patch._spec.model import Instance
 
 FROM_CONFIG = Instance(("db",))
 DROP_IN = Instance(("exporter",), limits={"cpu": "1"}, api="drop-in")

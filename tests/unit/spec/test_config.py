@@ -1,11 +1,11 @@
 import pytest
 
-from resource_patch._desired.builder import build
-from resource_patch._desired.config import with_changes
-from resource_patch._desired.model import Instance, Settings
 from resource_patch._errors import Refusal
+from resource_patch._kube.amounts import nest
 from resource_patch._kube.objects import Slot
-from resource_patch._statefulset.annotation import nest
+from resource_patch._spec.builder import build
+from resource_patch._spec.config import with_changes
+from resource_patch._spec.model import Instance, Settings
 
 GPU = "nvidia.com/gpu"
 

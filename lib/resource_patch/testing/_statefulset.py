@@ -11,8 +11,8 @@ from .._kube.managed_fields import PARTITION, Path
 from .._kube.objects import REVISION_LABEL, Json, container_statuses, name_of, named, revision_of
 from .._preflight import new_pod
 from .._text import digest
-from . import node as nodes
-from .template import Template, jujus_template
+from . import _node as nodes
+from ._template import Template, jujus_template
 
 if TYPE_CHECKING:
     from .._kube import types as k8s

@@ -2,11 +2,11 @@ import pydantic
 import pytest
 
 from resource_patch import ContainerSpec, Quantity, Spec
-from resource_patch._desired import mapping
-from resource_patch._desired.builder import build
-from resource_patch._desired.spec import as_refusal
 from resource_patch._errors import Refusal
-from resource_patch._statefulset.annotation import nest
+from resource_patch._kube.amounts import nest
+from resource_patch._spec import mapping
+from resource_patch._spec.builder import build
+from resource_patch._spec.spec import as_refusal
 
 WHOLE = {
     "containers": {

@@ -20,21 +20,21 @@ from unittest import mock
 
 import ops
 
-from ._charm import coordinator
-from ._desired.model import Desired
-from ._desired.parse_amount import Typed, read_amount
-from ._errors import ClusterError, Refusal
-from ._fake_cluster.server import EXTRA_KINDS, Server
-from ._fake_cluster.statefulset import NAMESPACE, StatefulSet
-from ._kube import client, connection
-from ._kube.objects import SIDES, Json, Slot, amounts_in_force, amounts_of, is_unscheduled
-from ._kube.resources import read_name
-from ._quantity import Quantity
-from ._reconcile.hook import Hook, Trigger
-from ._reconcile.loop import reconcile
-from ._statefulset import client as statefulset_client
-from ._statefulset.annotation import nest
-from ._text import quote
+from .._charm import coordinator
+from .._errors import ClusterError, Refusal
+from .._kube import client, connection
+from .._kube.amounts import amounts_in_force, amounts_of, nest
+from .._kube.objects import SIDES, Json, Slot, is_unscheduled
+from .._kube.resources import read_name
+from .._quantity import Quantity
+from .._reconcile.hook import Hook, Trigger
+from .._reconcile.loop import reconcile
+from .._spec.model import Desired
+from .._spec.parse_amount import Typed, read_amount
+from .._statefulset import client as statefulset_client
+from .._text import quote
+from ._server import EXTRA_KINDS, Server
+from ._statefulset import NAMESPACE, StatefulSet
 
 __all__ = ["FakeCluster"]
 

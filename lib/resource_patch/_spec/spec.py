@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from .._errors import Refusal
 from .._quantity import Quantity
-from .._reasons.desired import CharmCode
+from .._reasons.spec import CharmCode
 from . import mapping
 from .builder import build
 from .model import MODES, POLICIES, Mode, Policy, RestartPolicy, did_you_mean, read_choice

@@ -10,7 +10,7 @@ from .._errors import Refusal
 from .._kube.objects import Slot
 from .._kube.resources import GPU, STANDARD, read_name
 from .._quantity import Quantity
-from .._reasons.desired import Config
+from .._reasons.spec import Config
 from .model import Instance, Options, Override, did_you_mean
 from .parse_amount import read_amount
 

@@ -6,8 +6,8 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from .._kube.objects import Json, name_of
-from .node import OnlyNode
-from .statefulset import NAMESPACE
+from ._node import OnlyNode
+from ._statefulset import NAMESPACE
 
 if TYPE_CHECKING:
     from .._kube import types as k8s

@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from resource_patch import Quantity
-from resource_patch._desired.parse_amount import read_amount
 from resource_patch._errors import Refusal
 from resource_patch._kube.resources import read_name
 from resource_patch._kube.units import count, for_people
+from resource_patch._spec.parse_amount import read_amount
 
 GPU = "nvidia.com/gpu"
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from .._errors import Unavailable
 from .._kube.objects import Json, name_of
 from .._kube.transport import Request, Response
-from .autoscaler import Autoscaler
-from .node import OnlyNode
-from .replies import ApiRefusal
-from .statefulset import NAMESPACE, StatefulSet, with_defaults
+from ._autoscaler import Autoscaler
+from ._node import OnlyNode
+from ._replies import ApiRefusal
+from ._statefulset import NAMESPACE, StatefulSet, with_defaults
 
 if TYPE_CHECKING:
     from .._kube import types as k8s

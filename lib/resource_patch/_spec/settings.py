@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .._errors import Refusal
-from .._reasons.desired import CharmCode, Config
+from .._reasons.spec import CharmCode, Config
 from .config import MODE_OPTION, PREFLIGHT_OPTION, ROLLBACK_OPTION, SCALE_UP_OPTION, values_of
 from .model import MODES, POLICIES, Instance, Options, Settings, read_choice
 from .parse_time import parse_time

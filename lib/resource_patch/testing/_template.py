@@ -6,13 +6,12 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._kube.client import FIELD_MANAGER
 from .._kube.managed_fields import JUJU, Path, we_own
-from .._kube.objects import CHARM, SIDES, Json
+from .._kube.objects import CHARM, FIELD_MANAGER, SIDES, Json
 from .._overrides.leaves import NODE_SELECTOR, Leaves, assemble, flatten
 from .._overrides.ownership import field_path
 from .._overrides.paths import is_within, show
-from .replies import ApiRefusal
+from ._replies import ApiRefusal
 
 
 def jujus_template(app: str, containers: Iterable[str]) -> Json:

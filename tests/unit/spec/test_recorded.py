@@ -6,11 +6,11 @@ import types
 import pytest
 
 from resource_patch import OverridePolicy, Quantity
-from resource_patch._desired.builder import build
-from resource_patch._desired.model import Instance, Override
-from resource_patch._desired.recorded import KEY, news, read_recorded
-from resource_patch._desired.settings import read_settings
 from resource_patch._kube.objects import Slot
+from resource_patch._spec.builder import build
+from resource_patch._spec.model import Instance, Override
+from resource_patch._spec.recorded import KEY, news, read_recorded
+from resource_patch._spec.settings import read_settings
 
 FROM_CONFIG = Instance(
     ("db",),

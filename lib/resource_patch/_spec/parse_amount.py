@@ -11,7 +11,7 @@ from .._kube.resources import HUGEPAGES, SMALLEST_BYTES, check_pages, is_extende
 from .._kube.units import count, from_count, is_bytes
 from .._quantity import Quantity
 from .._reasons import Reason
-from .._reasons.desired import Amount, AmountAdvice
+from .._reasons.spec import Amount, AmountAdvice
 
 Typed = Quantity | str | int | float | None
 """An amount as it may be given; None and blank text mean that it is unset."""

@@ -10,8 +10,8 @@ from .._kube.objects import Slot
 from .._kube.units import count
 from .._overrides import Override as Override
 from .._quantity import Quantity
-from .._reasons.desired import Config
-from .._reasons.desired import did_you_mean as did_you_mean
+from .._reasons.spec import Config
+from .._reasons.spec import did_you_mean as did_you_mean
 from .._text import digest
 
 if TYPE_CHECKING:

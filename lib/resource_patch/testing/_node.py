@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from .._kube.objects import amounts_of
+from .._kube.amounts import amounts_of
 from .._kube.pod_totals import counted, pod_total
 from .._kube.resources import STANDARD
 from .._preflight.scheduler.model import Node, Pod

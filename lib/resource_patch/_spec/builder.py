@@ -13,7 +13,7 @@ from .._errors import Refusal
 from .._kube.objects import CHARM, SIDES, Json, Slot
 from .._kube.resources import check_pairs, needs_equal_limit, read_name
 from .._quantity import Quantity
-from .._reasons.desired import CharmCode, Config
+from .._reasons.spec import CharmCode, Config
 from . import config
 from .model import Desired, Instance, Options, Override, RestartPolicy, read_choice
 from .parse_amount import read_amount

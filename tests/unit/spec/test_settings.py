@@ -1,11 +1,11 @@
 import pytest
 
 from resource_patch import Spec
-from resource_patch._desired.builder import build
-from resource_patch._desired.mapping import read_instance
-from resource_patch._desired.model import Instance
-from resource_patch._desired.settings import read_time, with_annotations
 from resource_patch._errors import Refusal
+from resource_patch._spec.builder import build
+from resource_patch._spec.mapping import read_instance
+from resource_patch._spec.model import Instance
+from resource_patch._spec.settings import read_time, with_annotations
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from .._errors import Refusal
 from .._kube.objects import SIDES, Json, Slot
 from .._kube.resources import read_name
 from .._quantity import Quantity
-from .._reasons.desired import CharmCode
+from .._reasons.spec import CharmCode
 from . import settings
 from .model import Instance, Override, did_you_mean
 from .parse_amount import read_amount

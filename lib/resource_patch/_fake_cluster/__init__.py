@@ -1,1 +1,0 @@
-"""The cluster in memory behind `resource_patch.testing`."""

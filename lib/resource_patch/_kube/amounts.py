@@ -1,0 +1,92 @@
+"""The requests and limits of a pod or a template, by slot."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, TypeVar
+
+from .._quantity import Quantity
+from .objects import SIDES, Json, Slot, condition, container_statuses, resized_at, resources_of
+
+if TYPE_CHECKING:
+    from . import types as k8s
+
+_Amount = TypeVar("_Amount")
+
+_MAX_CPU_SHARES = Quantity("256")
+
+
+def amounts_of(pod: k8s.Pod | k8s.PodTemplate) -> dict[Slot, Quantity]:
+    """Return every request and limit in the spec of a pod or a template, init containers aside."""
+    containers = pod["spec"].get("containers", []) if "spec" in pod else []  # An apply is partial.
+    return {
+        Slot(container["name"], side, resource): Quantity(str(text))
+        for container in containers
+        for side in SIDES
+        for resource, text in resources_of(container, side).items()
+    }
+
+
+def with_default_requests(amounts: Mapping[Slot, _Amount]) -> dict[Slot, _Amount]:
+    """Return a template's amounts as its pods get them: a missing request equals its limit."""
+    limits = (slot for slot in amounts if slot.side == "limits")
+    return {**{slot._replace(side="requests"): amounts[slot] for slot in limits}, **amounts}
+
+
+def amounts_in_force(pod: k8s.Pod, first_limits: Collection[Slot] = ()) -> dict[Slot, Quantity]:
+    """Return what a pod really has: what the kubelet reports, or else what the spec says.
+
+    `first_limits` are those that a resize has added. A kubelet reports one before it applies it.
+    """
+    amounts = amounts_of(pod)
+    for status in container_statuses(pod):
+        if status.get("resources") is None:
+            continue
+        for side in SIDES:
+            for resource in ("cpu", "memory"):
+                slot = Slot(status["name"], side, resource)
+                text = resources_of(status, side).get(resource)
+                if text is not None:
+                    amounts[slot] = Quantity(text)
+                elif amounts.get(slot):  # The kubelet may leave out an amount of zero.
+                    del amounts[slot]
+        # The kubelet reads a cpu request back from the cgroup's shares, which go no higher.
+        request = Slot(status["name"], "requests", "cpu")
+        if amounts.get(request) == _MAX_CPU_SHARES:
+            allocated = Quantity(status.get("allocatedResources", {}).get("cpu", "0"))
+            amounts[request] = max(allocated, _MAX_CPU_SHARES)
+    absent = {*(first_limits if condition(pod, "PodResizeInProgress") else ()), *unenforced(pod)}
+    return {slot: amount for slot, amount in amounts.items() if slot not in absent}
+
+
+def unenforced(pod: k8s.Pod) -> list[Slot]:
+    """Return the cpu limits that a finished resize has left as they were in the status.
+
+    A kubelet with `cpuCFSQuota: false` does that, and its containers have no cpu limit at all.
+    """
+    status, changed_at = pod.get("status", {}), resized_at(pod)
+    if (
+        not changed_at
+        or condition(pod, "PodResizeInProgress")
+        or condition(pod, "PodResizePending")
+    ):
+        return []
+    seen = status.get("observedGeneration")  # Before 1.34, only time tells.
+    if seen != pod["metadata"].get("generation") if seen else time.time() - changed_at < 60:
+        return []
+    wanted = amounts_of(pod)
+    return [
+        slot
+        for each in container_statuses(pod)
+        if (text := resources_of(each, "limits").get("cpu"))
+        and Quantity(text) != wanted.get(slot := Slot(each["name"], "limits", "cpu"))
+    ]
+
+
+def nest(amounts: Mapping[Slot, Quantity]) -> Json:
+    """Return amounts as `{container: {side: {resource: text}}}`."""
+    nested: Json = {}
+    for (container, side, resource), amount in sorted(amounts.items()):
+        nested.setdefault(container, {}).setdefault(side, {})[resource] = str(amount)
+    return nested
