@@ -13,7 +13,7 @@ import resource_patch
 from resource_patch._errors import Refusal
 from resource_patch._spec import settings
 from resource_patch._spec.parse_amount import read_amount
-from resource_patch._statefulset.annotation import ANNOTATION, read_record
+from resource_patch._reconcile.state import ANNOTATION, read_record
 from tests.docs_examples import ROOT, blocks
 
 API = "docs/reference/api.md"

@@ -3,38 +3,34 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import ops
 
 from .._errors import ClusterError, Forbidden, NoCredentials, Refusal
-from .._kube import connection
 from .._kube.amounts import nest
-from .._kube.client import Api
 from .._kube.objects import Slot
 from .._quantity import Quantity
 from .._reasons import Common
 from .._reasons.reconcile import Fault, Harm
 from .._reasons.spec import CharmCode
-from .._reconcile import rollback
-from .._reconcile.hook import Hook, Trigger
-from .._reconcile.loop import reconcile
-from .._reconcile.status import Outcome, after_error, waiting
-from .._reconcile.upkeep import leave_nothing_stuck
-from .._reconcile.workload import with_start
+from .._reconcile.hook import UNPROVEN, Hook, Trigger
+from .._reconcile.outcome import Outcome, after_error, waiting
 from .._spec.builder import build
 from .._spec.config import with_changes
 from .._spec.model import Desired, Instance, Options
-from .._statefulset.client import StatefulSetClient
 from .._text import digest, printable
+from . import cache
 from .refresh import PeerRelation, has_charm_refresh
 
 if TYPE_CHECKING:
     from .._preflight.verdict import Verdict
+    from .._reconcile.reconciler import Reconciler
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +40,8 @@ Source = Callable[[Options], Instance]
 _ATTRIBUTE = "_resource_patch_coordinator"
 _IGNORED_HOOKS = ("stop", "remove", "collect_metrics")
 """In the first two the pod is going; the last has no access to the config."""
+_ALWAYS_READING = ("config_changed", "update_status", "upgrade_charm")
+"""These hooks never answer from the cache."""
 
 
 def as_status(outcome: Outcome) -> ops.StatusBase:
@@ -76,11 +74,6 @@ def observe_once(
             framework.observe(event, handler)
 
 
-def is_under_harness() -> bool:
-    """Report whether `Harness` runs the charm. Juju and `ops.testing.Context` name the hook."""
-    return "JUJU_DISPATCH_PATH" not in os.environ
-
-
 class Coordinator(ops.Object):
     """What all of a charm's `ResourcePatch` and drop-in instances share. It raises nothing."""
 
@@ -98,13 +91,15 @@ class Coordinator(ops.Object):
         self._charm = charm
         self._sources: list[Source] = []
         self._hook_path: str | None = None
-        self._version = connection.cluster.version
-        self._hook: Hook | None = None
-        self._last: tuple[Desired | str, Trigger, Outcome] | None = None
-        self._has_failed: bool | None = None
+        self._juju_hook = (
+            os.environ.get("JUJU_DISPATCH_PATH", "").rpartition("/")[2].replace("-", "_")
+        )
+        self._pod_name = charm.unit.name.replace("/", "-")
+        self._is_building = False
         self._stored.set_default(notes={})
-        has_peers = has_charm_refresh(charm)
-        self._peers = PeerRelation(self.model, self._stored.notes) if has_peers else None
+        self._notes: MutableMapping[str, str] = self._stored.notes
+        self._peers = PeerRelation(self.model, self._notes) if has_charm_refresh(charm) else None
+        self.start_afresh()
 
     @property
     def has_outcome(self) -> bool:
@@ -131,8 +126,10 @@ class Coordinator(ops.Object):
         self.notice(event)
         if self._peers and self._peers.has_postponed_change:
             return True
-        if self._has_failed is None and rollback.UNPROVEN in self._stored.notes:
+        if self._has_failed is None and UNPROVEN in self._notes:
             self._has_failed = self._has_change_failed()
+        if isinstance(event, ops.UpgradeCharmEvent):
+            self._look()
         return bool(self._has_failed)
 
     def tend(self) -> Outcome | None:
@@ -148,9 +145,11 @@ class Coordinator(ops.Object):
 
     def in_force(self) -> Mapping[Slot, Quantity] | None:
         """Return the amounts that this unit's pod has, or None if it cannot be read."""
-        self._follow_cluster()
+        # The charm's own callback may ask, and then its values are not known yet.
+        if not self._is_building and (settled := self._cached(self.desired())):
+            return settled.in_force
         try:
-            return self._current_hook().in_force()
+            return self.reconciler().in_force()
         except Exception as error:
             logger.warning("cannot read this unit's pod: %s", printable(str(error)))
             return None
@@ -166,24 +165,24 @@ class Coordinator(ops.Object):
         self, sources: Mapping[int, Source] = {}, changes: Mapping[str, object] = {}
     ) -> Verdict:
         """Return the verdict on what is desired, with some instances or options replaced."""
-        from .._reconcile.what_if import verdict_on, what_if
+        from .._reconcile import what_if
 
-        self._follow_cluster()
         desired = self.desired(sources, changes)
         try:
             if isinstance(desired, Refusal):
                 raise desired
-            return what_if(self._current_hook().app, desired)
+            return self.reconciler().app.run(functools.partial(what_if.decide, desired))
         except (Refusal, ClusterError) as error:
-            return verdict_on(error, self._charm.app.name)
+            return what_if.verdict_on(error, self._charm.app.name)
         except Exception as error:
             logger.exception("the check failed unexpectedly")
-            return verdict_on(ClusterError(repr(error)), self._charm.app.name)
+            return what_if.verdict_on(ClusterError(repr(error)), self._charm.app.name)
 
     def desired(
         self, sources: Mapping[int, Source] = {}, changes: Mapping[str, object] = {}
     ) -> Desired | Refusal:
         """Return what all the instances ask for, or why that is invalid. It makes no request."""
+        was_building, self._is_building = self._is_building, True
         try:
             options = with_changes(self.options(), changes)
             instances = [sources.get(n, source)(options) for n, source in enumerate(self._sources)]
@@ -201,47 +200,63 @@ class Coordinator(ops.Object):
         except Exception as error:  # Such as a KeyError for an option that has been unset.
             logger.exception("the charm's resource callback failed")
             return Refusal(CharmCode.CALLBACK_RAISED(error=repr(error)))
+        finally:
+            self._is_building = was_building
 
     def options(self) -> Options:
         """Return every option that the charm declares, with None for those that are unset."""
         return {**dict.fromkeys(self._charm.meta.config), **self._charm.config}
 
-    def application(self) -> StatefulSetClient:
-        """Return the application as this hook sees it. Unlike the rest, this may raise."""
-        self._follow_cluster()
-        return self._current_hook().app
+    def reconciler(self) -> Reconciler:
+        """Return this hook's way to the cluster. Unlike the rest, this may raise."""
+        # This loads lightkube, which a quiet hook never needs.
+        from .._reconcile.reconciler import Reconciler
+
+        if self._connected is None:
+            name = self._charm.app.name
+            self._connected = Reconciler.in_cluster(name, self._pod_name, self._notes)
+        return self._connected
 
     def notice(self, event: ops.EventBase | None) -> None:
-        """Forget what an earlier hook saw: under Harness, one charm lives through many."""
+        """Note which hook is running. Juju names one for each process; a charm may emit others."""
         if self._peers and isinstance(event, ops.UpgradeCharmEvent):
             self._peers.note_started_workload()
-        # Elsewhere it is the charm's own `emit`, which must not reset the retry budget.
-        if isinstance(event, ops.HookEvent) and is_under_harness():
+        if isinstance(event, ops.HookEvent) and not self._juju_hook:
             if self._hook_path not in (None, event.handle.path):
-                self._hook = self._last = self._has_failed = None
+                self.start_afresh()
             self._hook_path = event.handle.path
 
+    def start_afresh(self) -> None:
+        """Begin a hook, which has read nothing yet."""
+        self._connected: Reconciler | None = None
+        self._last: tuple[Desired | str, Trigger, Outcome] | None = None
+        self._has_failed: bool | None = None
+
     def _has_change_failed(self) -> bool:
-        self._follow_cluster()
-        desired = self.desired()
-        settings = desired.settings if isinstance(desired, Desired) else None
         try:
-            return rollback.has_failed(self._current_hook(), self.options(), settings)
+            return self.reconciler().has_change_failed(self._hook(self.desired(), Trigger.QUERY))
         except Exception as error:
             if isinstance(error, Forbidden | NoCredentials):  # Asking in every hook would not help.
-                self._stored.notes.pop(rollback.UNPROVEN, None)
+                self._notes.pop(UNPROVEN, None)
             logger.warning("cannot look at the last change: %s", printable(str(error)))
             return False
 
+    def _look(self) -> None:
+        """New code must learn of a change that is unproven, even if the charm never asks."""
+        cache.clear(self._notes)
+        with contextlib.suppress(Exception):  # The config-changed that follows reports it.
+            self.reconciler().look()
+
     def _settle(self, trigger: Trigger) -> Outcome:
-        self._follow_cluster()
         desired = self.desired()
         key = desired if isinstance(desired, Desired) else str(desired)
         if self._last and self._last[0] == key and self._last[1] >= trigger:
             return self._last[2]
-        outcome = self._work_out(desired, trigger)
-        if self._version is not connection.cluster.version:  # A test's cluster has rolled out.
-            return self._settle(trigger)
+        if trigger < Trigger.UPDATE_STATUS and self._cached(desired):
+            outcome = Outcome("active")
+        else:
+            cache.clear(self._notes)
+            outcome = self._work_out(desired, trigger)
         if trigger >= Trigger.UPDATE_STATUS and outcome.state != "active":
             logger.info("resources are %s: %s", outcome.state, outcome.message)
         if self._peers:
@@ -250,41 +265,35 @@ class Coordinator(ops.Object):
         return outcome
 
     def _work_out(self, desired: Desired | Refusal, trigger: Trigger) -> Outcome:
-        try:
-            if isinstance(desired, Desired):
-                hook = self._current_hook()
-                return with_start(hook, desired, reconcile(hook, desired, trigger))
+        if isinstance(desired, Refusal):
             if trigger > Trigger.QUERY:
                 with contextlib.suppress(Exception):
-                    leave_nothing_stuck(self._current_hook(), self.options())
-            raise desired
-        except Refusal as refusal:
-            return Outcome("blocked", refusal.reason)
-        except ClusterError as error:
-            if (
-                isinstance(error, NoCredentials)
-                and isinstance(desired, Desired)
-                and desired.is_empty()
-            ):
+                    self.reconciler().leave_nothing_stuck(self._hook(desired, trigger))
+            return Outcome("blocked", desired.reason)
+        try:
+            reconciler = self.reconciler()
+            outcome = reconciler.reconcile(self._hook(desired, trigger))
+            if outcome.is_settled and (in_force := reconciler.in_force()) is not None:
+                cache.write(self._notes, desired, in_force)
+            return outcome
+        except (Refusal, ClusterError) as error:
+            if isinstance(error, NoCredentials) and desired.is_empty():
                 return Outcome("active")
-            logger.warning("a request to Kubernetes failed: %s", printable(str(error)))
+            if isinstance(error, ClusterError):
+                logger.warning("a request to Kubernetes failed: %s", printable(str(error)))
             return after_error(error, self._charm.app.name)
         except Exception as error:  # A reply that nobody foresaw must not take the charm down.
             logger.exception("setting resources failed unexpectedly")
             return waiting(Fault.UNEXPECTED(error=repr(error)))
 
-    def _follow_cluster(self) -> None:
-        """Forget what a test's cluster has outdated. What this raises must fail the test."""
-        connection.cluster.introduce(self._charm)
-        if self._version is not connection.cluster.version:
-            self._version = connection.cluster.version
-            self._hook = self._last = None
+    def _cached(self, desired: Desired | Refusal) -> cache.Settled | None:
+        must_read = self._juju_hook in _ALWAYS_READING or UNPROVEN in self._notes
+        if must_read or isinstance(desired, Refusal):
+            return None
+        return cache.read(self._notes, desired)
 
-    def _current_hook(self) -> Hook:
-        if self._hook is None:
-            app = StatefulSetClient(Api(connection.cluster.connect()), self._charm.app.name)
-            if self._peers:
-                app.may_hold_partition = self._peers.may_hold_partition
-            pod_name = self._charm.unit.name.replace("/", "-")
-            self._hook = Hook(app, pod_name, self._stored.notes, self._peers)
-        return self._hook
+    def _hook(self, desired: Desired | Refusal, trigger: Trigger) -> Hook:
+        peers = self._peers.as_facts() if self._peers else None
+        if isinstance(desired, Refusal):
+            return Hook(self._pod_name, trigger, Desired(config=self.options()), False, peers)
+        return Hook(self._pod_name, trigger, desired, True, peers)

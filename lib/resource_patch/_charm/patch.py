@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import ops
 
 from .._quantity import Quantity
-from .._reconcile.status import Outcome
+from .._reconcile.outcome import Outcome
 from .._spec.config import unread_options
 from .._spec.model import Desired, Instance, Mode, Options, Policy
 from .._spec.settings import DEFAULT, read_settings

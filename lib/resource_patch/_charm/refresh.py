@@ -6,12 +6,13 @@ from collections.abc import MutableMapping
 
 import ops
 
-from .._kube import connection
-from .._reasons import Code
+from .._reasons.in_place import Resizing
 from .._reasons.refresh import Refresh
-from .._reconcile.status import Outcome
+from .._reconcile.hook import CharmRefresh
+from .._reconcile.outcome import Outcome
 
 PEER_RELATION = "refresh-v-three"
+_ENDING_BY_THEMSELVES = (*Refresh, Resizing.ROLLOUT_FIRST, Resizing.SETTLING)
 
 
 def has_charm_refresh(charm: ops.CharmBase) -> bool:
@@ -26,20 +27,17 @@ class PeerRelation:
         self._model = model
         self._notes = notes
 
-    def has_stored_versions(self) -> bool:
-        """Report whether the leader has stored the versions that a refresh starts from."""
+    def as_facts(self) -> CharmRefresh:
+        """Return what a decision must know of charm-refresh."""
+        # Juju creates the relation after `install`.
         relation = self._model.get_relation(PEER_RELATION)
-        if relation is None:  # Juju creates it after `install`, and a unit test may leave it out.
-            return connection.is_replaced()
-        return "original_charm_version" in relation.data[self._model.app]
-
-    def may_hold_partition(self) -> bool:
-        """The leader lowers a partition in every hook, so it is safe only during one of its own."""
-        return connection.is_replaced() or self._model.unit.is_leader()
-
-    def has_started_workload(self) -> bool:
-        """Report whether this unit has ever been told that it can start its workload."""
-        return "started" in self._notes
+        stored = relation.data[self._model.app] if relation else ()
+        return CharmRefresh(
+            has_stored_versions="original_charm_version" in stored,
+            has_started_workload="started" in self._notes,
+            # The leader lowers a partition in every hook, so it is safe only during one of its own.
+            may_hold_partition=self._model.unit.is_leader(),
+        )
 
     @property
     def has_postponed_change(self) -> bool:
@@ -54,13 +52,7 @@ class PeerRelation:
         """Note what later hooks need to know of this one's outcome."""
         if outcome.can_start_workload:
             self.note_started_workload()
-        if could_start_change and outcome.reason and _ends_by_itself(outcome.reason.code):
+        if could_start_change and outcome.reason and outcome.reason.code in _ENDING_BY_THEMSELVES:
             self._notes["postponed"] = "yes"
         elif could_start_change:
             self._notes.pop("postponed", None)
-
-
-def _ends_by_itself(code: Code) -> bool:
-    from .._reasons.in_place import Resizing
-
-    return code in (*Refresh, Resizing.ROLLOUT_FIRST, Resizing.SETTLING)

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import ops
 
-from .._reconcile.status import Outcome
+from .._reconcile.outcome import Outcome
 from .coordinator import Coordinator, hooks_of, observe_once
 
 _ON_FIRST_USE = "_resource_patch_on_first_use"

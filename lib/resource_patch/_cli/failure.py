@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 
 from .. import _errors as errors
-from .._reconcile.status import rejection
+from .._reconcile.outcome import rejection
 
 
 class Exit(enum.IntEnum):

@@ -1,37 +1,26 @@
-"""Which units are stranded or hurt by their size, and why."""
+"""Which units are stranded or hurt by their size: the diagnosis, in the command's words."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
-import functools
-import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from .._errors import Forbidden
-from .._kube.client import Api, path
-from .._kube.objects import (
-    Json,
-    Slot,
-    condition,
-    container_statuses,
-    is_finished,
-    is_ready,
-    is_terminating,
-    is_unschedulable,
-    is_unscheduled,
-    name_of,
-    runs_hooks,
-)
+from .._guard import diagnose
+from .._guard.diagnose import EventsAbout, PodState
+from .._kube import kinds, objects
+from .._kube.client import Api
+from .._kube.events import last_seen
+from .._kube.objects import Json, Slot
 from .._kube.units import legible
 from .._quantity import Quantity
-from .._reconcile.checks import change_of
-from .._reconcile.status import scheduler_message
-from .._statefulset import health
-from .._statefulset.client import POLL_PAUSE, StatefulSetClient
-from .._statefulset.snapshot import Snapshot
+from .._reconcile.loop import Application
+from .._reconcile.report import evictions_at_limits
+from .._reconcile.snapshot import Snapshot
+from .._wait import wait
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
@@ -44,12 +33,22 @@ WATCH_TIME = 3.0
 LOOP_WATCH_TIME = 12.0
 """The same, once we have seen a pod of it replaced."""
 
-_LOOP = 3
-"""So many pods for one unit in that time are a loop; one failure may be an eviction."""
 _CLEAR: tuple[State, ...] = ("running", "not ready", "pending")
+_WORDS: dict[PodState, State] = {
+    PodState.MISSING: "missing",
+    PodState.NOT_CREATED: "refused",
+    PodState.UNSCHEDULED: "starting",
+    PodState.UNSCHEDULABLE: "pending",
+    PodState.REJECTED: "rejected",
+    PodState.NO_SANDBOX: "failing",
+    PodState.STARTING: "starting",
+    PodState.NOT_READY: "not ready",
+    PodState.READY: "running",
+    PodState.TERMINATING: "stopping",
+}
 
 
-class Harm(NamedTuple):
+class UnitHarm(NamedTuple):
     """The OOM kills of one container, or the evictions of a unit's pods over their limit."""
 
     container: str | None
@@ -79,7 +78,7 @@ class Unit(NamedTuple):
     state: State
     pod: k8s.Pod | None = None
     reason: str = ""
-    harms: Sequence[Harm] = ()
+    harms: Sequence[UnitHarm] = ()
 
     @property
     def is_stranded(self) -> bool:
@@ -92,7 +91,7 @@ class Unit(NamedTuple):
         return self.state in ("running", "not ready")
 
     @property
-    def loops(self) -> list[Harm]:
+    def loops(self) -> list[UnitHarm]:
         """The harms that keep happening."""
         return [harm for harm in self.harms if harm.is_loop]
 
@@ -132,50 +131,45 @@ class Unit(NamedTuple):
         }
 
 
-def examine(app: StatefulSetClient) -> list[Unit]:
-    """Return one application's units; `app.live()` then gives what they were read from."""
-
-    def read(is_first: bool) -> list[Snapshot]:
-        if not is_first:
-            app.forget()
-        return [app.live()]
-
-    return examine_all(app.api, app.namespace, read)[0][1]
+def examine(app: Application) -> list[Unit]:
+    """Return one application's units; `app.snapshot()` then gives what they were read from."""
+    return examine_all(app.api, app.namespace, [app.snapshot()], lambda: [app.read()])[0][1]
 
 
 def examine_all(
-    api: Api, namespace: str, read: Callable[[bool], list[Snapshot]]
+    api: Api, namespace: str, found: list[Snapshot], read_again: Callable[[], list[Snapshot]]
 ) -> list[tuple[Snapshot, list[Unit]]]:
     """Return every unit, having watched for a moment those that one look cannot judge."""
-    started = time.monotonic()
     # The controller replaces a pod that its kubelet rejects at once, so that shows only over time.
     pods_seen: dict[tuple[str, int], set[str]] = collections.defaultdict(set)
-    found = read(True)
-    while True:
-        counts: list[int] = []
+    started = time.monotonic()
+
+    def is_clear(*, must_read: bool = True) -> bool:
+        found[:] = read_again() if must_read else found
+        counts = [0 for live in found if live.newest_revision is None]
         for live in found:
-            counts += [] if live.newest_revision else [0]
             for unit in units_of(live):
-                seen = pods_seen[name_of(live.statefulset), unit.ordinal]
+                seen = pods_seen[live.name, unit.ordinal]
                 if unit.state == "rejected" or (unit.pod and not live.is_behind(unit.pod)):
                     seen.add(unit.uid)
                 counts += [] if unit.state in _CLEAR else [len(seen)]
-        patience = LOOP_WATCH_TIME if _LOOP - 1 in counts else WATCH_TIME
-        if min(counts, default=_LOOP) >= _LOOP or time.monotonic() - started > patience:
-            break
-        time.sleep(POLL_PAUSE)
-        found = read(False)
-    judge = _Judge(api, namespace, {key for key, seen in pods_seen.items() if len(seen) >= _LOOP})
-    return [(live, [judge.complete(live, unit) for unit in units_of(live)]) for live in found]
+        patience = LOOP_WATCH_TIME if diagnose.LOOP - 1 in counts else WATCH_TIME
+        return all(n >= diagnose.LOOP for n in counts) or time.monotonic() - started > patience
+
+    if not is_clear(must_read=False):
+        wait(LOOP_WATCH_TIME, is_clear)
+    events = _read_warnings(api, namespace)
+
+    def explain(live: Snapshot) -> Iterator[Unit]:
+        for unit in units_of(live, events):
+            yield _explained(api, live, unit, events, len(pods_seen[live.name, unit.ordinal]))
+
+    return [(live, list(explain(live))) for live in found]
 
 
-def units_of(live: Snapshot) -> list[Unit]:
+def units_of(live: Snapshot, events: EventsAbout = lambda name: ()) -> list[Unit]:
     """Return every unit as one look shows it."""
-    name = name_of(live.statefulset)
-    ordinals = change_of(live, live.template, {}).ordinals
-    failing = {name_of(pod): reason for pod, reason in live.failing_pods}
-    units = [_of_pod(ordinal, live.pod(f"{name}-{ordinal}")) for ordinal in ordinals]
-    return [u._replace(reason=u.reason or failing.get(f"{name}-{u.ordinal}", "")) for u in units]
+    return [_unit(live, ordinal, events) for ordinal in objects.ordinals_of(live.statefulset)]
 
 
 def has_too_many_units(live: Snapshot, units: Sequence[Unit]) -> bool:
@@ -186,103 +180,70 @@ def has_too_many_units(live: Snapshot, units: Sequence[Unit]) -> bool:
     return bool(stranded) and stranded <= {"pending", "refused"} and has_run and is_shared
 
 
-def _of_pod(ordinal: int, pod: k8s.Pod | None) -> Unit:
-    if pod is None:
-        return Unit(ordinal, "missing")
-    status = pod["status"]
-    # A pod that is evicted or stopped fails too, but only after its containers have started.
-    if status.get("phase") == "Failed" and not container_statuses(pod) and "reason" in status:
-        reason = ": ".join(filter(None, (status["reason"], status.get("message"))))
-        return Unit(ordinal, "rejected", pod, reason)
-    if is_terminating(pod) or is_finished(pod):
-        return Unit(ordinal, "stopping", pod)
-    if is_unscheduled(pod) and (node := status.get("nominatedNodeName")):
+def _unit(live: Snapshot, ordinal: int, events: EventsAbout) -> Unit:
+    name = f"{live.name}-{ordinal}"
+    pod = live.pod(name)
+    seen = diagnose.diagnose(live.statefulset, name, pod, live.now, events)
+    if seen.state is PodState.REJECTED:
+        return Unit(ordinal, "rejected", pod, ": ".join(filter(None, (seen.reason, seen.message))))
+    if pod and objects.is_unscheduled(pod) and (node := pod["status"].get("nominatedNodeName")):
         return Unit(ordinal, "starting", pod, f"the scheduler is making room on {node}")
-    if is_unschedulable(pod):
-        return Unit(ordinal, "pending", pod, scheduler_message(pod))
-    if status.get("phase") != "Running":
-        return Unit(ordinal, "starting", pod)
-    return Unit(ordinal, "running" if is_ready(pod) else "not ready", pod)
+    if pod is None or seen.state is not PodState.FAILING:
+        return Unit(ordinal, _WORDS[seen.state], pod, seen.message)
+    state = "not ready" if pod["status"].get("phase") == "Running" else "starting"
+    return Unit(ordinal, state, pod, "" if live.is_behind(pod) else seen.message)
 
 
-class _Judge:
-    """Adds what only a model's Events tell. They are read once."""
-
-    def __init__(self, api: Api, namespace: str, replaced: set[tuple[str, int]]) -> None:
-        self._api = api
-        self._namespace = namespace
-        self._replaced = replaced
-
-    def complete(self, live: Snapshot, unit: Unit) -> Unit:
-        application = name_of(live.statefulset)
-        name = f"{application}-{unit.ordinal}"
-        unit = unit._replace(harms=list(_harms(live, name, self._warnings[name])))
-        is_replaced = (application, unit.ordinal) in self._replaced
-        if is_replaced and unit.state not in (*_CLEAR, "rejected") and not unit.loops:
-            messages = (event.get("message", "") for event in self._from_kubelet(name))
-            reason = next(messages, "its pod is replaced again and again")
-            return unit._replace(state="rejected", reason=reason)
-        if unit.pod:
-            return self._with_pod(live, unit, unit.pod)
-        prefix = f'create Pod {name} in .*? failed error: (pods "{name}" is forbidden: )?'
-        for event in self._warnings[application]:
-            is_ours = event["involvedObject"].get("uid") == live.statefulset["metadata"]["uid"]
-            if is_ours and (match := re.match(prefix, event.get("message", ""), re.IGNORECASE)):
-                return unit._replace(state="refused", reason=match.string[match.end() :])
+def _explained(api: Api, live: Snapshot, unit: Unit, events: EventsAbout, pods_seen: int) -> Unit:
+    """Add what shows only over time, or outside the pod."""
+    name, pod = f"{live.name}-{unit.ordinal}", unit.pod
+    unit = unit._replace(harms=list(_harms(live, name, events(name))))
+    by_kubelet = [e for e in events(name) if e.get("source", {}).get("component") == "kubelet"]
+    by_kubelet.sort(key=last_seen)
+    if pods_seen >= diagnose.LOOP and unit.state not in (*_CLEAR, "rejected") and not unit.loops:
+        reason = by_kubelet[-1].get("message", "") if by_kubelet else ""
+        return unit._replace(
+            state="rejected", reason=reason or "its pod is replaced again and again"
+        )
+    if pod is None:
         return unit
-
-    def _with_pod(self, live: Snapshot, unit: Unit, pod: k8s.Pod) -> Unit:
-        if unit.state == "starting" and is_unscheduled(pod):
-            scheduler = pod["spec"].get("schedulerName")
-            if scheduler != "default-scheduler":
-                reason = f"scheduler {scheduler} has not answered"
-                return unit._replace(state="pending", reason=reason)
-        # A pod that names its node goes round the scheduler, so no condition says that it is stuck.
-        node = live.template["spec"].get("nodeName")
-        if unit.state == "starting" and node and node == unit.node:
-            with contextlib.suppress(Forbidden):
-                if self._api.find(path("v1", "nodes", node)) is None:
-                    return unit._replace(state="pending", reason=f"node {node} does not exist")
-        events = self._from_kubelet(name_of(pod))
-        events = [event for event in events if event["involvedObject"].get("uid") == unit.uid]
-        has_sandbox = (condition(pod, "PodReadyToStartContainers") or {}).get("status") == "True"
-        if unit.state == "starting" and not has_sandbox:
-            for event in (e for e in events if e.get("reason") == "FailedCreatePodSandBox"):
-                return unit._replace(state="failing", reason=event.get("message", "no sandbox"))
-        # No sizing or placement mends an image that cannot be pulled.
-        failing = [each for each, reason in live.failing_pods if "Image" not in reason]
-        if pod in failing and not runs_hooks(pod):
-            messages = [event.get("message", "") for event in events[:1]]
-            return unit._replace(state="failing", reason=": ".join([unit.reason, *messages]))
-        return unit
-
-    def _from_kubelet(self, name: str) -> list[k8s.Event]:
-        return [
-            e for e in self._warnings[name] if e.get("source", {}).get("component") == "kubelet"
-        ]
-
-    @functools.cached_property
-    def _warnings(self) -> dict[str, list[k8s.Event]]:
-        """By the name of the object that they are about, the newest first."""
-        events: list[k8s.Event] = []
+    scheduler = pod["spec"].get("schedulerName")
+    if unit.state == "starting" and not unit.node and scheduler != "default-scheduler":
+        return unit._replace(state="pending", reason=f"scheduler {scheduler} has not answered")
+    # A pod that names its node goes round the scheduler, so no condition says that it is stuck.
+    if (
+        unit.state == "starting"
+        and unit.node
+        and unit.node == live.template["spec"].get("nodeName")
+    ):
         with contextlib.suppress(Forbidden):
-            where = path("v1", "events", namespace=self._namespace)
-            events += self._api.items(where, {"fieldSelector": "type=Warning"})
-        # Times are in whole seconds; within one, the later name is the later event.
-        events.sort(key=lambda event: event.get("lastTimestamp") or "")
-        by_name: dict[str, list[k8s.Event]] = collections.defaultdict(list)
-        for event in reversed(events):
+            if api.find(kinds.NODE, unit.node) is None:
+                return unit._replace(state="pending", reason=f"node {unit.node} does not exist")
+    # No sizing or placement mends an image that cannot be pulled.
+    is_failing = pod in live.failing_pods and "Image" not in unit.reason
+    if is_failing and not objects.runs_hooks(pod) and not unit.is_stranded:
+        own = [
+            e.get("message", "") for e in by_kubelet if e["involvedObject"].get("uid") == unit.uid
+        ]
+        return unit._replace(state="failing", reason=": ".join([unit.reason, *own[-1:]]))
+    return unit
+
+
+def _read_warnings(api: Api, namespace: str) -> EventsAbout:
+    by_name: dict[str, list[Json]] = collections.defaultdict(list)
+    with contextlib.suppress(Forbidden):
+        for event in api.items(kinds.EVENT, namespace, fields={"type": "Warning"}):
             by_name[event["involvedObject"].get("name", "")].append(event)
-        return by_name
+    return lambda name: by_name[name]
 
 
-def _harms(live: Snapshot, name: str, events: Sequence[k8s.Event]) -> Iterator[Harm]:
+def _harms(live: Snapshot, name: str, events: Sequence[Json]) -> Iterator[UnitHarm]:
     # Between two evictions there may be no pod.
     pod: Any = live.pod(name) or {**live.template, "metadata": {"name": name}, "status": {}}
     limits = {slot: a for slot, a in live.in_force(pod).items() if slot.side == "limits" and a}
-    for container, kills in health.kills_at_present_size(pod).items():
+    for container, kills in diagnose.oom_kills(pod, after=objects.resized_at(pod)).items():
         own = {slot: a for slot, a in limits.items() if slot == (container, "limits", "memory")}
-        yield Harm(container, own, kills.times, kills.is_loop)
-    if times := health.evictions_in(events, pod):
+        yield UnitHarm(container, own, kills.times, kills.is_loop(live.now))
+    if times := evictions_at_limits(events, pod):
         own = {slot: a for slot, a in limits.items() if slot.resource == "ephemeral-storage"}
-        yield Harm(None, own, len(times), health.is_eviction_loop(times))
+        yield UnitHarm(None, own, len(times), diagnose.is_eviction_loop(times, live.now))

@@ -12,7 +12,7 @@ from .._preflight.verdict import Answer, Verdict
 from .._quantity import Quantity
 from .._reasons.admission import Admission
 from .._reasons.scheduler import Access
-from .._statefulset.snapshot import Snapshot
+from .._reconcile.snapshot import Snapshot
 from .console import Console, Tone
 from .health import Unit
 from .target import Target

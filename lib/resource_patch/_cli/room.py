@@ -17,7 +17,7 @@ from .._preflight.scheduler.model import Node
 from .._preflight.verdict import Answer, Verdict
 from .._quantity import Quantity
 from .._reasons.kubelet import Kubelet
-from .._statefulset.snapshot import Snapshot
+from .._reconcile.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from .._kube import types as k8s

@@ -8,9 +8,10 @@ import shlex
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._errors import Forbidden, NotFound
-from .._kube.client import Api, path
+from .._kube import kinds
+from .._kube.client import Api
 from .._kube.objects import CHARM, name_of, named
-from .._statefulset.client import StatefulSetClient
+from .._reconcile.loop import Application
 from .._text import quote
 from .arguments import NAME, PROGRAM, Arguments
 from .connect.kubeconfig import load_context
@@ -41,7 +42,7 @@ class Model(NamedTuple):
 
     def applications(self) -> list[k8s.StatefulSet]:
         """Return the StatefulSets of the model's sidecar charms."""
-        found = self.api.items(path("apps/v1", "statefulsets", namespace=self.namespace))
+        found = self.api.items(kinds.STATEFULSET, self.namespace)
         return list(filter(_is_sidecar_charm, found))
 
     def command(self, name: str, *words: str) -> str:
@@ -60,7 +61,7 @@ class Model(NamedTuple):
 class Target(NamedTuple):
     """An application in its model."""
 
-    app: StatefulSetClient
+    app: Application
     model: Model
 
     def __str__(self) -> str:
@@ -80,7 +81,7 @@ def find_model(arguments: Arguments, console: Console) -> Model:
     name = arguments.model or os.environ.get("JUJU_MODEL")
     context = load_context(arguments.kubeconfig, arguments.context)
     session = Session(context)
-    api = Api(session)
+    api = session.api()
     with console.working(f"connecting to {session.server}"):
         namespace = _namespace_of(name, api) if name else context.namespace
     return Model(session, api, name or namespace, namespace, context.name, arguments)
@@ -88,10 +89,10 @@ def find_model(arguments: Arguments, console: Console) -> Model:
 
 def find_target(model: Model, name: str, console: Console) -> Target:
     """Read an application once, or say which applications there are."""
-    app = StatefulSetClient(model.api, name, model.namespace)
+    app = Application(model.api, name, model.namespace)
     with console.working(f"reading {name} from {model.session.server}"):
         try:
-            statefulset = app.live(patient=False).statefulset
+            statefulset = app.snapshot(patient=False).statefulset
         except NotFound:
             raise unknown(model, name) from None
     if not _is_sidecar_charm(statefulset):
@@ -106,10 +107,8 @@ def unknown(model: Model, name: str = "") -> Failure:
     with contextlib.suppress(Forbidden):
         here = list(map(name_of, model.applications()))
         if not here:
-            by_name = {"fieldSelector": f"metadata.name={name}"} if name else {}
-            found = filter(
-                _is_sidecar_charm, model.api.items(path("apps/v1", "statefulsets"), by_name)
-            )
+            by_name = {"metadata.name": name} if name else None
+            found = filter(_is_sidecar_charm, model.api.items(kinds.STATEFULSET, fields=by_name))
             elsewhere = list(dict.fromkeys(each["metadata"]["namespace"] for each in found))
     cause = f"there is no application {name}".strip() + f" in namespace {model.namespace}"
     if here:
@@ -139,7 +138,7 @@ def _namespace_of(model: str, api: Api) -> str:
     names = [f"{_CONTROLLER}-{controller}"]
     with contextlib.suppress(Forbidden):
         # What an operator's client calls a controller need not be the name it was born with.
-        present = map(name_of, api.items(path("v1", "namespaces")))
+        present = map(name_of, api.items(kinds.NAMESPACE))
         found = [each for each in present if each.startswith(f"{_CONTROLLER}-")]
         names = names if names[0] in found else found
     if len(names) != 1 or not NAME.fullmatch(names[0]):

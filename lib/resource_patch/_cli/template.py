@@ -11,18 +11,19 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._errors import Refusal
+from .._kube import kinds
 from .._kube.managed_fields import JUJU
 from .._kube.objects import FIELD_MANAGER, SIDES, Json, Slot, named
 from .._kube.resources import GPU
 from .._overrides import ownership
 from .._overrides.leaves import NODE_SELECTOR, Leaves, assemble, flatten
 from .._overrides.paths import Path, container_path, is_within, show, within_container
+from .._reconcile.loop import Application
+from .._reconcile.plan import Plan
+from .._reconcile.snapshot import Snapshot
+from .._reconcile.state import Record
 from .._spec import config
 from .._spec.recorded import read_recorded
-from .._statefulset.annotation import Record
-from .._statefulset.client import StatefulSetClient
-from .._statefulset.plan import Plan
-from .._statefulset.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
@@ -201,7 +202,7 @@ def replacement(template: k8s.PodTemplate) -> Json:
     return {"op": "replace", "path": "/spec/template", "value": template}
 
 
-def as_stored(app: StatefulSetClient, template: k8s.PodTemplate) -> k8s.PodTemplate:
+def as_stored(app: Application, template: k8s.PodTemplate) -> k8s.PodTemplate:
     """Return a template as the server would store it, or raise what it has against it."""
-    stored = app.api.patch(app.path, [replacement(template)], kind="json", dry_run=True)
-    return stored["spec"]["template"]
+    where = kinds.STATEFULSET, app.name, [replacement(template)], app.namespace
+    return app.api.patch(*where, patch_type="json", dry_run=True)["spec"]["template"]

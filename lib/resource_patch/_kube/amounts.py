@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 _Amount = TypeVar("_Amount")
 
+Nested = dict[str, dict[str, dict[str, str]]]
+"""Amounts by container, then by side, then by resource."""
+
 _MAX_CPU_SHARES = Quantity("256")
 
 
@@ -85,8 +88,18 @@ def unenforced(pod: k8s.Pod) -> list[Slot]:
 
 
 def nest(amounts: Mapping[Slot, Quantity]) -> Json:
-    """Return amounts as `{container: {side: {resource: text}}}`."""
+    """Return amounts as a template's containers hold them."""
     nested: Json = {}
     for (container, side, resource), amount in sorted(amounts.items()):
         nested.setdefault(container, {}).setdefault(side, {})[resource] = str(amount)
     return nested
+
+
+def unnest(nested: Nested) -> dict[Slot, Quantity]:
+    """Return the amounts that `nest` was given, or raise `ValueError`."""
+    return {
+        Slot(container, SIDES[SIDES.index(side)], resource): Quantity(text)
+        for container, sides in nested.items()
+        for side, amounts in sides.items()
+        for resource, text in amounts.items()
+    }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import TYPE_CHECKING, Any, cast
 
-from .objects import FIELD_MANAGER, Json, Slot
+from .objects import FIELD_MANAGER, Json, Slot, partition_of
 
 if TYPE_CHECKING:
     from . import types as k8s
@@ -55,6 +55,38 @@ def owned_part(obj: k8s.AnyObject) -> Json:
     """Return the fields that we own with their live values: applying it changes nothing."""
     fields = next((entry.get("fieldsV1") for entry in _entries(obj) if is_ours(entry)), None)
     return _extract(obj, fields) if fields else {}
+
+
+def holder_of_partition(statefulset: k8s.StatefulSet) -> str | None:
+    """Return the other manager that keeps the controller from replacing pods, if there is one."""
+    others = other_owners(statefulset, PARTITION)
+    if partition_of(statefulset) == 0 or (we_own(statefulset, PARTITION) and not others):
+        return None
+    return next(iter(others), "another manager")
+
+
+def apply_body(
+    statefulset: k8s.StatefulSet, template: Json, annotations: dict[str, str], partition: int = 0
+) -> Json:
+    """Return an apply of all that we are to own in a StatefulSet; what it leaves out comes off."""
+    spec: Json = {"template": template} if template else {}
+    # Leaving the partition out would delete `rollingUpdate`, which other tools expect to find.
+    if partition or (we_own(statefulset, PARTITION) and not holder_of_partition(statefulset)):
+        spec["updateStrategy"] = {"rollingUpdate": {"partition": partition}}
+    # Without the UID, an apply would create a StatefulSet that has just been deleted.
+    metadata = {key: statefulset["metadata"][key] for key in ("name", "uid", "resourceVersion")}
+    body = {
+        "apiVersion": "apps/v1",
+        "kind": "StatefulSet",
+        "metadata": {**metadata, "annotations": annotations},
+    }
+    return {**body, "spec": spec} if spec else body
+
+
+def as_dry_run(body: Json) -> Json:
+    """Return a patch without its precondition, which a change of the status alone would fail."""
+    metadata = {key: value for key, value in body["metadata"].items() if key != "resourceVersion"}
+    return {**body, "metadata": metadata}
 
 
 def _entries(obj: k8s.AnyObject) -> list[k8s.ManagedFieldsEntry]:

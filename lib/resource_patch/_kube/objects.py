@@ -149,3 +149,21 @@ def newest_revision(statefulset: k8s.StatefulSet) -> str | None:
     status = statefulset.get("status", {})
     is_seen = status.get("observedGeneration", 0) >= statefulset["metadata"].get("generation", 0)
     return status.get("updateRevision") if is_seen else None
+
+
+def ordinals_of(statefulset: k8s.StatefulSet, replicas: int | None = None) -> range:
+    """Return the numbers of a StatefulSet's pods, at its own number of replicas or another."""
+    spec = statefulset["spec"]
+    first = spec.get("ordinals", {}).get("start", 0)
+    return range(first, first + (spec.get("replicas", 1) if replicas is None else replicas))
+
+
+def pod_names(statefulset: k8s.StatefulSet) -> list[str]:
+    """Return the names of the pods that a StatefulSet should have."""
+    return [f"{name_of(statefulset)}-{ordinal}" for ordinal in ordinals_of(statefulset)]
+
+
+def owner_reference(statefulset: k8s.StatefulSet) -> Json:
+    """Return the reference with which an object is deleted together with a StatefulSet."""
+    name, uid = name_of(statefulset), statefulset["metadata"]["uid"]
+    return {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": name, "uid": uid}

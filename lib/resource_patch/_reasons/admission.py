@@ -13,6 +13,11 @@ class Admission(Code):
         "exempt dry runs from it",
     )
     """The policy looks only at who creates the pod, and the controller may well be allowed to."""
+    REFUSES_ANY_POD = (
+        "{policy:name} refuses a dry run of the present pod too",
+        "exempt dry runs from it",
+    )
+    """The policy may object only to who sends a pod. A hook finds that out with the guard."""
     CHANGES_TEMPLATE = (
         "the cluster would set {slot:name} to {given}, not {wanted}",
         "use that amount, or see its webhooks",

@@ -23,4 +23,10 @@ class ScaleUp(Code):
         "cannot ask for a node: {why:name}",
         "to go ahead without one, set the pre-flight policy to warn",
     )
-    """A quota or a policy refuses the placeholder pods. The log has the whole message."""
+    """A quota or a policy refuses the placeholder pods, or they could preempt another pod."""
+
+
+class ScaleUpPhrase(Code):
+    """Parts of the reasons above."""
+
+    WOULD_PREEMPT = "a placeholder could preempt {pod}"

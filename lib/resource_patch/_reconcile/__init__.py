@@ -1,1 +1,1 @@
-"""What a hook may do. Start reading at `loop`."""
+"""Observe, decide, act. Start reading at `loop`, and go on to `decide`."""

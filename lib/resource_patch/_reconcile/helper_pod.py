@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._kube.objects import APPLICATION_LABEL, CHARM, ROLE_LABEL, Json, name_of, named
+from .._kube.objects import (
+    APPLICATION_LABEL,
+    CHARM,
+    ROLE_LABEL,
+    Json,
+    name_of,
+    named,
+    owner_reference,
+)
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
@@ -13,14 +21,13 @@ if TYPE_CHECKING:
 _NOBODY = 65534
 
 
-def selector(application: str, role: str) -> str:
-    """Return the label selector for an application's helpers of one role."""
-    return f"{APPLICATION_LABEL}={application},{ROLE_LABEL}={role}"
+def job_name(application: str, role: str, unique: str) -> str:
+    """Return a name for a helper's Job. It goes into a label, which holds 63 characters."""
+    return f"{application[:40].rstrip('-')}-{role}-{unique}"
 
 
 def metadata(statefulset: k8s.StatefulSet, role: str, name: str) -> Json:
     """Return metadata that makes an object go with the StatefulSet, and no Service select it."""
-    owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": name_of(statefulset)}
     return {
         "name": name,
         "labels": {
@@ -32,7 +39,7 @@ def metadata(statefulset: k8s.StatefulSet, role: str, name: str) -> Json:
             "sidecar.istio.io/inject": "false",
         },
         "annotations": {"linkerd.io/inject": "disabled"},
-        "ownerReferences": [{**owner, "uid": statefulset["metadata"]["uid"]}],
+        "ownerReferences": [owner_reference(statefulset)],
     }
 
 

@@ -1,89 +1,106 @@
-"""The reconcile loop: read, plan, check, write, report. The charm has built `Desired` already."""
+"""The one loop. Hooks, what-if and the command differ only in the function that decides."""
 
 from __future__ import annotations
 
-from .._errors import Conflict, Forbidden, OutOfTime, Refusal
-from .._reasons import Reason
-from .._reasons.reconcile import Fault
-from .._spec.model import Desired
-from .._spec.settings import OPERATORS, with_annotations
-from .._statefulset.plan import make_plan
-from . import rollback, status, upkeep
-from .hook import Hook, Trigger
-from .report import report
-from .status import Outcome
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-_MAX_PASSES = 12
-"""How often one hook reads again, after a write of its own or after losing a race."""
+from .._errors import Conflict, KeepsChanging
+from .._kube import kinds
+from .._kube.client import Api
+from .._wait import wait
+from . import act, observe
+from .actions import Action, Attempt, Pause, Purpose, Query, Write
+from .outcome import is_field_conflict
+from .snapshot import Snapshot, Unanswered
 
+POLL_PAUSE = 0.25
+_MOST_ATTEMPTS = 12
+"""How often one run loses a race, or writes for one purpose."""
+_TIMED = (Purpose.ANNOUNCE, Purpose.RESIZE)
+"""These go on until a deadline of their own."""
 
-def reconcile(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome:
-    """Go as far towards what is desired as the trigger allows, and say where the unit stands."""
-    has_conflicted = False
-    for _ in range(_MAX_PASSES):
-        try:
-            outcome = _one_pass(hook, desired, trigger)
-        except Conflict as error:
-            # Where a field's owner is hidden from us, reading again would not help.
-            if has_conflicted and error.status.get("details", {}).get("causes"):
-                return status.blocked(Fault.FIELD_CONFLICT(error=error))
-            has_conflicted = True
-            hook.app.pause()
-            continue
-        except Forbidden:
-            if hook.needs_trust(desired):
-                raise
-            return Outcome("active")
-        except (Refusal, OutOfTime) as error:
-            outcome = status.after_error(error, hook.app.name)
-            hook.remember(hook.app.live(), desired, outcome)
-        if outcome and not (trigger > Trigger.QUERY and upkeep.finish(hook, desired)):
-            return outcome
-    return status.waiting(Fault.KEEPS_CHANGING())
+_Result = TypeVar("_Result")
 
 
-def _one_pass(hook: Hook, desired: Desired, trigger: Trigger) -> Outcome | None:
-    """Return the outcome, or None after a write, which calls for another pass."""
-    # Read, and finish what an earlier hook has left.
-    live = hook.read(patient=hook.should_wait_for_roles(desired, trigger))
-    may_start = hook.may_start(live, trigger)
-    rollback.note_if_unproven(hook)
-    if trigger > Trigger.QUERY and upkeep.reclaim_undone_fields(hook, live):
-        return None
-    if may_start and upkeep.stop_asking_for_nodes(hook, unless_for=desired):
-        return None
-    if live.record.resize:
-        from .in_place.resume import resume
+class Application:
+    """One application's StatefulSet and pods, and the loop that changes them."""
 
-        return resume(hook, live, desired, trigger)
-    if rolled_back := rollback.keep_back(hook, desired, trigger):
-        return rolled_back
+    def __init__(self, api: Api, name: str, namespace: str | None = None) -> None:
+        self.api = api
+        self.name = name
+        self.namespace = namespace or api.namespace
+        self.last_seen: Snapshot | None = None
+        self._is_current = False
 
-    # Plan. Most hooks find no change, and only report.
-    live = hook.app.live()
-    plan = make_plan(live, desired)
-    if not plan.changed:
-        if trigger > Trigger.QUERY and upkeep.look_after(hook, live, desired, plan, trigger):
-            return None
-        # The operator must hear of a typo before the change that would need the annotation.
-        with_annotations(desired.settings, {**live.annotations, OPERATORS["preflight"][1]: ""})
-        return report(hook, desired, plan)
-    if not may_start and (remembered := hook.recall(live, desired)):
-        return remembered
+    def run(self, decide: Callable[[Snapshot], Action | _Result]) -> _Result:
+        """Observe, decide and act, until the decision is anything but an action.
 
-    # Check. A settled hook imports neither this stage nor the next.
-    from .checks import check
-    from .write import write
+        `decide` is a pure function: it reads only the snapshot, its clocks included.
+        """
+        attempts: list[Attempt] = []
+        while True:
+            live = self.snapshot()
+            try:
+                action = decide(live)
+            except Unanswered as unanswered:
+                action = unanswered.query
+            if isinstance(action, Query):
+                attempts.append(observe.answer(self.api, live, action))
+            elif isinstance(action, Write):
+                attempts.append(act.perform(self.api, live, action))
+            elif isinstance(action, Pause):
+                attempts.append(Attempt(action, live.clock))
+            else:
+                return action
+            self._take_in(live, attempts[-1])
+            _raise_if_hopeless(attempts)
+            if isinstance(action, Pause) or isinstance(attempts[-1].error, Conflict):
+                wait(POLL_PAUSE)
 
-    method = check(hook, live, desired.for_change(plan.changed_slots), plan, may_start)
-    if isinstance(method, Reason):
-        return status.waiting(method)
-    if not may_start:
-        hook.remember(live, desired, None)
-        return status.of_unstarted_change(live, hook.pod_name)
+    def snapshot(self, *, patient: bool = True) -> Snapshot:
+        """Return the application, which is read only if an action has outdated the last reading."""
+        return self.last_seen if self.last_seen and self._is_current else self.read(patient=patient)
 
-    # Write. The next pass reports.
-    not_our_turn = write(hook, live, desired, plan, method)
-    if outcome := not_our_turn and status.waiting(not_our_turn):
-        hook.remember(hook.app.live(), desired, outcome)  # Or later hooks would stop the workload.
-    return outcome
+    def read(self, *, patient: bool = True) -> Snapshot:
+        """Read the application now. Unless `patient`, believe the first 403."""
+        self.last_seen = observe.read(self.api, self.name, self.namespace, self.last_seen, patient)
+        self._is_current = True
+        return self.last_seen
+
+    def _take_in(self, live: Snapshot, attempt: Attempt) -> None:
+        """The reply to a write of the StatefulSet saves reading it again."""
+        action, statefulset = attempt.action, live.statefulset
+        is_lost_race = isinstance(attempt.error, Conflict)
+        self._is_current = not (is_lost_race or isinstance(action, Pause))
+        for number, request in enumerate(action.requests if isinstance(action, Write) else ()):
+            if request.kind == kinds.STATEFULSET and number < len(attempt.replies):
+                statefulset = attempt.replies[number]
+            elif request.kind not in (kinds.EVENT, kinds.JOB):
+                self._is_current = False
+        history = observe.still_true(live, statefulset, is_new_reading=False)
+        is_no_answer = is_lost_race and isinstance(action, Query)
+        self.last_seen = Snapshot(
+            statefulset, live.pods, history if is_no_answer else [*history, attempt]
+        )
+
+
+def _raise_if_hopeless(attempts: Sequence[Attempt]) -> None:
+    """Raise the error that the last action cannot go on after, or that it is made in vain."""
+    action, error = attempts[-1].action, attempts[-1].error
+    races = list(filter(_has_lost_race, attempts))
+    if error and _has_lost_race(attempts[-1]):
+        # Where a field's owner is hidden from us, reading again would not help.
+        if is_field_conflict(error) and races[1:]:
+            raise error
+    elif error and isinstance(action, Write) and not isinstance(error, action.tolerated):
+        raise error
+    purposes = [each.action.purpose for each in attempts if isinstance(each.action, Write)]
+    repeats = [purposes.count(purpose) for purpose in set(purposes).difference(_TIMED)]
+    if max([len(races), *repeats]) >= _MOST_ATTEMPTS:
+        raise KeepsChanging("the StatefulSet keeps changing")
+
+
+def _has_lost_race(attempt: Attempt) -> bool:
+    tolerated = attempt.action.tolerated if isinstance(attempt.action, Write) else ()
+    return isinstance(attempt.error, Conflict) and Conflict not in tolerated

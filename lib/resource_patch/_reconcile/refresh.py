@@ -7,31 +7,38 @@ partition from the charm's constructor, in every hook.
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 from .._kube.amounts import with_default_requests
-from .._kube.objects import CHARM, container_statuses, is_ready, named
+from .._kube.objects import CHARM, container_statuses, is_ready, named, runs_hooks
 from .._reasons import Reason
 from .._reasons.reconcile import Rollout
 from .._reasons.refresh import Refresh
 from .._spec.model import Desired
-from .._statefulset.plan import Plan
-from .._statefulset.snapshot import Snapshot
+from .hook import CharmRefresh, Hook, Trigger
+from .plan import Plan
+from .snapshot import Snapshot
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
 
 
-class CharmRefresh(Protocol):
-    """What only the charm knows about its charm-refresh."""
-
-    def has_stored_versions(self) -> bool:
-        """Report whether it is ready for a new revision. Until then, one makes every hook fail."""
-        ...
-
-    def has_started_workload(self) -> bool:
-        """Report whether this unit has ever been told that it can start its workload."""
-        ...
+def may_start(hook: Hook, live: Snapshot) -> bool:
+    """Report whether a hook may start a change."""
+    if hook.trigger < Trigger.UPDATE_STATUS:
+        return False
+    if hook.charm_refresh and not hook.charm_refresh.has_stored_versions:
+        return False
+    pod = live.pod(hook.pod_name)
+    if pod and runs_old_code(live, pod):
+        # Unlike a rollback, its write would leave the new code free to try the same again.
+        if live.change and not live.change.has_rolled_out(live.statefulset):
+            return False
+    elif hook.trigger is Trigger.CONFIG or (pod and not live.is_behind(pod)):
+        return True
+    # The units that could have the newer code are the ones that cannot run.
+    down = [failing for failing in live.failing_pods if not runs_hooks(failing)]
+    return any(not live.is_behind(stuck) for stuck in (*live.stuck_pods, *down))
 
 
 def runs_old_code(live: Snapshot, pod: k8s.Pod) -> bool:
@@ -49,7 +56,7 @@ def for_memory(
     settings = desired.settings
     if settings.mode == "recreate" or "mode" in settings.stated or not _lowers_memory(plan):
         return desired
-    is_first_deploy = refresh and not (live.our_amounts or refresh.has_started_workload())
+    is_first_deploy = refresh and not (live.our_amounts or refresh.has_started_workload)
     if is_first_deploy or not any(map(_has_started, live.pods)):
         return desired
     return desired._replace(settings=settings._replace(mode="recreate"))
@@ -59,7 +66,7 @@ def in_its_terms(refresh: CharmRefresh, reason: Reason, app: str) -> Reason:
     """Return a reason to wait as the operator of a charm with charm-refresh knows it."""
     if reason.code is Rollout.PARTITION_HELD:
         return Refresh.PAUSED(app=app)
-    if reason.code is Rollout.NOT_STARTED and not refresh.has_stored_versions():
+    if reason.code is Rollout.NOT_STARTED and not refresh.has_stored_versions:
         return Refresh.NO_VERSIONS()
     return reason
 

@@ -1,75 +1,217 @@
-"""Say where a unit stands when the template needs no change, and whether its size is hurting it."""
+"""Say where a unit stands when the template needs no change, in the words of the diagnosis."""
 
 from __future__ import annotations
 
 import contextlib
 import logging
+import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from .._errors import ClusterError
-from .._kube.amounts import amounts_of
-from .._kube.objects import Slot
-from .._kube.units import legible
+from .._errors import ClusterError, Forbidden
+from .._guard import diagnose
+from .._guard.diagnose import PodState
+from .._kube import objects
+from .._kube.amounts import amounts_of, unenforced
+from .._kube.objects import Json, Slot, name_of
+from .._kube.units import legible, same_amount
+from .._quantity import Quantity
 from .._reasons import Reason
 from .._reasons.reconcile import Harm, Rollout
-from .._spec.model import Desired
-from .._statefulset import health
-from .._statefulset.plan import Plan
-from . import status
+from . import observe
 from .hook import Hook
-from .status import Outcome
+from .outcome import Outcome, waiting
+from .plan import Plan
+from .snapshot import Snapshot
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
 
-logger = logging.getLogger(__name__)
+_FIRST_MOMENTS = 60
+"""Seconds for which a new pod may be starting without that being worth a word."""
 
 
-def report(hook: Hook, desired: Desired, plan: Plan) -> Outcome:
+def of_unit(hook: Hook, live: Snapshot, plan: Plan) -> Outcome:
     """Return the unit's outcome."""
-    live = hook.app.live()
-    outcome, pod = status.of_unit(live, plan, hook.pod_name), live.pod(hook.pod_name)
-    if pod and outcome.state == "active":
-        harm = _oom_loop(hook, desired, plan, pod) or _evictions(hook, desired, plan, pod)
-        return Outcome("active", harm or outcome.reason)
-    if outcome.reason == Rollout.UNDER_WAY():
-        from .slow_rollout import why_slow
+    pod = live.pod(hook.pod_name)
+    if pod is None:
+        return waiting(Rollout.NO_POD(pod=hook.pod_name))
+    if not is_in_force(live, plan, pod):
+        return waiting(_why_not_in_force(live, plan, pod))
+    for slot, amount in _set_by_admission(live, plan, pod).items():
+        given = f"{'nothing' if amount is None else amount}, not {plan.wanted[slot]}"
+        live.log(logging.INFO, f"the cluster's admission set this pod's {slot} to {given}")
+    notes: dict[str, str] = {}
+    harm = _oom_loop(hook, live, plan, pod, notes) or _eviction_loop(hook, live, plan, pod, notes)
+    return Outcome("active", harm or _pending(live), notes=notes)
 
-        return status.waiting(why_slow(hook.app, live) or Rollout.UNDER_WAY())
-    return outcome
+
+def of_unstarted_change(live: Snapshot, pod_name: str) -> Outcome:
+    """Return the outcome of a hook that may not start a change."""
+    pod = live.pod(pod_name)
+    if pod is None or not live.is_behind(pod):
+        return waiting(Rollout.NOT_STARTED())
+    return waiting(partition_held(live) if live.partition_holder else Rollout.BEHIND())
 
 
-def _oom_loop(hook: Hook, desired: Desired, plan: Plan, pod: k8s.Pod) -> Reason | None:
+def is_in_force(live: Snapshot, plan: Plan, pod: k8s.Pod) -> bool:
+    """Report whether a pod has what is desired, with nothing of an earlier change left over."""
+    if plan.changed or not pod["spec"].get("nodeName") or _leftover(live, plan, pod):
+        return False
+    if live.is_behind(pod) and objects.revision_of(pod) in live.record.outdated:
+        return False
+    return _first_missing(live, plan, pod) is None
+
+
+def partition_held(live: Snapshot) -> Reason:
+    """Say who is holding the rollout back."""
+    return Rollout.PARTITION_HELD(holder=live.partition_holder, partition=live.partition)
+
+
+def why_slow(live: Snapshot) -> Reason | None:
+    """Return what holds the rollout up, or None if it may simply be on its way."""
+    with contextlib.suppress(ClusterError):
+        for pod in reversed(live.pods):
+            is_starting = not (live.is_behind(pod) or objects.is_ready(pod))
+            if (is_starting or objects.is_terminating(pod)) and (reason := _why_late(live, pod)):
+                return reason
+        for name in reversed(objects.pod_names(live.statefulset)):
+            if live.pod(name) is None and (reason := _why_not_created(live, name)):
+                return reason
+    return None
+
+
+def eviction_times(hook: Hook, live: Snapshot, pod: k8s.Pod) -> list[float]:
+    """Return when this unit was evicted for the ephemeral-storage limits that its pod has now."""
+    # Only a new pod has to read the Events. The notes outlive a pod if Juju stores them.
+    if hook.notes.get("evictions-before") == pod["metadata"]["uid"]:
+        return [float(each) for each in hook.notes.get("evictions", "").split()]
+    try:
+        return evictions_at_limits(live.ask(observe.events_about, name_of(pod)), pod)
+    except ClusterError:
+        return []
+
+
+def evictions_at_limits(events: Iterable[Json], pod: k8s.Pod) -> list[float]:
+    """Return the times of the evictions that were for one of a pod's limits, or for their sum."""
+    amounts = amounts_of(pod).items()
+    limits = [amount for slot, amount in amounts if slot[1:] == ("limits", "ephemeral-storage")]
+    limits.append(sum(limits, Quantity("0")))
+    return [
+        time
+        for time, limit in diagnose.evictions(events)
+        if any(same_amount("ephemeral-storage", Quantity(limit), each) for each in limits)
+    ]
+
+
+def _why_not_in_force(live: Snapshot, plan: Plan, pod: k8s.Pod) -> Reason:
+    if live.partition_holder and live.is_held_back(pod):
+        return partition_held(live)
+    if pending := _pending(live):
+        return pending
+    if not live.is_behind(pod):
+        if slot := _leftover(live, plan, pod):
+            return Rollout.LEFTOVER(slot=slot, pod=name_of(pod))
+        if slot := _first_missing(live, plan, pod):
+            actual = live.in_force(pod).get(slot, "unset")
+            return Rollout.ALTERED(slot=slot, actual=actual, amount=plan.wanted[slot])
+    elif not live.rolls_by_itself:
+        return Rollout.ON_DELETE(pod=name_of(pod))
+    elif failing := live.failing_pods:
+        return Rollout.POD_FAILING(pod=name_of(failing[0]), why=live.diagnose(failing[0]).message)
+    return why_slow(live) or Rollout.UNDER_WAY()
+
+
+def _pending(live: Snapshot) -> Reason | None:
+    if not (stuck := live.stuck_pods):
+        return None
+    others = f" (and {len(stuck) - 1} more)" if len(stuck) > 1 else ""
+    why = live.diagnose(stuck[0]).message
+    return Rollout.POD_PENDING(pod=name_of(stuck[0]), others=others, why=why)
+
+
+def _why_late(live: Snapshot, pod: k8s.Pod) -> Reason | None:
+    name, node, seen = name_of(pod), pod["spec"].get("nodeName"), live.diagnose(pod)
+    is_late = live.now - objects.seconds(pod["metadata"]["creationTimestamp"]) > _FIRST_MOMENTS
+    if not node:
+        return Rollout.NOT_SCHEDULED(pod=name) if is_late else None
+    with contextlib.suppress(Forbidden):
+        if trouble := diagnose.node_trouble(live.ask(observe.node, node)):
+            return Rollout.NODE_DOWN(pod=name, node=node, state=trouble)
+    if objects.is_terminating(pod):  # Its timestamp is the end of the grace period.
+        is_late = seen.state is PodState.TERMINATING and live.now > seen.since
+        return Rollout.NOT_ENDING(pod=name, node=node) if is_late else None
+    return Rollout.NOT_READY(pod=name, node=node) if is_late else None
+
+
+def _why_not_created(live: Snapshot, name: str) -> Reason | None:
+    def events(about: str) -> list[Json]:
+        return live.ask(observe.events_about, about) if about == live.name else []
+
+    seen = diagnose.diagnose(live.statefulset, name, None, live.now, events)
+    if seen.state is not PodState.NOT_CREATED:
+        return None
+    if quota := re.search(r"(?:exceeded|failed) quota: ([^,: ]+)", seen.message):
+        return Rollout.QUOTA_REFUSES(pod=name, quota=quota[1])
+    if webhook := re.search(r'webhook "([^"]+)"', seen.message):
+        return Rollout.WEBHOOK_REFUSES(pod=name, webhook=webhook[1])
+    return Rollout.NOT_CREATED(pod=name, why=seen.message.rpartition("is forbidden: ")[2])
+
+
+def _oom_loop(
+    hook: Hook, live: Snapshot, plan: Plan, pod: k8s.Pod, notes: dict[str, str]
+) -> Reason | None:
     sized = {slot.container for slot in plan.wanted}
-    for container, kills in health.kills_at_present_size(pod).items():
+    # The kills from before a resize in place were at another limit.
+    for container, kills in diagnose.oom_kills(pod, after=objects.resized_at(pod)).items():
         slot = Slot(container, "limits", "memory")
         limit = amounts_of(pod).get(slot)
         if container not in sized or not limit:
             continue
-        size, option = legible("memory", limit), desired.options.get(slot, "its memory limit")
-        if kills.is_loop:
+        size, option = legible("memory", limit), hook.desired.options.get(slot, "its memory limit")
+        if kills.is_loop(live.now):
             return Harm.OOM_LOOP(container=container, times=kills.times, limit=size, option=option)
         if hook.notes.get(f"oom-{container}") != str(kills.last):
-            hook.notes[f"oom-{container}"] = str(kills.last)
-            logger.warning("%s has been OOM-killed at memory %s", container, size)
+            notes[f"oom-{container}"] = str(kills.last)
+            live.log(logging.WARNING, f"{container} has been OOM-killed at memory {size}")
     return None
 
 
-def _evictions(hook: Hook, desired: Desired, plan: Plan, pod: k8s.Pod) -> Reason | None:
+def _eviction_loop(
+    hook: Hook, live: Snapshot, plan: Plan, pod: k8s.Pod, notes: dict[str, str]
+) -> Reason | None:
     limits = [slot for slot in plan.wanted if slot[1:] == ("limits", "ephemeral-storage")]
     if not limits:
         return None
-    # Only a new pod has to read the Events. The notes outlive a pod if Juju stores them.
-    if hook.notes.get("evictions-before") != (uid := pod["metadata"]["uid"]):
-        # A failed request is not repeated in every hook.
-        hook.notes.update({"evictions-before": uid, "evictions": ""})
-        with contextlib.suppress(ClusterError):
-            events = health.read_evictions(hook.app.api, hook.app.namespace, hook.pod_name)
-            hook.notes["evictions"] = " ".join(map(str, health.evictions_in(events, pod)))
-    times = [float(each) for each in hook.notes["evictions"].split()]
-    if not health.is_eviction_loop(times):
+    times = eviction_times(hook, live, pod)
+    notes |= {"evictions-before": pod["metadata"]["uid"], "evictions": " ".join(map(str, times))}
+    if not diagnose.is_eviction_loop(times, live.now):
         return None
     slot = min(limits, key=lambda slot: plan.wanted[slot])
-    limit = legible(slot.resource, plan.wanted[slot])
-    option = desired.options.get(slot, "that limit")
-    return Harm.EVICTIONS(times=len(times), limit=limit, option=option)
+    limit, option = legible(slot.resource, plan.wanted[slot]), hook.desired.options.get(slot)
+    return Harm.EVICTIONS(times=len(times), limit=limit, option=option or "that limit")
+
+
+def _first_missing(live: Snapshot, plan: Plan, pod: k8s.Pod) -> Slot | None:
+    # A limit that this node does not enforce is as much in force as it will ever be.
+    in_force = live.in_force(pod) | {slot: amounts_of(pod)[slot] for slot in unenforced(pod)}
+    wanted = {**plan.wanted, **_set_by_admission(live, plan, pod)}.items()
+    return min(
+        (s for s, a in wanted if not same_amount(s.resource, a, in_force.get(s))), default=None
+    )
+
+
+def _set_by_admission(live: Snapshot, plan: Plan, pod: k8s.Pod) -> dict[Slot, Quantity | None]:
+    """Return what a pod was created with in place of our amounts, as its successor would be."""
+    if live.is_behind(pod) or objects.resized_at(pod):
+        return {}
+    got = amounts_of(pod)
+    return {
+        s: got.get(s) for s, a in plan.wanted.items() if not same_amount(s.resource, a, got.get(s))
+    }
+
+
+def _leftover(live: Snapshot, plan: Plan, pod: k8s.Pod) -> Slot | None:
+    """Return a limit that an abandoned resize has left on a pod, and that nobody wants."""
+    left = {slot for uid, slot in live.record.leftovers if uid == pod["metadata"]["uid"]}
+    return min(left - plan.after.keys(), default=None)

@@ -1,25 +1,30 @@
 """Applications take turns to change, so that no two count on the same room.
 
-Once its pre-flight has passed, a hook announces the change on its own StatefulSet, and then reads
-the others'. It writes only while it sees no other announcement. Of two that see each other, the
-later withdraws and the earlier waits. Whoever finds that another has changed checks again.
+Once its pre-flight has passed, a hook announces the change on its own StatefulSet, and then lists
+the others'. It writes only after a listing with no other announcement. Of two that see each other,
+the later withdraws and the earlier waits. Whoever finds that another has changed checks again.
 """
 
 from __future__ import annotations
 
-import math
+import dataclasses
 import time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from .._errors import Conflict, Forbidden, Refusal
-from .._kube.client import Api, path
-from .._kube.connection import wait_time
-from .._kube.objects import name_of
+from .. import _stored
+from .._errors import Forbidden
+from .._guard.record import read_changes
+from .._kube import kinds
+from .._kube.client import Api
+from .._kube.objects import STATE_ANNOTATION, name_of
+from .._preflight.other_rollouts import is_under_way
 from .._reasons import Reason
 from .._reasons.reconcile import Rollout
-from .._statefulset.annotation import ANNOTATION, ANNOUNCED, read_changes
-from .._statefulset.client import StatefulSetClient
-from .._statefulset.snapshot import Snapshot
+from .._wait import wait
+from . import writes
+from .actions import Purpose, Write
+from .snapshot import Snapshot
+from .state import ANNOUNCED, LONGEST_ANNOUNCEMENT, Announcement
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
@@ -28,13 +33,10 @@ LIFETIME = 15.0
 """Seconds for which an announcement holds, besides three times the time that its check took."""
 TURN_WAIT = 45.0
 """Seconds for which a hook waits for the others."""
-_POLL_PAUSE = 0.2
-_LONGEST = 600
-"""An announcement that claims more time than this is damaged, or comes from a wrong clock."""
 
 
-class Announcement(NamedTuple):
-    """A change that is about to be written. The smallest goes first."""
+class Announcer(NamedTuple):
+    """An application that has announced a change. The smallest goes first."""
 
     at: float
     namespace: str
@@ -42,108 +44,91 @@ class Announcement(NamedTuple):
     until: float
 
 
-def announcement_of(statefulset: k8s.StatefulSet, now: float | None = None) -> Announcement | None:
-    """Return a StatefulSet's announcement, unless it has expired by `now` or is unreadable."""
-    stored: Any = read_changes(statefulset).get(ANNOUNCED)
+@dataclasses.dataclass(frozen=True)
+class Listing:
+    """The cluster's other StatefulSets. Two listings are equal if none has changed in between."""
+
+    versions: frozenset[object]
+    under_way: list[k8s.StatefulSet] = dataclasses.field(compare=False)
+    announcers: list[Announcer] = dataclasses.field(compare=False)
+    ours: Announcer | None = dataclasses.field(compare=False)
+    """Our own announcement at that time."""
+
+
+def announcer(statefulset: k8s.StatefulSet, now: float) -> Announcer | None:
+    """Return a StatefulSet's announcement, unless it has expired or is unreadable."""
+    announced = _stored.read(Announcement, read_changes(statefulset).get(ANNOUNCED))
+    if announced is None or not announced.holds(now):
+        return None
+    namespace = statefulset["metadata"]["namespace"]
+    return Announcer(announced.at, namespace, name_of(statefulset), announced.until)
+
+
+def others(live: Snapshot) -> Listing | None:
+    """Return the listing that a check must count on, or None if we may not list."""
     try:
-        at, until = float(stored["at"]), float(stored["until"])
-    except (TypeError, ValueError, LookupError, OverflowError):
+        first = live.ask_once(_list, 0)
+    except Forbidden:
         return None
-    if not (math.isfinite(at) and 0 < until - (now or time.time()) <= _LONGEST):
+    clear = [each for each in live.answers_of(_list) if each.ours and not each.announcers]
+    return clear[-1] if clear else first
+
+
+def take(live: Snapshot) -> Write | Reason | None:
+    """Return the next step towards our turn, or whom we still wait for; None once it has come."""
+    listings = live.answers_of(_list)
+    if not listings:  # Without a pre-flight, nothing counts on any room.
         return None
-    return Announcement(at, statefulset["metadata"]["namespace"], name_of(statefulset), until)
+    ours, waits = announcer(live.statefulset, live.now), live.answers_of(_outlast)
+    contested = [each for each in listings if each.ours and each.announcers]
+    if contested:
+        first = min(contested[-1].announcers)
+        if len(waits) < len(contested):
+            if ours and first < ours:
+                return _announce(live, None)
+            live.ask_once(_outlast, first, TURN_WAIT - sum(filter(None, waits)))
+        if waits[-1] is None:
+            return Rollout.OTHERS_FIRST(app=f"{first.namespace}/{first.name}")
+
+    # A slow webhook delays the writes to come as it has delayed the dry runs.
+    elapsed = live.clock - live.history[0].started
+    lifetime = min(LIFETIME + 3 * elapsed, LONGEST_ANNOUNCEMENT / 2)
+    if ours is None or ours.until - live.now < lifetime / 3:
+        at = next((each.ours.at for each in listings if each.ours), round(live.now - elapsed, 3))
+        return _announce(live, Announcement(at, round(live.now + lifetime, 3)))
+    # Nobody who takes turns can change anything while an announcement stands that they can see.
+    if listings[-1].ours != ours or listings[-1].announcers:
+        live.ask_once(_list, len(listings))
+    return None
 
 
-class Others:
-    """One listing of the cluster's other StatefulSets."""
-
-    def __init__(self, api: Api, live: Snapshot) -> None:
-        from .._preflight.other_rollouts import is_under_way
-
-        self.under_way: list[k8s.StatefulSet] = []
-        self.announcements: list[Announcement] = []
-        self.versions: set[object] = set()
-        # An announcement may expire during a slow listing, after a write that is not in it.
-        now = time.time()
-        for item in api.items(path("apps/v1", "statefulsets")):
-            metadata = item["metadata"]
-            if metadata["uid"] != live.statefulset["metadata"]["uid"]:
-                self.under_way += filter(is_under_way, [item])
-                self.announcements += filter(None, [announcement_of(item, now)])
-                record = metadata.get("annotations", {}).get(ANNOTATION)  # It holds a resize.
-                self.versions.add((metadata["uid"], metadata.get("generation"), record))
+def _announce(live: Snapshot, announcement: Announcement | None) -> Write:
+    return Write(Purpose.ANNOUNCE, [writes.annotate(live, {ANNOUNCED: announcement})])
 
 
-class Turn:
-    """One hook's part in taking turns."""
+def _list(api: Api, live: Snapshot, _number: int) -> Listing:
+    """An announcement may expire during a slow listing, so each is judged as of its start."""
+    versions: set[object] = set()
+    under_way: list[k8s.StatefulSet] = []
+    announcers: list[Announcer] = []
+    for item in api.items(kinds.STATEFULSET):
+        metadata = item["metadata"]
+        if metadata["uid"] != live.statefulset["metadata"]["uid"]:
+            under_way += filter(is_under_way, [item])
+            announcers += filter(None, [announcer(item, live.now)])
+            record = metadata.get("annotations", {}).get(STATE_ANNOTATION)  # It holds a resize.
+            versions.add((metadata["uid"], metadata.get("generation"), record))
+    ours = announcer(live.statefulset, live.now)
+    return Listing(frozenset(versions), under_way, announcers, ours)
 
-    def __init__(self, app: StatefulSetClient) -> None:
-        self.checked: dict[str, Refusal | None] = {}
-        """The results of this hook's rollout checks, so that a lost race costs no second one."""
-        self._app = app
-        self._began = time.time()
-        self._patience = wait_time(TURN_WAIT)
-        self._checked_beside: Others | None = None
-        self._held: Announcement | None = None
 
-    def other_rollouts(self, live: Snapshot) -> list[k8s.StatefulSet] | None:
-        """Return the rollouts for the pre-flight to count, or None if we may not list them."""
-        try:
-            self._checked_beside = self._checked_beside or Others(self._app.api, live)
-        except Forbidden:
-            return None
-        return self._checked_beside.under_way
+def _outlast(api: Api, live: Snapshot, other: Announcer, patience: float) -> float | None:
+    """Wait until an announcement has gone. Return how long that took, or None if too long."""
 
-    def take(self, live: Snapshot) -> Snapshot | Reason:
-        """Announce a change, and return the StatefulSet to write it to, or whom we still wait for.
-
-        Raises:
-            Conflict: if our StatefulSet or another has changed since the check.
-        """
-        app, checked_beside = self._app, self._checked_beside
-        if checked_beside is None:  # Without a pre-flight, nothing counts on any room.
-            return live
-        # A slow webhook delays the writes to come as it has delayed the dry runs.
-        lifetime = min(LIFETIME + 3 * (time.time() - self._began), _LONGEST / 2)
-        while True:
-            ours = announcement_of(live.statefulset)
-            if ours is None or ours.until - time.time() < lifetime * 2 / 3:
-                at, until = round(self._began, 3), round(time.time() + lifetime, 3)
-                live = app.annotate(live, {ANNOUNCED: {"at": at, "until": until}})
-                earlier, ours = ours, Announcement(at, app.namespace, app.name, until)
-                if earlier and earlier == self._held and time.time() < earlier.until:
-                    self._held = ours  # It was renewed without a gap.
-            others = Others(app.api, live)
-            if not others.announcements:
-                break
-            first = min(others.announcements)
-            if first < ours:
-                live = app.annotate(live, {ANNOUNCED: None})
-            if not self._outlast(first):
-                return Rollout.OTHERS_FIRST(app=f"{first.namespace}/{first.name}")
-        # Nobody who takes turns can have changed anything while this announcement stood.
-        is_current = ours == self._held or others.versions <= checked_beside.versions
-        self._held, self._checked_beside = ours, others
-        if not is_current:
-            self.checked.clear()
-            raise Conflict("another application has changed since the check")
-        return live
-
-    def confirm(self) -> None:
-        """Raise `Conflict` if the announcement has expired, so that another may have gone ahead."""
-        if self._held and self._held.until <= time.time():
-            raise Conflict("the announcement of the change has expired")
-
-    def _outlast(self, other: Announcement) -> bool:
-        """Wait until an announcement has gone; report whether that was in time."""
+    def has_gone() -> bool:
         # In other namespaces we may be allowed to list StatefulSets, and not to get one.
-        where = path("apps/v1", "statefulsets", namespace=other.namespace)
-        query = {"fieldSelector": f"metadata.name={other.name}"}
-        while self._patience > 0:
-            started = time.monotonic()
-            time.sleep(_POLL_PAUSE)
-            found = list(self._app.api.items(where, query))
-            self._patience -= time.monotonic() - started
-            if other not in map(announcement_of, found):
-                return True
-        return False
+        found = api.items(kinds.STATEFULSET, other.namespace, fields={"metadata.name": other.name})
+        return other not in (announcer(each, time.time()) for each in found)
+
+    is_in_time = patience > 0 and wait(patience, has_gone, every=0.2)
+    return time.monotonic() - live.clock if is_in_time else None

@@ -1,84 +1,62 @@
-"""Answer "what if?" with a hook's own checks, and write nothing."""
+"""Answer "what if?" with a hook's own checks. These decisions never ask for a write."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
-
 from .._errors import ClusterError, Refusal, Rejected, WebhookDown
-from .._preflight.change import Change, OtherRollout
-from .._preflight.check_rollout import check_rollout
 from .._preflight.verdict import Answer, Verdict
 from .._spec.model import Desired
-from .._statefulset.client import StatefulSetClient
-from .._statefulset.plan import Plan, make_plan
-from .._statefulset.snapshot import Snapshot
-from .checks import change_of, lacks_only_a_node, new_template
-from .in_place.check import check_in_place
-from .refresh import for_memory
-from .status import after_error
-
-if TYPE_CHECKING:
-    from .._kube import types as k8s
+from . import checks, refresh
+from .checks import Question
+from .outcome import after_error
+from .plan import Plan, make_plan
+from .resize import check as resize_check
+from .scale_up.prospect import with_prospect
+from .snapshot import Snapshot
 
 
-def what_if(app: StatefulSetClient, desired: Desired, replicas: int | None = None) -> Verdict:
+def decide(desired: Desired, live: Snapshot) -> Verdict:
     """Return the whole verdict on what is desired, in its own mode and whatever the policy.
 
     Raises:
         Refusal: if the template cannot take it at all.
         ClusterError: if a request fails.
     """
-    live = app.live()
     plan = make_plan(live, desired)
-    if not plan.changed and not live.stuck_pods and replicas in (None, live.replicas):
+    if not plan.changed and not live.stuck_pods:
         return Verdict(Answer.FITS, "nothing would change")
-    return verdict_on_template(
-        app, live, desired, plan, new_template(app, live, desired, plan), replicas
-    )
+    template = checks.new_template(live, desired, plan)
+    question = Question(template, desired.options, desired.settings.preflight_timeout)
+    return verdict_on_template(desired, plan, question, live)
 
 
 def verdict_on_template(
-    app: StatefulSetClient,
-    live: Snapshot,
-    desired: Desired,
-    plan: Plan,
-    template: k8s.PodTemplate,
-    replicas: int | None,
-    alongside: Sequence[OtherRollout] = (),
+    desired: Desired, plan: Plan, question: Question, live: Snapshot
 ) -> Verdict:
     """Return the whole verdict on a template that the server has accepted, in the desired mode."""
-    mode = for_memory(live, desired.for_change(plan.changed_slots), plan).settings.mode
-    change = change_of(live, template, desired.options)._replace(alongside=alongside)
+    mode = refresh.for_memory(live, desired.for_change(plan.changed_slots), plan).settings.mode
     if mode != "recreate" and plan.changed:
-        verdict = verdict_in_place(app, live, desired, plan, change)
-        if verdict.fits and not live.lacks_pods and replicas is None:
+        verdict = verdict_in_place(desired, plan, question._replace(replicas=None), live)
+        if verdict.fits and not live.lacks_pods and question.replicas is None:
             return verdict
         if mode == "in-place" and not verdict.fits:
             return verdict
-    change = change._replace(replicas=replicas)
-    verdict = check_rollout(
-        app.api, change, budget=desired.settings.preflight_timeout, thorough=True
-    )
-    if not lacks_only_a_node(verdict):
-        return verdict
-    from .scale_up.prospect import with_prospect
-
-    return with_prospect(app.api, live, desired, change, verdict)
+    verdict = live.ask(checks.rollout_verdict, question, True)
+    if checks.lacks_only_a_node(verdict):
+        return with_prospect(live, desired, question, verdict)
+    return verdict
 
 
-def verdict_in_place(
-    app: StatefulSetClient, live: Snapshot, desired: Desired, plan: Plan, change: Change
-) -> Verdict:
+def verdict_in_place(desired: Desired, plan: Plan, question: Question, live: Snapshot) -> Verdict:
     """Return the verdict on resizing the running pods; needing new ones is "does not fit"."""
     try:
-        return check_in_place(app, live, desired, plan, change)
+        resized = resize_check.resized_pods(live, desired, plan, question)
     except Refusal as obstacle:
         return Verdict.of(Answer.DOES_NOT_FIT, obstacle.reason, (str(obstacle.reason),))
+    return live.ask(resize_check.resize_verdict, question, resized)
 
 
 def verdict_on(error: Refusal | ClusterError, app_name: str) -> Verdict:
-    """Return the verdict that an error of `what_if` amounts to."""
+    """Return the verdict that an error amounts to."""
     reason = after_error(error, app_name).reason
     assert reason is not None
     is_final = isinstance(error, Refusal | Rejected | WebhookDown)

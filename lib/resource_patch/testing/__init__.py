@@ -14,29 +14,41 @@ import copy
 import dataclasses
 import re
 import types
-from collections.abc import Callable, Mapping, Sequence
+import uuid
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 from unittest import mock
 
 import ops
 
-from .._charm import coordinator
+from .._charm import coordinator, refresh
 from .._errors import ClusterError, Refusal
 from .._kube import client, connection
 from .._kube.amounts import amounts_in_force, amounts_of, nest
 from .._kube.objects import SIDES, Json, Slot, is_unscheduled
 from .._kube.resources import read_name
 from .._quantity import Quantity
-from .._reconcile.hook import Hook, Trigger
-from .._reconcile.loop import reconcile
+from .._reconcile import loop, turn
+from .._reconcile.hook import CharmRefresh, Hook, Trigger
+from .._reconcile.reconciler import Reconciler
+from .._reconcile.resize import kubelet, steps
+from .._reconcile.scale_up import waker
 from .._spec.model import Desired
 from .._spec.parse_amount import Typed, read_amount
-from .._statefulset import client as statefulset_client
 from .._text import quote
 from ._server import EXTRA_KINDS, Server
 from ._statefulset import NAMESPACE, StatefulSet
 
 __all__ = ["FakeCluster"]
+
+_WAITS = (
+    *((loop, "POLL_PAUSE"), (turn, "TURN_WAIT"), (kubelet, "MIN_READY")),
+    *((steps, "RESIZE_WAIT"), (steps, "LEADER_WAIT")),
+)
+_READING = ("_settle", "_has_change_failed", "reconciler", "in_force", "what_if")
+"""The coordinator's methods that read the cluster."""
+_ORIGINALS = {**vars(coordinator.Coordinator), **vars(refresh.PeerRelation)}
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -81,7 +93,8 @@ class FakeCluster:
 
     def __post_init__(self) -> None:
         self._server = Server(self._after_write)
-        self._cluster = _InMemory(self._server, self._meet)
+        self._version = ""
+        self._versions_seen = weakref.WeakKeyDictionary[coordinator.Coordinator, str]()
         self._least_units = 1
         self._installation: contextlib.ExitStack | None = None
         self._take_fields()
@@ -106,7 +119,8 @@ class FakeCluster:
         if self._installation is not None:
             raise RuntimeError("this FakeCluster has been started already")
         self._installation = contextlib.ExitStack()
-        self._installation.enter_context(mock.patch.object(connection, "cluster", self._cluster))
+        for owner, name, value in self._replacements():
+            self._installation.enter_context(mock.patch.object(owner, name, value))
         return self
 
     def stop(self) -> None:
@@ -231,6 +245,33 @@ class FakeCluster:
         require(is_text, "node_labels", "a dict of strings")
         require(isinstance(given["objects"], list | tuple), "objects", "a list of manifests")
 
+    def _replacements(self) -> Iterator[tuple[object, str, object]]:
+        """Yield what stands in for the pod's surroundings, and for the time that passes there."""
+        yield client, "in_cluster", self._server.connect
+        yield connection, "pod_uid", lambda: self._version
+        yield waker, "start", mock.Mock()
+        yield refresh.PeerRelation, "as_facts", _with_a_leader_at_hand
+        # Nothing changes here while a hook waits.
+        yield client, "RETRY_PAUSES", (0.0,) * len(client.RETRY_PAUSES)
+        yield from ((module, name, 0.0) for module, name in _WAITS)
+        for name in _READING:
+            yield coordinator.Coordinator, name, self._following(_ORIGINALS[name])
+
+    def _following(self, method: Callable[..., object]) -> Callable[..., object]:
+        """Return a coordinator's method that deploys its charm, and sees each change at once."""
+
+        def call(instance: coordinator.Coordinator, *arguments: object, **named: object) -> object:
+            self._meet(vars(instance)["_charm"])
+            if self._versions_seen.setdefault(instance, self._version) != self._version:
+                self._versions_seen[instance] = self._version
+                instance.start_afresh()
+            result = method(instance, *arguments, **named)
+            # A real pod would have been replaced or resized, and run its next hook.
+            has_rolled_out = self._versions_seen[instance] != self._version
+            return call(instance, *arguments, **named) if has_rolled_out else result
+
+        return call
+
     def _meet(self, charm: ops.CharmBase) -> None:
         name, known = charm.app.name, self._server.statefulset
         if known is not None and known.name != name:
@@ -249,12 +290,9 @@ class FakeCluster:
         """Most tests fire one event, on a unit that would have had its config-changed long ago."""
         desired = coordinator.Coordinator.of(charm).desired()
         if isinstance(desired, Desired):
-            app = statefulset_client.StatefulSetClient(client.Api(self._server), charm.app.name)
-            first_deploy = mock.Mock(
-                has_stored_versions=lambda: True, has_started_workload=lambda: False
-            )
+            hook = Hook(pod_name, Trigger.CONFIG, desired, charm_refresh=CharmRefresh())
             with contextlib.suppress(Refusal, ClusterError):  # The charm will come to the same.
-                reconcile(Hook(app, pod_name, {}, first_deploy), desired, Trigger.CONFIG)
+                Reconciler.in_cluster(charm.app.name, pod_name, {}).reconcile(hook)
 
     def _after_write(self) -> None:
         if (statefulset := self._server.statefulset) is not None:
@@ -271,22 +309,16 @@ class FakeCluster:
             statefulset.advance(is_held=self.rolling_out)
 
     def _make_charms_look_again(self) -> None:
-        """A coordinator keeps what it has read for as long as the version is the same object."""
-        self._cluster.version = object()
+        """The version stands for the pod's UID too, so no hook answers from an earlier cache."""
+        self._version = uuid.uuid4().hex
 
 
-class _InMemory(connection.Cluster):
-    time_scale = 0.0
-
-    def __init__(self, server: Server, meet: Callable[[ops.CharmBase], None]) -> None:
-        self._server = server
-        self._meet = meet
-
-    def connect(self) -> Server:
-        return self._server
-
-    def introduce(self, charm: object) -> None:
-        self._meet(cast("ops.CharmBase", charm))
+def _with_a_leader_at_hand(peers: refresh.PeerRelation) -> CharmRefresh:
+    """A test runs one unit, and may leave charm-refresh's peer relation out."""
+    facts: CharmRefresh = _ORIGINALS["as_facts"](peers)
+    is_left_out = vars(peers)["_model"].get_relation(refresh.PEER_RELATION) is None
+    has_versions = facts.has_stored_versions or is_left_out
+    return facts._replace(has_stored_versions=has_versions, may_hold_partition=True)
 
 
 def _read_room(field: str, room: object) -> dict[str, Quantity]:

@@ -9,7 +9,7 @@ import ops
 import pytest
 
 from resource_patch._reconcile.turn import announcement_of
-from resource_patch._statefulset.annotation import CHANGES
+from resource_patch._reconcile.state import CHANGES
 from tests.functional.charm.operating import ACTIVE, deploy, generation
 from tests.sandbox import Juju
 

@@ -15,7 +15,7 @@ from charms.observability_libs.v0.kubernetes_compute_resources_patch import (
 )
 from resource_patch._errors import OutOfTime
 from resource_patch._preflight.scheduler.scheduling import Scheduling
-from resource_patch._statefulset.snapshot import Snapshot
+from resource_patch._reconcile.snapshot import Snapshot
 from resource_patch.testing import FakeCluster
 from resource_patch.testing._statefulset import StatefulSet
 

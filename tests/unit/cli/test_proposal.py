@@ -10,10 +10,10 @@ from resource_patch._cli.template import Edit, edited, label, path_of, planned_e
 from resource_patch._kube.objects import Slot
 from resource_patch._kube.units import as_typed
 from resource_patch._quantity import Quantity
-from resource_patch._statefulset.annotation import ANNOTATION
+from resource_patch._reconcile.state import ANNOTATION
 from resource_patch._statefulset.client import StatefulSetClient
-from resource_patch._statefulset.plan import make_plan
-from resource_patch._statefulset.snapshot import Snapshot
+from resource_patch._reconcile.plan import make_plan
+from resource_patch._reconcile.snapshot import Snapshot
 from tests.sandbox.juju_layout import Layout
 
 SIZED = {

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from resource_patch import _errors as errors
 from resource_patch._kube import client
 from resource_patch._kube.transport import Response
-from resource_patch._reconcile.status import after_error
+from resource_patch._reconcile.outcome import after_error
 
 SILENCE = object()
 RBAC = 'nodes is forbidden: User "demo" cannot list resource "nodes" in API group ""'

@@ -3,7 +3,7 @@
 import pytest
 
 from resource_patch._errors import Rejected
-from resource_patch._reconcile.status import rejection
+from resource_patch._reconcile.outcome import rejection
 
 PREFERRED = "affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution[0]"
 ONE_OF = "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`"

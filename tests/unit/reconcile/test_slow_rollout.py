@@ -6,7 +6,7 @@ import pytest
 
 from resource_patch._errors import Forbidden
 from resource_patch._reconcile.slow_rollout import why_slow
-from resource_patch._statefulset.snapshot import Snapshot
+from resource_patch._reconcile.snapshot import Snapshot
 
 STATEFULSET = {
     "metadata": {"uid": "1"},

@@ -8,8 +8,8 @@ import pytest
 
 from resource_patch._errors import Conflict
 from resource_patch._reconcile import turn
-from resource_patch._statefulset.annotation import ANNOUNCED, CHANGES
-from resource_patch._statefulset.snapshot import Snapshot
+from resource_patch._reconcile.state import ANNOUNCED, CHANGES
+from resource_patch._reconcile.snapshot import Snapshot
 
 
 def statefulset(name, announced=None):

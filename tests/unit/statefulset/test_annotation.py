@@ -5,15 +5,7 @@ import pytest
 from resource_patch import Quantity
 from resource_patch._errors import Refusal
 from resource_patch._kube.objects import Slot
-from resource_patch._statefulset.annotation import (
-    ANNOTATION,
-    Infeasible,
-    Record,
-    Resize,
-    Size,
-    read_record,
-    write_record,
-)
+from resource_patch._reconcile.state import ANNOTATION, Infeasible, Record, Resize, Size, read_record, write_record
 
 LIMIT, REQUEST = Slot("db", "limits", "memory"), Slot("db", "requests", "memory")
 

@@ -7,7 +7,7 @@ import pytest
 
 from resource_patch._cli.health import _harms
 from resource_patch._statefulset import health
-from resource_patch._statefulset.snapshot import Snapshot
+from resource_patch._reconcile.snapshot import Snapshot
 from resource_patch.testing import FakeCluster
 
 from ..dropin.drivers import UnderContext

@@ -2,7 +2,7 @@
 
 import pytest
 
-from resource_patch._statefulset.snapshot import Snapshot
+from resource_patch._reconcile.snapshot import Snapshot
 
 
 def pod(ordinal, state):

@@ -87,7 +87,7 @@ def _check_together(model: Model, console: Console, forecasts: Sequence[Forecast
 def _show_change(
     console: Console, result: Json, forecast: Forecast, title: str, units: int | None
 ) -> None:
-    live = forecast.app.live()
+    live = forecast.app.snapshot()
     units = units or live.replicas or 1
     changes = report.edits_as_dicts(live, forecast.edits)
     result.update(units=units, changes=changes, assumptions=forecast.assumptions, warnings=[])
@@ -116,7 +116,7 @@ def _show_verdict(
         if not _lacks_room(verdict):
             notes = room.limits_beyond(room.most_on_any_node(app.api), forecast.new_amounts)
         with contextlib.suppress(Forbidden):
-            holders = room.holders_in_the_way(app.api, app.live(), verdict)
+            holders = room.holders_in_the_way(app.api, app.snapshot(), verdict)
     refusal = forecast.refusal_with(verdict)
     notes += [forecast.unseen] if forecast.unseen and verdict.fits and not refusal else []
     warnings = [f"a charm would refuse this, since {explain(refusal)}"] if refusal else []

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 
 from ..._errors import ClusterError, Forbidden, OutOfTime, Refusal, Rejected, WebhookDown
-from ..._kube.client import path
+from ..._kube import kinds
 from ..._kube.managed_fields import is_ours
 from ..._kube.objects import Slot
 from ..._preflight.change import OtherRollout
@@ -17,13 +18,12 @@ from ..._reasons import Common
 from ..._reasons.reconcile import Fault
 from ..._reasons.scale_up import ScaleUp
 from ..._reasons.scheduler import Access
-from ..._reconcile.checks import change_of, new_template, policy_for
+from ..._reconcile.checks import Question, new_template, policy_for
+from ..._reconcile.loop import Application
+from ..._reconcile.plan import make_plan
 from ..._reconcile.rollback import digest_of_values, rolled_back
-from ..._reconcile.rollback.record import read_change
+from ..._reconcile.snapshot import Snapshot
 from ..._reconcile.what_if import verdict_in_place, verdict_on, verdict_on_template
-from ..._statefulset.client import StatefulSetClient
-from ..._statefulset.plan import make_plan
-from ..._statefulset.snapshot import Snapshot
 from ..failure import explain
 from ..report import for_operator
 from ..template import Edit, as_stored, edited, planned_edits, slot_of
@@ -33,7 +33,7 @@ from .proposal import propose
 class Forecast:
     """What `juju config` with some options would do to one application."""
 
-    def __init__(self, app: StatefulSetClient, options: Mapping[str, str], timeout: float) -> None:
+    def __init__(self, app: Application, options: Mapping[str, str], timeout: float) -> None:
         self.app = app
         self.edits: Sequence[Edit] = ()
         self.assumptions: Sequence[str] = ()
@@ -59,7 +59,7 @@ class Forecast:
         """Return the pre-flight's verdict in the charm's mode, while other changes roll out."""
         if self._dead_end:
             return self._dead_end
-        app, live = self.app, self.app.live()
+        app, live = self.app, self.app.snapshot()
         # With no unit anything would fit, and strand the first that is added.
         units = units or (None if live.replicas else 1)
         others = [each._rollout for each in alongside if each.edits]
@@ -88,7 +88,7 @@ class Forecast:
 
     def verdict_in_place(self, alongside: Sequence[Forecast]) -> Verdict | None:
         """Return the verdict on resizing the running pods, if any would change."""
-        app, live = self.app, self.app.live()
+        app, live = self.app, self.app.snapshot()
         if self._dead_end or not (self._plan.changed and live.placed_pods):
             return None
         change = change_of(live, self._template, self._spec.options)
@@ -100,18 +100,29 @@ class Forecast:
         except ClusterError as error:
             return Verdict(Answer.COULD_NOT_TELL, str(explain(error)))
 
+    def _ask(
+        self,
+        decide: Callable[..., Verdict],
+        alongside: Sequence[Forecast],
+        units: int | None = None,
+    ) -> Verdict:
+        desired, others = self._desired, [each._rollout for each in alongside if each.edits]
+        budget = desired.settings.preflight_timeout
+        question = Question(self._template, desired.options, budget, None, units, others)
+        return for_operator(self.app.run(functools.partial(decide, desired, self._plan, question)))
+
     @property
     def _rollout(self) -> OtherRollout:
         """The change as another application's pre-flight counts it."""
         mode = self._spec.for_change(self._plan.changed_slots).settings.mode
-        return OtherRollout(self.app.live().statefulset, self._template, mode == "in-place")
+        return OtherRollout(self.app.snapshot().statefulset, self._template, mode == "in-place")
 
     def _prepare(self, options: Mapping[str, str], timeout: float) -> None:
-        app, live = self.app, self.app.live()
+        app, live = self.app, self.app.snapshot()
         desired, self.assumptions, self.unseen, undeclared = propose(live, options)
         if undeclared:
             self.refusal = _refusal(f"it has no option {undeclared[0]}")
-        change = read_change(live.statefulset)
+        change = live.change
         if change and change.values == digest_of_values(desired) and (reason := rolled_back(live)):
             self.refusal = Refusal(reason)
         self._is_strict = policy_for(live, desired) == "strict"
@@ -130,11 +141,11 @@ class Forecast:
             self._template = (
                 as_stored(app, self._template)
                 if self.refusal
-                else new_template(app, live, desired, plan)
+                else app.run(lambda live: new_template(live, desired, plan))
             )
 
 
-def _is_trusted(app: StatefulSetClient, live: Snapshot) -> bool:
+def _is_trusted(app: Application, live: Snapshot) -> bool:
     """Report whether the charm may patch its StatefulSet; if we may not ask, assume so."""
     account = live.template["spec"].get("serviceAccountName", "default")
     accounts = f"system:serviceaccounts:{app.namespace}"
@@ -145,8 +156,8 @@ def _is_trusted(app: StatefulSetClient, live: Snapshot) -> bool:
         "resourceAttributes": {**access, "namespace": app.namespace, "name": app.name},
     }
     with contextlib.suppress(Forbidden):
-        where = path("authorization.k8s.io/v1", "subjectaccessreviews")
-        return app.api.dry_run_create(where, {"spec": spec})["status"]["allowed"]
+        review = app.api.dry_run_create(kinds.SUBJECT_ACCESS_REVIEW, {"spec": spec})
+        return review["status"]["allowed"]
     return True
 
 

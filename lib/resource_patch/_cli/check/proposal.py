@@ -15,12 +15,12 @@ from ..._overrides.policy import OverridePolicy
 from ..._overrides.reserved import check_patch
 from ..._overrides.validate import conform
 from ..._quantity import Quantity
+from ..._reconcile.snapshot import Snapshot
 from ..._spec import config
 from ..._spec.builder import build
 from ..._spec.model import Desired, Instance, Override, did_you_mean
 from ..._spec.parse_amount import read_amount
 from ..._spec.recorded import SETTING_OPTIONS, Recorded, read_recorded, without_amounts
-from ..._statefulset.snapshot import Snapshot
 from ..._text import quote
 from ..arguments import expanded
 from ..failure import bad_input, explain

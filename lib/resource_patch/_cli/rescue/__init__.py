@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 
-from ..._errors import ClusterError, Conflict
+from ..._errors import ClusterError
 from ..._kube.objects import name_of
 from ..._overrides.leaves import flatten
-from ..._statefulset.snapshot import Snapshot
+from ..._reconcile import writes
+from ..._reconcile.snapshot import Snapshot
+from ..._wait import wait
 from .. import report
 from ..arguments import PREFLIGHT_TIMEOUT
 from ..console import Console
@@ -18,7 +19,7 @@ from ..target import Target
 from ..template import Edit
 from . import resize, rewrite
 from .config_step import ConfigStep, config_step
-from .remedy import Remedy, Search
+from .remedy import Remedy, RemedySearch
 
 _ATTEMPTS = 3
 """How often we start again because the application changed while the operator was reading."""
@@ -63,16 +64,17 @@ class _Rescue:
         self._app = target.app
         self._console = console
         self._step: ConfigStep | None = None
+        self._judged: object = None
         self.has_written = False
 
     def finish_earlier_work(self) -> None:
         """See to a rescue or a resize of ours that stopped halfway."""
         app, console = self._app, self._console
-        if rewrite.is_unfinished(app.live().statefulset):
+        if rewrite.is_unfinished(app.snapshot().statefulset):
             console.say("An earlier rescue stopped before it gave its values back to the charm.")
             self._ask("Give them back? No pod restarts.")
-            rewrite.settle_ownership(app)
-        live = app.live()
+            app.run(rewrite.settle_ownership)
+        live = app.snapshot()
         if not resize.is_half_done(live):
             return
         console.say("A resize in place is half done. It is finished if it can be, or else undone.")
@@ -80,11 +82,11 @@ class _Rescue:
         report.show_edits(console, live, edits)
         self._ask("Go on?")
         with console.working("waiting for the kubelets"):
-            obstacle = resize.finish_or_release(app)
+            obstacle = app.run(resize.finish_or_release)
         console.result["changed"] = True
         console.result["resize"] = "released" if obstacle else "finished"
         console.say(f"Released the resize: {obstacle}." if obstacle else "Finished the resize.")
-        if obstacle and app.live().template == live.template:
+        if obstacle and app.snapshot().template == live.template:
             undone = [Edit(path, after, before) for path, before, after in edits]
             self._note_step(config_step(self._target, live, undone, live.template))
 
@@ -93,7 +95,7 @@ class _Rescue:
         app, console = self._app, self._console
         with console.working("watching the pods"):
             units = examine(app)
-            live = app.live()
+            live = app.snapshot()
             search = self._search(live, units)
             console.activity = "running the pre-flight"
             troubles = search.troubles()
@@ -121,20 +123,19 @@ class _Rescue:
             self._ask_to_shrink()
         elif remedy.edits or remedy.stale_pods:
             self._ask("Make this change?")
-        if remedy.edits:
-            try:
-                rewrite.write(app, live, remedy, lambda: console.result.update(changed=True))
-            except Conflict:
-                return False
+        if remedy.edits and not rewrite.write(
+            app, live, remedy, lambda: console.result.update(changed=True)
+        ):
+            return False
         self._wait(remedy)
         console.result["outcome"] = "rescued"
         console.say("Rescued: every unit is running.", "good")
         self.remind()
         return True
 
-    def _search(self, live: Snapshot, units: Sequence[Unit]) -> Search:
+    def _search(self, live: Snapshot, units: Sequence[Unit]) -> RemedySearch:
         budget = max(self._target.arguments.timeout, PREFLIGHT_TIMEOUT)
-        return Search(self._app, live, units, budget)
+        return RemedySearch(self._app, live, units, budget)
 
     def _show(self, live: Snapshot, remedy: Remedy) -> None:
         console = self._console
@@ -184,7 +185,7 @@ class _Rescue:
         if arguments.dry_run or not (arguments.yes or self._console.confirm(question)):
             raise _Declined
         self.has_written = True
-        self._app.forget()
+        self._app.read()  # The operator may have taken minutes.
 
     def _ask_to_shrink(self) -> None:
         self._console.say("That would change and restart the healthy units too.", "doubt")
@@ -198,31 +199,10 @@ class _Rescue:
         app, console, arguments = self._app, self._console, self._target.arguments
         if arguments.dry_run:
             raise _Declined
-        deadline = time.monotonic() + arguments.timeout
-        judged = None
         with console.working("waiting for the pods"):
-            while True:
-                app.forget()
-                app.replace_stuck_pods()
-                live = app.live()
-                units = units_of(live)
-                self._note_units(units)
-                values, edits = flatten(live.template), remedy.edits
-                if edits and all(values.get(edit.path) == edit.before for edit in edits):
-                    raise self._undone()
-                awaited = _awaited(live, units)
-                if not awaited:
-                    return
-                # A charm sets only its own values again, and those may be harmless.
-                look = values, [unit.state for unit in units]
-                if values != flatten(remedy.template) and look != judged:
-                    judged = look
-                    if self._search(live, units).would_strand():
-                        raise self._undone()
-                console.activity = f"waiting: {awaited}"
-                if time.monotonic() > deadline:
-                    break
-                time.sleep(_POLL_PAUSE)
+            if wait(arguments.timeout, lambda: self._has_recovered(remedy), every=_POLL_PAUSE):
+                return
+            awaited = _awaited(app.snapshot(), units_of(app.snapshot()))
             units = examine(app)
         self._note_units(units)
         self.remind()
@@ -235,6 +215,26 @@ class _Rescue:
             Exit.COULD_NOT_TELL, f"{cause} no unit is stranded, but {awaited}", "see `juju status`"
         )
 
+    def _has_recovered(self, remedy: Remedy) -> bool:
+        self._app.read()
+        self._app.run(writes.replace_stuck_pods)
+        live = self._app.snapshot()
+        units = units_of(live)
+        self._note_units(units)
+        values, edits = flatten(live.template), remedy.edits
+        if edits and all(values.get(edit.path) == edit.before for edit in edits):
+            raise self._undone()
+        if not (awaited := _awaited(live, units)):
+            return True
+        # A charm sets only its own values again, and those may be harmless.
+        look = values, [unit.state for unit in units]
+        if values != flatten(remedy.template) and look != self._judged:
+            self._judged = look
+            if self._search(live, units).would_strand():
+                raise self._undone()
+        self._console.activity = f"waiting: {awaited}"
+        return False
+
     def _undone(self) -> Failure:
         command = self._step and self._step.command
         way_out = f"run `{command}`" if command else "stop what sets them"
@@ -246,7 +246,7 @@ class _Rescue:
 
 def _awaited(live: Snapshot, units: Sequence[Unit]) -> str:
     """Say what has yet to happen, or nothing once every unit runs and will stay."""
-    name = name_of(live.statefulset)
+    name = live.name
     if live.newest_revision is None:
         return "the controller has yet to see the change"
     for unit in reversed(units):

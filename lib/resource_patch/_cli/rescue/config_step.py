@@ -11,8 +11,8 @@ from ..._kube.objects import FIELD_MANAGER, Slot
 from ..._kube.resources import GPU, is_extended, needs_equal_limit
 from ..._kube.units import as_typed
 from ..._quantity import Quantity
+from ..._reconcile.snapshot import Snapshot
 from ..._spec import config
-from ..._statefulset.snapshot import Snapshot
 from ..target import Target
 from ..template import (
     Edit,

@@ -8,11 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from ..._errors import Forbidden, Rejected
+from ..._kube import kinds
 from ..._kube.amounts import amounts_of
-from ..._kube.client import path as api_path
 from ..._kube.managed_fields import CONSTRAINTS, JUJU
 from ..._kube.objects import CHARM, SIDES, Json, Side, Slot, revision_of
-from ..._kube.selectors import selector_of
 from ..._kube.units import count, from_count, is_bytes, same_amount
 from ..._overrides.leaves import flatten
 from ..._overrides.paths import Path
@@ -21,12 +20,13 @@ from ..._preflight.check_rollout import check_rollout, largest_fits
 from ..._preflight.verdict import Answer, Verdict
 from ..._quantity import Quantity
 from ..._reconcile.checks import change_of
-from ..._reconcile.status import partition_held
+from ..._reconcile.loop import Application
+from ..._reconcile.observe import revision_template
+from ..._reconcile.report import partition_held
+from ..._reconcile.snapshot import Snapshot
+from ..._reconcile.state import Record
 from ..._reconcile.what_if import verdict_on
 from ..._spec.builder import yield_defaults
-from ..._statefulset.annotation import Record
-from ..._statefulset.client import StatefulSetClient
-from ..._statefulset.snapshot import Snapshot
 from ..failure import Exit, Failure
 from ..health import Unit
 from ..report import for_operator
@@ -95,11 +95,11 @@ class Remedy(NamedTuple):
         return self.verdict.fits and not self.verdict.message
 
 
-class Search:
+class RemedySearch:
     """One look at an application, and the templates tried for it."""
 
     def __init__(
-        self, app: StatefulSetClient, live: Snapshot, units: Sequence[Unit], budget: float
+        self, app: Application, live: Snapshot, units: Sequence[Unit], budget: float
     ) -> None:
         self._app = app
         self._live = live
@@ -175,10 +175,11 @@ class Search:
     @functools.cached_property
     def _revisions(self) -> list[Json]:
         """The ControllerRevisions, newest first. Those of a deleted StatefulSet are adopted."""
-        selector = ",".join(map(str, selector_of(self._live.statefulset["spec"]["selector"])))
-        where = api_path("apps/v1", "controllerrevisions", namespace=self._app.namespace)
+        labels = self._live.statefulset["spec"]["selector"].get("matchLabels")
         with contextlib.suppress(Forbidden):
-            found = self._app.api.items(where, {"labelSelector": selector})
+            found = self._app.api.items(
+                kinds.CONTROLLER_REVISION, self._app.namespace, labels=labels
+            )
             return sorted(found, key=lambda revision: -revision["revision"])
         return []
 
@@ -242,7 +243,7 @@ class Search:
         # A rollout starts from the highest ordinal.
         names = [revision_of(unit.pod) for unit in reversed(self._units) if unit.is_up and unit.pod]
         for name in dict.fromkeys([*(name for name in names if name != current), current]):
-            template = self._app.revision_template(name)
+            template = revision_template(self._app.api, live, name)
             if template and (values := self._way_back(template)):
                 yield values
 

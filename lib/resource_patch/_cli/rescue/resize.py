@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from ..._reconcile.in_place import steps
-from ..._statefulset.client import StatefulSetClient
-from ..._statefulset.plan import owned_template
-from ..._statefulset.snapshot import Snapshot
+from ..._reconcile import writes
+from ..._reconcile.actions import Action, Purpose, Write
+from ..._reconcile.plan import owned_template
+from ..._reconcile.resize import steps
+from ..._reconcile.resize.kubelet import Stall
+from ..._reconcile.snapshot import Snapshot
 from ..template import Edit, path_of, readable_record
 
 
@@ -28,16 +30,17 @@ def edits_of(live: Snapshot) -> list[Edit]:
     ]
 
 
-def finish_or_release(app: StatefulSetClient) -> str:
+def finish_or_release(live: Snapshot) -> Action | str:
     """Finish the resize, or else put the pods back and release it; return what stopped it."""
-    stall = steps.drive(app)
-    live = app.live()
-    resize = live.record.resize
-    if stall and resize and resize.undo:
-        steps.put_back(app, live, stall)
-        steps.drive(app)
-    app.forget()
-    live = app.live()
+    resize, stall = live.record.resize, None
+    if resize:
+        stall = steps.advance(live, resize)
+        if not isinstance(stall, Stall):
+            return stall
+        if resize.undo:
+            return steps.put_back(live, resize, stall)
     if is_half_done(live):
-        app.write(live, owned_template(live, live.our_amounts), live.record._replace(resize=None))
-    return str(stall.reason) if stall else ""
+        owned, record = owned_template(live, live.our_amounts), live.record._replace(resize=None)
+        return Write(Purpose.RESCUE, [writes.apply(live, owned, record)], stall and stall.reason)
+    attempts = (*live.attempts(Purpose.PUT_BACK), *live.attempts(Purpose.RESCUE))
+    return next((str(attempt.subject) for attempt in attempts if attempt.subject), "")

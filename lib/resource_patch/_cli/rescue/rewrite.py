@@ -9,23 +9,29 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import json
+import functools
 import signal
 from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..._errors import ClusterError, Conflict
+from ... import _stored
+from ..._errors import ClusterError
+from ..._guard.record import ROLLBACK
+from ..._kube import kinds
 from ..._kube.managed_fields import JUJU
-from ..._kube.objects import CHARM, FIELD_MANAGER, Json
+from ..._kube.objects import CHANGES_ANNOTATION, CHARM, FIELD_MANAGER, STATE_ANNOTATION, Json
 from ..._overrides import ownership
 from ..._overrides.handover import POD_SPEC_KEYS, give, take
 from ..._overrides.leaves import NODE_SELECTOR
 from ..._overrides.paths import is_within
-from ..._reconcile import rollback
-from ..._statefulset.annotation import ANNOTATION, CHANGES, Record, write_record
-from ..._statefulset.client import StatefulSetClient
-from ..._statefulset.plan import outdated_after
-from ..._statefulset.snapshot import Snapshot
+from ..._reconcile import writes
+from ..._reconcile.actions import Purpose, Write, WriteRequest
+from ..._reconcile.loop import Application
+from ..._reconcile.observe import revision_template
+from ..._reconcile.plan import outdated_after
+from ..._reconcile.rollback import rolled_back
+from ..._reconcile.snapshot import Snapshot
+from ..._reconcile.state import Record, write_record
 from ..arguments import PROGRAM
 from ..failure import Exit, Failure, explain
 from ..template import (
@@ -42,21 +48,21 @@ from .remedy import Remedy
 if TYPE_CHECKING:
     from ..._kube import types as k8s
 
-_ATTEMPTS = 20
-"""The controller's writes of the status make ours conflict."""
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def write(app: StatefulSetClient, seen: Snapshot, remedy: Remedy, done: Callable[[], None]) -> None:
-    """Replace the template and call `done`; raise `Conflict` if it is no longer as `seen`."""
+def write(app: Application, seen: Snapshot, remedy: Remedy, done: Callable[[], None]) -> bool:
+    """Replace the template and call `done`, unless it is no longer as `seen`; report which."""
     with _uninterrupted():
-        _replace_template(app, seen, remedy)
+        if not app.run(functools.partial(_replace_template, seen, remedy)):
+            return False
         done()
         try:
-            settle_ownership(app)
+            app.run(settle_ownership)
         except ClusterError as error:
             cause = f"the values are changed, but not yet the charm's again: {explain(error)}"
             raise Failure(Exit.COULD_NOT_TELL, cause, "run rescue again") from error
+    return True
 
 
 def is_unfinished(statefulset: k8s.StatefulSet) -> bool:
@@ -64,21 +70,13 @@ def is_unfinished(statefulset: k8s.StatefulSet) -> bool:
     return any(map(_is_our_patch, statefulset["metadata"].get("managedFields", ())))
 
 
-def settle_ownership(app: StatefulSetClient) -> None:
+def settle_ownership(live: Snapshot) -> Write | None:
     """Pass on all that a patch under our name owns."""
-    for attempts_left in reversed(range(_ATTEMPTS)):
-        app.forget()
-        live = Snapshot(app.api.get(app.path), [])
-        if not is_unfinished(live.statefulset):
-            return
-        version = live.statefulset["metadata"]["resourceVersion"]
-        try:
-            app.hand_back(
-                {"metadata": {"resourceVersion": version, "managedFields": passed_on(live)}}
-            )
-        except Conflict:
-            if not attempts_left:
-                raise
+    if not is_unfinished(live.statefulset):
+        return None
+    version = live.statefulset["metadata"]["resourceVersion"]
+    metadata = {"resourceVersion": version, "managedFields": passed_on(live)}
+    return writes.change_owners(live, {"metadata": metadata})
 
 
 def passed_on(live: Snapshot) -> list[k8s.ManagedFieldsEntry]:
@@ -126,34 +124,30 @@ def record_after(live: Snapshot, edits: Sequence[Edit]) -> Record | None:
     )
 
 
-def _replace_template(app: StatefulSetClient, seen: Snapshot, remedy: Remedy) -> None:
+def _replace_template(seen: Snapshot, remedy: Remedy, live: Snapshot) -> Write | bool:
     template = remedy.template
-    steps = [replacement(template)]
+    if live.template == template or live.has_done(Purpose.RESCUE, remedy):
+        return True  # Our write has landed, even if its reply was lost.
+    if (live.template, live.annotations) != (seen.template, seen.annotations):
+        return False
+    version = live.statefulset["metadata"]["resourceVersion"]
+    steps = [{"op": "replace", "path": "/metadata/resourceVersion", "value": version}]
+    steps.append(replacement(template))
     record = record_after(seen, remedy.edits)
     if remedy.lost and remedy.lost.overrides is not None:
         record = Record(overrides=remedy.lost.overrides)
     if record:
         # The revision that we return to is the newest again.
-        outdated = (name for name in record.outdated if app.revision_template(name) != template)
-        record = record._replace(outdated=tuple(outdated))
-        steps.append(_annotating(ANNOTATION, write_record(record)))
-    if rollback.KEY in seen.changes and not rollback.rolled_back(seen):
+        outdated = [n for n in record.outdated if live.ask_once(revision_template, n) != template]
+        text = write_record(record._replace(outdated=tuple(outdated)))
+        steps.append(_annotating(STATE_ANNOTATION, text))
+    if ROLLBACK in seen.changes and not rolled_back(seen):
         # A guard stands down once the change that it watches is no longer on record.
-        kept = {key: value for key, value in seen.changes.items() if key != rollback.KEY}
-        steps.append(_annotating(CHANGES, json.dumps(kept, separators=(",", ":"))))
-    for _ in range(_ATTEMPTS):
-        app.forget()
-        now = Snapshot(app.api.get(app.path), [])
-        if now.template == template:
-            return  # Our write has landed, even if its reply was lost.
-        if (now.template, now.annotations) != (seen.template, seen.annotations):
-            break
-        version = now.statefulset["metadata"]["resourceVersion"]
-        guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
-        with contextlib.suppress(Conflict):
-            app.api.patch(app.path, [guard, *steps], kind="json")
-            return
-    raise Conflict("the StatefulSet has changed")
+        kept = {key: value for key, value in seen.changes.items() if key != ROLLBACK}
+        steps.append(_annotating(CHANGES_ANNOTATION, _stored.dump(kept)))
+    return Write(
+        Purpose.RESCUE, [WriteRequest("json", kinds.STATEFULSET, live.name, steps)], remedy
+    )
 
 
 def _annotating(name: str, text: str) -> Json:

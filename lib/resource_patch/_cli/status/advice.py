@@ -6,7 +6,7 @@ from ..._errors import ClusterError
 from ..._kube.amounts import amounts_of, with_default_requests
 from ..._kube.objects import Json
 from ..._kube.units import count, from_count
-from ..._statefulset.snapshot import Snapshot
+from ..._reconcile.snapshot import Snapshot
 from ..check.forecast import Forecast
 from ..console import Console
 from ..failure import Failure, explain
@@ -23,7 +23,7 @@ def show_advice(target: Target, console: Console, autoscaler: Autoscaler) -> Jso
     if not autoscaler.requests:
         console.say(f"{subject} has too little history to recommend anything yet.")
         return {"config_step": None, "verdict": None}
-    options = options_for(target.app.live(), autoscaler)
+    options = options_for(target.app.snapshot(), autoscaler)
     words = (f"{option}={value}" for option, value in options.items())
     line = target.model.juju("config", target.app.name, *words)
     console.say(f"{subject} recommends:")

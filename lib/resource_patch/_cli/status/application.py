@@ -33,7 +33,7 @@ def run(target: Target, console: Console) -> Exit:
         units = examine(app)
         target.model.session.read_once()
         usage = Usage(target.model)
-        summary = Summary(app.live(), units, usage, room.most_on_any_node(app.api))
+        summary = Summary(app.snapshot(), units, usage, room.most_on_any_node(app.api))
     console.result.update(summary.as_dict())
     console.say(str(target), "bold")
     tone = "good" if summary.state == "ok" else ""

@@ -6,17 +6,18 @@ The number of requests does not depend on the number of applications.
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from ..._errors import Forbidden
+from ..._kube import kinds
 from ..._kube.amounts import amounts_of, with_default_requests
-from ..._kube.client import path
 from ..._kube.objects import Json, Side, Slot, name_of
 from ..._kube.resources import is_extended
 from ..._kube.units import count, for_people, from_count, legible
-from ..._statefulset.client import unit_pods
-from ..._statefulset.snapshot import Snapshot
+from ..._reconcile.observe import unit_pods
+from ..._reconcile.snapshot import Snapshot
 from .. import room
 from ..console import Console, Tone
 from ..failure import Exit
@@ -40,7 +41,8 @@ _MOST_NODES = 8
 def run(model: Model, console: Console) -> Exit:
     """Show the model; the exit code says whether a unit is stranded."""
     with console.working(f"reading model {model.name}"):
-        examined = examine_all(model.api, model.namespace, lambda _: _read_applications(model))
+        read = functools.partial(_read_applications, model)
+        examined = examine_all(model.api, model.namespace, read(), read)
         if not examined:
             raise unknown(model)
         model.session.read_once()
@@ -85,7 +87,7 @@ def run(model: Model, console: Console) -> Exit:
 def _read_applications(model: Model) -> list[Snapshot]:
     statefulsets = model.applications()
     pods: dict[str, list[k8s.Pod]] = collections.defaultdict(list)
-    for pod in model.api.items(path("v1", "pods", namespace=model.namespace)):
+    for pod in model.api.items(kinds.POD, model.namespace):
         pods[name_of(pod).rpartition("-")[0]].append(pod)
     return [Snapshot(each, unit_pods(each, pods[name_of(each)])) for each in statefulsets]
 

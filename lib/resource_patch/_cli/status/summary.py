@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..._errors import Refusal
-from ..._kube.objects import Json, name_of
+from ..._kube.objects import Json
 from ..._kube.units import from_count, legible
 from ..._reasons.scale_up import ScaleUp
+from ..._reconcile.report import partition_held
 from ..._reconcile.rollback import rolled_back
-from ..._reconcile.scale_up.record import read_request
-from ..._reconcile.status import partition_held
-from ..._statefulset.snapshot import Snapshot
+from ..._reconcile.snapshot import Snapshot
 from ..console import Console, Tone
 from ..failure import explain
 from ..health import Unit
@@ -52,14 +51,14 @@ class Summary:
     def __init__(
         self, live: Snapshot, units: Sequence[Unit], usage: Usage, most_on_a_node: Mapping[str, int]
     ) -> None:
-        self.name = name_of(live.statefulset)
+        self.name = live.name
         self.live = live
         self.units = units
         self.running = sum(unit.state == "running" for unit in units)
         self.use = list(usage.of(live))
         self.autoscalers = list(usage.autoscalers_of(live))
         self.rollback = rolled_back(live)
-        self.scale_up = read_request(live)
+        self.scale_up = live.node_request
         self.notes = [*self._notes(), *limits_beyond(most_on_a_node, live.our_amounts)]
         self.remarks = list(self._remarks())
         self.state = min((remark.state for remark in self.remarks), key=STATES.index, default="ok")
@@ -116,7 +115,7 @@ class Summary:
                 "rolled back",
                 f"{_ago(self.rollback.facts['time']).capitalize()}, {self.rollback.line()}",
             )
-        if (request := self.scale_up) and not (request.ended or request.is_overdue):
+        if (request := self.scale_up) and request.is_waiting(self.live.now):
             wait = ScaleUp.WAITING(size=request.size)
             yield Remark("awaits node", f"Since {_iso(request.since)}, {wait}")
         elif request and request.failure:

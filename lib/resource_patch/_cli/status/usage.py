@@ -11,7 +11,7 @@ from ..._kube.client import Api, path
 from ..._kube.objects import Json, Slot, name_of, ordinal_of
 from ..._kube.units import count
 from ..._quantity import Quantity
-from ..._statefulset.snapshot import Snapshot
+from ..._reconcile.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s

@@ -5,15 +5,16 @@ from __future__ import annotations
 import datetime
 import logging
 import re
-import time
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._errors import ClusterError
-from ..._kube.client import Api, path
+from ..._kube import kinds
+from ..._kube.client import Api, not_in
 from ..._kube.objects import Json
 from ..._kube.pod_totals import milli
 from ..._text import printable
+from ..snapshot import Snapshot
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
@@ -58,7 +59,7 @@ class Autoscalers(NamedTuple):
         return [name for name, can in able.items() if can]
 
 
-class Answer(NamedTuple):
+class LastWord(NamedTuple):
     """What an autoscaler last said about a pod."""
 
     message: str
@@ -72,12 +73,14 @@ class Answer(NamedTuple):
         return _BOILERPLATE.sub("", self.message).partition(";")[0].strip() or "no group fits"
 
 
-def find(api: Api) -> Autoscalers | None:
+def find(api: Api, live: Snapshot) -> Autoscalers | None:
     """Look for an autoscaler, in at most 3 requests. One that we cannot read does not count."""
-    query = {"fieldSelector": "metadata.name=cluster-autoscaler-status"}
-    maps = _list(api, path("v1", "configmaps", namespace="kube-system"), query)
-    statuses = [each.get("data", {}).get("status", "") for each in maps if _is_fresh(each)]
-    pools = [pool for pool in _list(api, path("karpenter.sh/v1", "nodepools")) if _launches(pool)]
+    by_name = {"metadata.name": "cluster-autoscaler-status"}
+    maps = _list(api, kinds.CONFIG_MAP, "kube-system", by_name)
+    statuses = [
+        each.get("data", {}).get("status", "") for each in maps if _is_fresh(each, live.now)
+    ]
+    pools = [pool for pool in _list(api, kinds.NODE_POOL) if _launches(pool)]
     if not statuses and not pools:
         return None
     return Autoscalers(bool(statuses), any(map(_are_groups_full, statuses)), pools)
@@ -95,24 +98,29 @@ def exhausted_limit(pool: k8s.AnyObject, requests: Mapping[str, int]) -> str | N
     return None
 
 
-def last_answers(api: Api, pods: Collection[k8s.Pod], autoscalers: Collection[str]) -> list[Answer]:
-    """Return the last word on each pod that has had one; it is final only if all agree on that."""
-    namespace = next(iter(pods))["metadata"]["namespace"]
+def read_events(api: Api, live: Snapshot) -> list[Json]:
+    """Return the Events on the model's pods that may be an autoscaler's."""
     # The scheduler's Events have the same reason as Karpenter's, whose source varies by cloud.
-    others = "involvedObject.kind=Pod,source!=default-scheduler,source!=kubelet"
-    events = _list(api, path("v1", "events", namespace=namespace), {"fieldSelector": others})
-    latest: dict[str, dict[str, Answer]] = {pod["metadata"]["uid"]: {} for pod in pods}
+    fields = {"involvedObject.kind": "Pod", "source": not_in(["default-scheduler", "kubelet"])}
+    return _list(api, kinds.EVENT, live.namespace, fields)
+
+
+def last_words(
+    events: Collection[Json], pods: Collection[k8s.Pod], autoscalers: Collection[str]
+) -> list[LastWord]:
+    """Return the last word on each pod that has had one; it is final only if all agree on that."""
+    latest: dict[str, dict[str, LastWord]] = {pod["metadata"]["uid"]: {} for pod in pods}
     # Times are in whole seconds, and within one second a scale-up wins over a refusal.
     for event in sorted(events, key=lambda e: (e.get("lastTimestamp") or "", not _is_refusal(e))):
         uid, message = event["involvedObject"].get("uid"), event.get("message", "")
         if uid in latest and (autoscaler := _BY_EVENT_REASON.get(event.get("reason", ""))):
             is_final = _is_refusal(event) and not _MAY_PASS.search(message)
-            latest[uid][autoscaler] = Answer(message, is_final)
-    answers: list[Answer] = []
+            latest[uid][autoscaler] = LastWord(message, is_final)
+    answers: list[LastWord] = []
     for said in filter(None, latest.values()):
         is_final = all(name in said and said[name].is_final for name in autoscalers)
         asked_first = sorted(said, key=lambda name: (name not in autoscalers, said[name].is_final))
-        answers.append(Answer(said[asked_first[0]].message, is_final))
+        answers.append(LastWord(said[asked_first[0]].message, is_final))
     return answers
 
 
@@ -120,15 +128,17 @@ def _is_refusal(event: Json) -> bool:
     return event.get("reason") in ("NotTriggerScaleUp", "FailedScheduling")
 
 
-def _list(api: Api, collection: str, query: Mapping[str, str] = {}) -> list[Any]:
+def _list(
+    api: Api, kind: kinds.Kind, namespace: str | None = None, fields: Json | None = None
+) -> list[Any]:
     try:
-        return api.get(collection, query, patient=False).get("items") or []
+        return list(api.items(kind, namespace, fields=fields, patient=False))
     except ClusterError as error:
-        logger.debug("cannot list %s: %s", collection, printable(str(error)))
+        logger.debug("cannot list %s: %s", kind.plural, printable(str(error)))
         return []
 
 
-def _is_fresh(config_map: Json) -> bool:
+def _is_fresh(config_map: Json, now: float) -> bool:
     annotations = config_map["metadata"].get("annotations", {})
     # Go's own layout: 2026-12-25 16:00:00.123 +0000 UTC
     text = annotations.get("cluster-autoscaler.kubernetes.io/last-updated", "")
@@ -137,7 +147,7 @@ def _is_fresh(config_map: Json) -> bool:
         updated = datetime.datetime.strptime(without_fraction, "%Y-%m-%d %H:%M:%S %z")
     except ValueError:
         return False
-    return time.time() - updated.timestamp() < _FRESH_SECONDS
+    return now - updated.timestamp() < _FRESH_SECONDS
 
 
 def _are_groups_full(status: str) -> bool:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..._errors import Forbidden
 from ..._kube.amounts import amounts_of, with_default_requests
 from ..._kube.client import Api
 from ..._kube.objects import CHARM, name_of
@@ -14,13 +16,14 @@ from ..._preflight.change import Change
 from ..._preflight.in_need_of_room import InNeed, in_need_of_room
 from ..._preflight.verdict import Answer, Verdict
 from ..._reasons import Common, Reason
-from ..._reasons.scale_up import ScaleUp
+from ..._reasons.scale_up import ScaleUp, ScaleUpPhrase
 from ..._spec.model import Desired
 from ..._spec.settings import with_annotations
-from ..._statefulset.snapshot import Snapshot
-from . import autoscalers
+from ..checks import Question
+from ..snapshot import Snapshot
+from . import autoscalers, placeholders
+from . import request as node_request
 from .placement import is_pinned_by_template, is_pinned_by_volume
-from .record import request_for
 
 
 class Prospect(NamedTuple):
@@ -30,15 +33,15 @@ class Prospect(NamedTuple):
     autoscalers: list[str]
 
 
-def assess(api: Api, change: Change, verdict: Verdict, budget: float) -> Prospect | Reason | None:
+def assess(live: Snapshot, question: Question, verdict: Verdict) -> Prospect | Reason | None:
     """Return what to ask for, or why no node can come; None if there is nobody to ask."""
-    found = autoscalers.find(api)
+    found = live.ask(autoscalers.find)
     if found is None:
         return None
-    size = size_of(change, verdict)
+    size = size_of(question.about(live), verdict)
     if not found.pools and found.are_groups_full:
         return advised(ScaleUp.AT_MAXIMUM(size=size), verdict)
-    units = in_need_of_room(api, change, budget=budget)
+    units = live.ask(units_in_need, question)
     able: list[str] = []
     for unit in (unit for unit in units if unit.lacks_room):
         requests = pod_total(unit.pod.manifest)
@@ -52,28 +55,45 @@ def assess(api: Api, change: Change, verdict: Verdict, budget: float) -> Prospec
             resource = autoscalers.exhausted_limit(found.pools[0], requests)
             reason = ScaleUp.POOL_LIMIT(size=size, pool=name_of(found.pools[0]), resource=resource)
         return advised(reason, verdict)
+    if able and (reason := would_preempt(live, units)):
+        return ScaleUp.PLACEHOLDER_REFUSED(why=reason)
     return Prospect(units, able) if able else None
 
 
+def units_in_need(api: Api, live: Snapshot, question: Question) -> list[InNeed]:
+    """Ask the pre-flight which units would need a placeholder."""
+    return in_need_of_room(api, question.about(live), budget=question.budget)
+
+
+def would_preempt(live: Snapshot, units: Sequence[InNeed]) -> Reason | None:
+    """Return why these units' placeholders might evict a pod, if they might."""
+    try:
+        victim = live.ask(placeholders.find_victim, [unit.pod.requests for unit in units])
+    except Forbidden:
+        victim = "a pod that we may not read"
+    return ScaleUpPhrase.WOULD_PREEMPT(pod=victim) if victim else None
+
+
 def with_prospect(
-    api: Api, live: Snapshot, desired: Desired, change: Change, verdict: Verdict
+    live: Snapshot, desired: Desired, question: Question, verdict: Verdict
 ) -> Verdict:
     """Return a what-if's verdict, with what a hook would expect of the autoscaler."""
     if not with_annotations(desired.settings, live.annotations).scale_up_timeout:
         return verdict
-    request = request_for(live, desired)
-    if request and request.is_recent_failure:
+    request = node_request.for_values(live, desired)
+    if request and request.has_failed_lately(live.now):
         found = request.failure and advised(request.failure, verdict)
-    elif request and not (request.ended or request.is_overdue):
+    elif request and request.is_waiting(live.now):
         # The node that is on its way may be the one that takes its group to the maximum.
         found = Prospect([], request.autoscalers)
     else:
-        found = assess(api, change, verdict, desired.settings.preflight_timeout)
+        found = assess(live, question, verdict)
     if found is None:
         return verdict
     answer = verdict.answer
     if isinstance(found, Prospect):  # No autoscaler says how large a node it could add.
-        answer, found = Answer.COULD_NOT_TELL, ScaleUp.POSSIBLE(size=size_of(change, verdict))
+        size = size_of(question.about(live), verdict)
+        answer, found = Answer.COULD_NOT_TELL, ScaleUp.POSSIBLE(size=size)
     return dataclasses.replace(verdict, answer=answer, message=found.line(), reason=found)
 
 

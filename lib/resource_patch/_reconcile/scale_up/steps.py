@@ -5,30 +5,27 @@ The request is written first and removed last, so the next hook can finish what 
 
 from __future__ import annotations
 
-import logging
 import math
 import re
-import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
-from ..._errors import Conflict, Forbidden, Refusal, Rejected
-from ..._preflight.in_need_of_room import InNeed, in_need_of_room
-from ..._reasons import Reason
+from ..._errors import Forbidden, Refusal, Rejected
+from ..._kube import events, kinds
+from ..._kube.objects import name_of
 from ..._reasons.scale_up import ScaleUp
 from ..._spec.model import Desired
 from ..._spec.settings import with_annotations
-from ..._statefulset.annotation import SCALE_UP
-from ..._statefulset.client import StatefulSetClient
-from ..._text import clip, digest, printable
+from ..._text import clip, digest
+from .. import checked, helper_pod, observe, writes
+from ..actions import Purpose, Write, WriteRequest
 from ..checks import PreflightRefusal
-from ..events import record_event
 from ..hook import Hook
-from ..status import waiting
-from . import placeholders, prospect, waker
-from .placeholders import Progress
-from .record import Request, read_request, request_for, values_of
-
-logger = logging.getLogger(__name__)
+from ..outcome import Outcome, waiting
+from ..snapshot import Snapshot
+from ..state import SCALE_UP, NodeRequest
+from . import placeholders, prospect
+from . import request as node_request
+from .progress import Progress, progress
 
 _CREATION_SECONDS = 60
 """How long the other units leave the placeholders to the one that wrote the request.
@@ -38,128 +35,127 @@ A quota is charged for both of two attempts to create the same pod.
 
 
 def wait_for_node(
-    hook: Hook, desired: Desired, refusal: PreflightRefusal, may_start: bool
-) -> Reason:
-    """Return what a change that lacks a node is waiting for, or raise why none will come."""
-    app, change, verdict = hook.app, refusal.change, refusal.verdict
-    live, budget = app.live(), desired.settings.preflight_timeout
+    hook: Hook, live: Snapshot, desired: Desired, refusal: PreflightRefusal, may_start: bool
+) -> Write | Outcome:
+    """Return the next step for a change that lacks a node, or raise why none will come."""
     timeout = with_annotations(desired.settings, live.annotations).scale_up_timeout
     if not timeout:
         raise refusal
-    request = request_for(live, desired)
+    request, verdict = node_request.for_values(live, desired), refusal.verdict
     if may_start and request and request.ended and request.pods:
-        request = _clean_up(app, request)  # A hook was killed as it gave up.
-    if request is None or (request.ended and not request.is_recent_failure):
-        found = prospect.assess(app.api, change, verdict, budget)
+        cleaned = [writes.annotate(live, {SCALE_UP: request._replace(pods=[])})]
+        return node_request.free_the_room(live) or Write(Purpose.UPDATE_RECORDS, cleaned)
+
+    if request is None or (request.ended and not request.has_failed_lately(live.now)):
+        found = prospect.assess(live, refusal.question, verdict)
         if not isinstance(found, prospect.Prospect):
             raise Refusal(found) if found else refusal
-        size, now = prospect.size_of(change, verdict), int(time.time())
+        size, now = prospect.size_of(refusal.question.about(live), verdict), int(live.now)
         if not may_start:
-            return _remembered(hook, desired, ScaleUp.POSSIBLE(size=size))
-        values, until = values_of(live, desired), now + math.ceil(min(timeout, 2**30))
-        job = placeholders.job_name(app.name, digest([values, live.statefulset["metadata"]]))
-        request = Request(values, size, now, until, found.autoscalers, [], job, hook.pod_name)
-        request = _ask(app, request, found.units, present=())
-    elif may_start and not request.ended:
-        request = _follow(hook, refusal, request, budget)
+            return checked.remember(hook, live, waiting(ScaleUp.POSSIBLE(size=size)))
+        values, until = node_request.values_of(live, desired), now + math.ceil(min(timeout, 2**30))
+        unique = digest([values, live.statefulset["metadata"]])[:8]
+        job = helper_pod.job_name(live.name, node_request.ROLE, unique)
+        request = NodeRequest(values, size, now, until, found.autoscalers, [], job, hook.pod_name)
+        return _ask(live, request, [placeholders.pod_name(job, unit) for unit in found.units])
     if request.ended:
         raise Refusal(prospect.advised(request.failure, verdict)) if request.failure else refusal
-    return _remembered(hook, desired, ScaleUp.WAITING(size=request.size))
+
+    outcome = checked.remember(hook, live, waiting(ScaleUp.WAITING(size=request.size)))
+    step = _follow(hook, live, refusal, request) if may_start else outcome
+    return outcome._replace(awaits_nodes=step.name) if isinstance(step, Progress) else step
 
 
-def withdraw(app: StatefulSetClient, unless_for: Desired | None) -> bool:
-    """Delete the placeholders and the request, unless it is for that; report whether we did."""
-    live = app.live()
-    if unless_for and request_for(live, unless_for):
-        return False
-    free_the_room(app)
-    app.annotate(live, {SCALE_UP: None})
-    return True
+def _follow(
+    hook: Hook, live: Snapshot, refusal: PreflightRefusal, request: NodeRequest
+) -> Write | Progress:
+    """Return a request's next step if one is due, or else how far it has got."""
+    for purpose in (Purpose.CREATE_PLACEHOLDER_JOB, Purpose.CREATE_PLACEHOLDERS):
+        for error in (each.error for each in live.attempts(purpose, request.job)):
+            if isinstance(error, Rejected | Forbidden):
+                why = _refuser(str(error))
+                return _give_up(live, request, ScaleUp.PLACEHOLDER_REFUSED, why, str(error))
+    if live.has_done(Purpose.CREATE_PLACEHOLDERS, request.job):
+        return Progress.PENDING
+    if live.has_done(Purpose.REQUEST_NODES, request.job):
+        return _create(hook, live, refusal, request) or Progress.PENDING
 
-
-def free_the_room(app: StatefulSetClient) -> None:
-    """Delete the placeholders."""
-    placeholders.delete(app, read_request(app.live()))
-
-
-def _remembered(hook: Hook, desired: Desired, reason: Reason) -> Reason:
-    hook.remember(hook.app.live(), desired, waiting(reason))
-    return reason
-
-
-def _follow(hook: Hook, refusal: PreflightRefusal, request: Request, budget: float) -> Request:
-    """Take the next step of a request, if one is due."""
-    app = hook.app
-    progress, answer = placeholders.progress(app, request)
-    if progress in (Progress.DECLINED, Progress.OVERDUE):
+    state, answer = progress(live, request)
+    if state in (Progress.DECLINED, Progress.OVERDUE):
         if answer is None:
-            return _give_up(app, request, ScaleUp.NO_ANSWER, "", "the time ran out")
-        code = ScaleUp.DECLINED if progress is Progress.DECLINED else ScaleUp.TIMED_OUT
-        return _give_up(app, request, code, answer.summary, answer.message)
-
-    is_ours = request.by == hook.pod_name or time.time() - request.since > _CREATION_SECONDS
-    if progress is Progress.PLACED or (progress is Progress.MISSING and is_ours):
-        change = refusal.change._replace(uncounted=request.pods)
-        units = in_need_of_room(app.api, change, budget=budget)
-        present = placeholders.existing(app).keys() & request.pods
-        if any(placeholders.pod_name(request.job, unit) not in present for unit in units):
-            return _ask(app, request._replace(by=hook.pod_name), units, present)
-        # A pod that would take our room first is about to get a node of its own.
-        is_race = any(move.waiting for move in refusal.verdict.placement)
-        if progress is Progress.PLACED and units and not is_race:
-            return _give_up(app, request, None, "", f"the nodes came, and yet {refusal.reason}")
-        if not units:  # The nodes have come since the pre-flight, so another hook is due.
-            progress = Progress.PENDING
-    waker.start(progress)
-    return request
+            return _give_up(live, request, ScaleUp.NO_ANSWER, "", "the time ran out")
+        code = ScaleUp.DECLINED if state is Progress.DECLINED else ScaleUp.TIMED_OUT
+        return _give_up(live, request, code, answer.summary, answer.message)
+    is_ours = request.by == hook.pod_name or live.now - request.since > _CREATION_SECONDS
+    if state is Progress.PENDING or (state is Progress.MISSING and not is_ours):
+        return state
+    if action := _create(hook, live, refusal, request):
+        return action
+    # If the nodes have come since the pre-flight, another hook is due.
+    if not live.ask(prospect.units_in_need, refusal.question):
+        return Progress.PENDING
+    # A pod that would take our room first is about to get a node of its own.
+    if state is Progress.PLACED and not any(move.waiting for move in refusal.verdict.placement):
+        return _give_up(live, request, None, "", f"the nodes came, and yet {refusal.reason}")
+    return state
 
 
-def _ask(
-    app: StatefulSetClient, request: Request, units: Sequence[InNeed], present: Collection[str]
-) -> Request:
+def _create(
+    hook: Hook, live: Snapshot, refusal: PreflightRefusal, request: NodeRequest
+) -> Write | None:
+    """Record the placeholders that are missing, create their Job, and then create them."""
+    units = live.ask(prospect.units_in_need, refusal.question)
     named = {placeholders.pod_name(request.job, unit): unit for unit in units}
-    request = request._replace(pods=sorted({*present, *named}))
-    live = app.annotate(app.live(), request.as_changes())
+    present = {*map(name_of, live.ask(observe.helper_pods, node_request.ROLE))} & {*request.pods}
+    missing = [unit for name, unit in named.items() if name not in present]
+    if not missing:
+        return None
+    is_recorded = named.keys() <= {*request.pods}
+    if not (is_recorded and live.has_done(Purpose.REQUEST_NODES, request.job)):
+        if reason := prospect.would_preempt(live, missing):
+            return _give_up(live, request, ScaleUp.PLACEHOLDER_REFUSED, str(reason), str(reason))
+        return _ask(live, request._replace(by=hook.pod_name), {*present, *named})
+
+    pods = [placeholders.pod_manifest(live, request, unit) for unit in missing]
+    created = [each.replies for each in live.attempts(Purpose.CREATE_PLACEHOLDER_JOB, request.job)]
+    job = (
+        created[-1][0] if created and created[-1] else live.ask(placeholders.find_job, request.job)
+    )
+    if job is None:
+        manifest = placeholders.job_manifest(live, request, pods[0])
+        requests = [WriteRequest("apply", kinds.JOB, request.job, manifest)]
+        return Write(Purpose.CREATE_PLACEHOLDER_JOB, requests, request.job, (Rejected, Forbidden))
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": request.job}
+    for pod in pods:
+        pod["metadata"]["ownerReferences"] = [{**owner, "uid": job["metadata"]["uid"]}]
+    requests = [WriteRequest("apply", kinds.POD, pod["metadata"]["name"], pod) for pod in pods]
+    return Write(Purpose.CREATE_PLACEHOLDERS, requests, request.job, (Rejected, Forbidden))
+
+
+def _ask(live: Snapshot, request: NodeRequest, pods: Collection[str]) -> Write:
+    request = request._replace(pods=sorted(pods))
     message = (
         f"asked {' and '.join(request.autoscalers)} for a node for {request.size}, with"
         f" placeholder pods {', '.join(request.pods)}; the units keep running meanwhile"
     )
-    logger.info("%s", printable(message))
-    record_event(app.api, live.statefulset, f"{request.job[-8:]}-asked", "NodeRequested", message)
-    refused = None
-    try:
-        placeholders.create(app, live, request, [named[n] for n in named if n not in present])
-    except (Rejected, Forbidden) as error:
-        refused = str(error)
-    app.forget()
-    recorded = read_request(app.live())
-    if recorded is None or recorded.job != request.job or recorded.ended:
-        placeholders.delete(app, request)
-        raise Conflict("another unit ended the request while we created its placeholders")
-    if refused:
-        return _give_up(app, request, ScaleUp.PLACEHOLDER_REFUSED, _refuser(refused), refused)
-    waker.start(Progress.PENDING)
-    return request
+    key = f"{request.job[-8:]}-asked"
+    event = events.manifest(live.statefulset, key, "Normal", "NodeRequested", message, live.now)
+    requests = [writes.annotate(live, {SCALE_UP: request}), writes.record_event(event)]
+    return Write(Purpose.REQUEST_NODES, requests, request.job, log=message)
 
 
 def _give_up(
-    app: StatefulSetClient, request: Request, code: ScaleUp | None, why: str, said: str
-) -> Request:
+    live: Snapshot, request: NodeRequest, code: ScaleUp | None, why: str, said: str
+) -> Write:
     result = code.name if code else ""
-    request = request._replace(ended=int(time.time()), result=result, why=clip(why, 200))
-    live = app.annotate(app.live(), request.as_changes())
-    message = f"gave up asking for a node for {request.size}: {said}"
-    logger.warning("%s", printable(message))
-    key = f"{request.job[-8:]}-ended"
-    record_event(app.api, live.statefulset, key, "NodeNotAdded", message, "Warning")
-    return _clean_up(app, request)
-
-
-def _clean_up(app: StatefulSetClient, request: Request) -> Request:
-    placeholders.delete(app, request)
-    request = request._replace(pods=[])
-    app.annotate(app.live(), request.as_changes())
-    return request
+    request = request._replace(ended=int(live.now), result=result, why=clip(why, 200))
+    message, key = (
+        f"gave up asking for a node for {request.size}: {said}",
+        f"{request.job[-8:]}-ended",
+    )
+    event = events.manifest(live.statefulset, key, "Warning", "NodeNotAdded", message, live.now)
+    requests = [writes.annotate(live, {SCALE_UP: request}), writes.record_event(event)]
+    return Write(Purpose.UPDATE_RECORDS, requests, warning=message)
 
 
 def _refuser(message: str) -> str:

@@ -9,44 +9,41 @@ database charms do from their own watchers. Without it, the regular update-statu
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import logging
 import os
 import pathlib
 import shutil
 import subprocess
 import sys
-import time
 
 from ..._errors import ClusterError
-from ..._kube import connection
-from ..._kube.client import Api
-from ..._statefulset.client import StatefulSetClient
-from ..._statefulset.snapshot import Snapshot
-from .placeholders import Progress, progress
-from .record import read_request
+from ..._kube import client
+from ..._wait import wait
+from ..loop import Application
+from ..snapshot import Snapshot
+from .progress import Progress, progress
 
 logger = logging.getLogger(__name__)
 
-_PAUSE = 10.0
+PAUSE = 10.0
 _MOST_FAULTS = 30
 _DISPATCH = "JUJU_HOOK_NAME=update-status JUJU_DISPATCH_PATH=hooks/update-status ./dispatch"
 
 
-def start(seen: Progress) -> None:
-    """Start the process, unless this unit has one. `seen` is what this hook has dealt with."""
+def start(seen: str) -> None:
+    """Start the process, unless this unit has one. This hook has dealt with `seen` progress."""
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     # Only Juju gives a hook a context, and juju-exec refuses to run inside one.
     context = environment.pop("JUJU_CONTEXT_ID", None)
-    if not context or connection.is_replaced() or not shutil.which("juju-exec"):
+    if not context or not shutil.which("juju-exec"):
         return
-    import fcntl
-
     try:
         with pathlib.Path(os.environ["JUJU_CHARM_DIR"], ".resource-patch-waker").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The lock goes with its standard input. Juju would wait for any pipe that it kept.
             subprocess.Popen(
-                [sys.executable, "-c", f"import {__name__} as waker; waker.main({seen.name!r})"],
+                [sys.executable, "-c", f"import {__name__} as waker; waker.main({seen!r})"],
                 env=environment,
                 stdin=lock,
                 stdout=subprocess.DEVNULL,
@@ -71,16 +68,20 @@ def needs_a_hook(application: str, seen: Progress) -> bool:
     """Wait for news. Return false if the request is gone: whatever ended it brings its own hook."""
     faults = 0
     while faults < _MOST_FAULTS:
-        time.sleep(connection.wait_time(_PAUSE))
+        wait(PAUSE)
         faults += 1
         with contextlib.suppress(ClusterError):
-            # A new connection each time, since the token is rotated.
-            app = StatefulSetClient(Api(connection.cluster.connect()), application)
-            request = read_request(Snapshot(app.api.get(app.path), []))
-            if request is None or request.ended:
-                return request is not None
-            before, (seen, _) = seen, progress(app, request)
-            if seen not in (before, Progress.PENDING):
+            # A new connection each time, so that its faults do not add up.
+            latest = Application(client.in_cluster(), application).run(_progress)
+            if latest is None:
+                return False
+            if latest not in (seen, Progress.PENDING):
                 return True
-            faults = 0
+            seen, faults = latest, 0
     return False
+
+
+def _progress(live: Snapshot) -> Progress | None:
+    if (request := live.node_request) is None:
+        return None
+    return Progress.DECLINED if request.ended else progress(live, request)[0]

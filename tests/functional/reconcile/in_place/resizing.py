@@ -4,7 +4,7 @@ import json
 
 import ops
 
-from resource_patch._statefulset.annotation import ANNOTATION
+from resource_patch._reconcile.state import ANNOTATION
 
 OPTIONS = ["cpu", "memory", "cpu-request", "memory-request", "ephemeral-storage", "resize-mode"]
 START = {"memory": "1Gi", "memory-request": "512Mi"}

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from resource_patch._statefulset.annotation import ANNOTATION
+from resource_patch._reconcile.state import ANNOTATION
 from tests.sandbox import wait_for
 
 from .resizing import GROWN, START, assert_active, assert_at_rest, deploy, partition, record

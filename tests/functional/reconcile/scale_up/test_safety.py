@@ -8,7 +8,7 @@ import ops
 import pytest
 import yaml
 
-from resource_patch._statefulset.annotation import CHANGES, SCALE_UP
+from resource_patch._reconcile.state import CHANGES, SCALE_UP
 from tests.docs_examples import blocks
 from tests.sandbox import wait_for
 from tests.sandbox.autoscalers import ClusterAutoscaler, Group

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import ops
 
 from resource_patch._charm.coordinator import Coordinator
 from resource_patch._errors import ClusterError, Refusal, reason_of
-from resource_patch._kube import connection
-from resource_patch._kube.client import Api
 from resource_patch._reasons.spec import CharmCode
 from resource_patch._reconcile.hook import Hook, Trigger
-from resource_patch._reconcile.loop import reconcile
-from resource_patch._reconcile.rollback.record import read_change
-from resource_patch._reconcile.status import Outcome, after_error
+from resource_patch._reconcile.outcome import Outcome, after_error
 from resource_patch._spec.builder import build
 from resource_patch._spec.model import Desired, Instance, Options
-from resource_patch._statefulset.client import StatefulSetClient
 
 from ._specs import read_instance
+
+if TYPE_CHECKING:
+    from resource_patch._reconcile.reconciler import Reconciler
 
 Wanted = Callable[[], object]
 """Returns a `ResourceRequirements`. It may be the charm's own code, and raise anything."""
@@ -41,9 +40,9 @@ class InCharm:
         self._coordinator = Coordinator.of(charm)
         self._number = self._coordinator.join(self._share)
 
-    def application(self) -> StatefulSetClient | None:
-        """Return the application, or None in a unit test that has no cluster."""
-        return None if self._is_cut_off() else self._coordinator.application()
+    def reconciler(self) -> Reconciler | None:
+        """Return the way to the cluster, or None in a unit test that has no cluster."""
+        return None if self._is_cut_off() else self._coordinator.reconciler()
 
     def desired(self, wanted: Wanted) -> Desired:
         """Return all that we would own in the template, or raise `Refusal`."""
@@ -84,40 +83,44 @@ class Alone:
     ) -> None:
         self._namespace = namespace
         self._name = name
+        # The controller replaces this pod last, so it speaks for the whole rollout.
+        self._pod_name = f"{name}-0"
         self._container = container
         self._is_cut_off = is_cut_off
 
-    def application(self) -> StatefulSetClient | None:
+    def reconciler(self) -> Reconciler | None:
+        # A quiet hook does not load the loop.
+        from resource_patch._reconcile.reconciler import Reconciler
+
         if self._is_cut_off():
             return None
-        return StatefulSetClient(Api(connection.cluster.connect()), self._name, self._namespace)
+        return Reconciler.in_cluster(self._name, self._pod_name, {}, self._namespace)
 
     def desired(self, wanted: Wanted) -> Desired:
-        return self._beside_the_others(self.application(), wanted)
+        return self._beside_the_others(self.reconciler(), wanted)
 
     def settle(self, wanted: Wanted | None, *, write: bool) -> Outcome:
         try:
-            app = self.application()
-            desired = self._beside_the_others(app, wanted)
-            if app is None:
+            reconciler = self.reconciler()
+            desired = self._beside_the_others(reconciler, wanted)
+            if reconciler is None:
                 return Outcome("active")
-            # The controller replaces this pod last, so it speaks for the whole rollout.
-            hook = Hook(app, f"{self._name}-0", {})
-            return reconcile(hook, desired, Trigger.CONFIG if write else Trigger.QUERY)
+            trigger = Trigger.CONFIG if write else Trigger.QUERY
+            return reconciler.reconcile(Hook(self._pod_name, trigger, desired))
         except ValueError as error:
             return Outcome("blocked", reason_of(error))
         except ClusterError as error:
             return after_error(error, self._name)
 
-    def _beside_the_others(self, app: StatefulSetClient | None, wanted: Wanted | None) -> Desired:
+    def _beside_the_others(self, reconciler: Reconciler | None, wanted: Wanted | None) -> Desired:
         """An apply takes off whatever it leaves out, and only one container is ours to change."""
         desired = build([read_instance(self._container, wanted(), {})] if wanted else [], {})
-        if app is None:
+        if reconciler is None:
             return desired
-        live = app.live()
+        live = reconciler.app.snapshot()
         if live.record.overrides is not None and not desired.overrides:
             raise Refusal(CharmCode.HAS_OVERRIDES())
-        if change := read_change(live.statefulset):  # Only the charm can read its own config.
+        if change := live.change:  # Only the charm can read its own config.
             settings = desired.settings._replace(rollback_after=change.after)
             desired = desired._replace(settings=settings)
         amounts = live.our_amounts.items()

@@ -14,10 +14,9 @@ from resource_patch._charm.coordinator import Coordinator, as_events, hooks_of, 
 from resource_patch._charm.patch import PatchFailedEvent
 from resource_patch._charm.workload import WorkloadCanStartSource, WorkloadStart
 from resource_patch._errors import reason_of
-from resource_patch._kube import connection
 from resource_patch._reasons import Common, Reason
 from resource_patch._reasons.reconcile import Fault, Rollout
-from resource_patch._reconcile.status import Outcome, blocked
+from resource_patch._reconcile.outcome import Outcome, blocked
 from resource_patch._spec.builder import build
 from resource_patch._spec.model import Instance
 
@@ -72,19 +71,14 @@ class KubernetesComputeResourcesPatch(ops.Object):
         super().__init__(charm, container_name)
         self.container_name = container_name
         self.resource_reqs_func = resource_reqs_func
+        self._mocks = _mocks.Mocks(self, _OURS, self.model.name)
         self._backend = InCharm(
-            charm, container_name, lambda: self.resource_reqs_func(), self._is_cut_off
+            charm, container_name, lambda: self.resource_reqs_func(), self._mocks.is_cut_off
         )
         self._patcher: ResourcePatcher | None = None
         self._patcher_class: object = ResourcePatcher
         self._is_announcing = False
         self._latch = Latch.of(charm)
-
-        # In a hook, what looks like a mock is a subclass or a tracer's wrapper.
-        self._is_unit_test = _mocks.is_unit_test()
-        # A test's mocks may cover only its setup, and must hold for as long as this object lives.
-        self._had_mocked_client = _mocks.is_client_mocked()
-        self._given_namespace = self._replaced_namespace()
         self._follow_patcher_class()
 
         named = as_events(refresh_event)
@@ -133,7 +127,7 @@ class KubernetesComputeResourcesPatch(ops.Object):
 
     def _outcome(self) -> Outcome:
         patcher = self.patcher
-        if not self._has_replaced("is_failed", "is_in_progress"):
+        if not _mocks.is_replaced(patcher, _PATCHERS, "is_failed", "is_in_progress"):
             return patcher.backend.settle(None, write=False)
 
         # A mock that was given no return value stands for success.
@@ -149,7 +143,7 @@ class KubernetesComputeResourcesPatch(ops.Object):
         return _mocks.account_namespace() or self.model.name
 
     def _on_other_hook(self, event: ops.EventBase) -> None:
-        if not self._is_cut_off() and self._coordinator.must_reconcile(event):
+        if not self._mocks.is_cut_off() and self._coordinator.must_reconcile(event):
             self._on_refresh(event)
 
     def _on_refresh(self, event: ops.EventBase) -> None:
@@ -165,7 +159,7 @@ class KubernetesComputeResourcesPatch(ops.Object):
         # The old library did nothing on update-status, so neither charms nor their tests expect it.
         is_periodic = isinstance(self._backend.event, ops.UpdateStatusEvent)
         is_unasked = is_periodic and not self._asked_for_update_status
-        if is_unasked and self._is_unit_test and self._has_replaced("apply"):
+        if is_unasked and self._mocks.expects_no_call(self.patcher, _PATCHERS):
             return
         reason = self._why_not_applied()
         was_fine = self._latch.note(self.container_name, is_fine=reason is None)
@@ -206,31 +200,11 @@ class KubernetesComputeResourcesPatch(ops.Object):
             self._patcher_class, self._patcher = current, self._new_patcher(current)
 
     def _new_patcher(self, kind: Callable[..., ResourcePatcher]) -> ResourcePatcher:
-        namespace = self._given_namespace or self._namespace
+        namespace = self._mocks.namespace or self._namespace
         patcher = kind(namespace, self.model.app.name, self.container_name)
         if ResourcePatcher in type(patcher).__mro__:  # A mock would pass `isinstance`.
             patcher.backend = self._backend
         return patcher
-
-    def _has_replaced(self, *methods: str) -> bool:
-        return any(_mocks.member(self.patcher, name) is not _PATCHERS[name] for name in methods)
-
-    def _replaced_namespace(self) -> str | None:
-        return None if _mocks.member(self, "_namespace") is _OURS["_namespace"] else self._namespace
-
-    def _is_cut_off(self) -> bool:
-        """Report whether this is a unit test that has mocked the cluster away."""
-        if connection.is_replaced():
-            return False
-        if self._had_mocked_client or _mocks.is_client_mocked():
-            return True
-        if not self._is_unit_test:
-            return False
-        namespace = self._replaced_namespace() or self._given_namespace
-        is_mocked = bool(namespace) or _mocks.member(self, "_patch") is not _OURS["_patch"]
-        # Tests may run in a pod of some other cluster, which they must leave alone.
-        own = _mocks.account_namespace()
-        return is_mocked and not (own and own == (namespace or self.model.name))
 
 
 # The members as they are before any test has replaced one.

@@ -12,7 +12,7 @@ import ops
 
 from resource_patch._charm.coordinator import as_status
 from resource_patch._reasons.reconcile import Rollout
-from resource_patch._reconcile.status import Outcome
+from resource_patch._reconcile.outcome import Outcome
 
 _ATTRIBUTE = "_resource_patch_latch"
 

@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING, TypeVar
 from lightkube.models.core_v1 import ResourceRequirements
 
 from resource_patch._errors import ContainerNotFoundError, Refusal
-from resource_patch._kube import connection
+from resource_patch._kube import kinds
 from resource_patch._kube.amounts import amounts_in_force, amounts_of, nest
 from resource_patch._kube.objects import Slot, condition, named
 from resource_patch._quantity import Quantity
 from resource_patch._reasons.spec import CharmCode
-from resource_patch._reconcile.status import is_in_force
-from resource_patch._statefulset.plan import make_plan
 
 from . import _mocks
 from ._backends import Alone, InCharm
@@ -40,12 +38,8 @@ class ResourcePatcher:
         self.namespace = namespace
         self.statefulset_name = statefulset_name
         self.container_name = container_name
-        was_mocked = _mocks.is_client_mocked()
         self.backend: InCharm | Alone = Alone(
-            namespace,
-            statefulset_name,
-            container_name,
-            lambda: (was_mocked or _mocks.is_client_mocked()) and not connection.is_replaced(),
+            namespace, statefulset_name, container_name, _mocks.MockedClient().is_in_the_way
         )
 
     def apply(self, resource_reqs: ResourceRequirements, dry_run: bool = False) -> None:
@@ -77,34 +71,30 @@ class ResourcePatcher:
 
     def is_patched(self, resource_reqs: ResourceRequirements) -> bool:
         """Report whether the template has these values, however they are spelled."""
-        desired, app = self.backend.desired(lambda: resource_reqs), self.backend.application()
-        return app is None or not make_plan(app.live(), desired).changed
+        desired, cluster = self.backend.desired(lambda: resource_reqs), self.backend.reconciler()
+        return cluster is None or cluster.has_template(desired)
 
     def is_ready(self, pod_name: str, resource_reqs: ResourceRequirements) -> bool:
         """Report whether these values are in the template, and in force in that pod."""
         if isinstance(self.backend, InCharm) and pod_name == self.backend.pod_name:
             return self.backend.settle(lambda: resource_reqs, write=False).state == "active"
-        desired, app = self.backend.desired(lambda: resource_reqs), self.backend.application()
-        if app is None:
-            return True
-        live = app.live()
-        pod = live.pod(pod_name)
-        return pod is not None and is_in_force(live, make_plan(live, desired), pod)
+        desired, cluster = self.backend.desired(lambda: resource_reqs), self.backend.reconciler()
+        return cluster is None or cluster.has_in_force(desired, pod_name)
 
     def get_templated(self) -> ResourceRequirements:
         """Return the container's requests and limits in the template, whoever set them."""
-        app = self.backend.application()
-        return self._requirements(app and app.live().template, amounts_of)
+        cluster = self.backend.reconciler()
+        return self._requirements(cluster and cluster.app.snapshot().template, amounts_of)
 
     def get_actual(self, pod_name: str) -> ResourceRequirements:
         """Return the container's requests and limits that are in force in a pod."""
-        app = self.backend.application()
-        if app is None:
+        if (cluster := self.backend.reconciler()) is None:
             return ResourceRequirements()
-        pod = app.api.get(app.pod_path(pod_name))
+        app = cluster.app
+        pod = app.api.get(kinds.POD, pod_name, app.namespace)
         # Only a resize that is under way needs the StatefulSet, which takes trust to read.
         is_resizing = condition(pod, "PodResizeInProgress")
-        return self._requirements(pod, app.live().in_force if is_resizing else amounts_in_force)
+        return self._requirements(pod, app.snapshot().in_force if is_resizing else amounts_in_force)
 
     def _requirements(
         self, pod: _Pod | None, read: Callable[[_Pod], Mapping[Slot, Quantity]]

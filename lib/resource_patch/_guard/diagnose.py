@@ -1,0 +1,270 @@
+"""Why a pod is not serving. The status, the rollback, the guard and the command all ask here."""
+
+from __future__ import annotations
+
+import enum
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from .._kube import objects
+from .._kube.events import first_seen, last_seen
+from .._kube.objects import Json
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
+EventsAbout = Callable[[str], Sequence[Json]]
+"""Gives the Events about the objects of that name."""
+
+ALIGNMENT_REJECTIONS = ("SMTAlignmentError", "TopologyAffinityError", "UnexpectedAdmissionError")
+FIELDS_BY_REJECTION = {
+    "AppArmor": ("annotations", "securityContext"),
+    "NodeAffinity": ("affinity", "nodeSelector"),
+    "NodePorts": ("hostNetwork", "ports"),
+    "PodOSNotSupported": ("labels", "os"),
+    "SupplementalGroupsPolicyNotSupported": ("securityContext",),
+    "SysctlForbidden": ("securityContext",),
+}
+"""The other reasons with which a kubelet rejects a pod, and the fields that each is about."""
+LOOP = 3
+"""So many rejections or OOM kills are no accident."""
+
+_SANDBOX_ERRORS = ("FailedCreatePodSandBox", "FailedCreatePodContainer")
+_START_ERRORS = r"StartError|ContainerCannotRun|(Create|Run)Container(Config)?Error"
+_OVER_A_LIMIT = r'(?:total limit of containers |local ephemeral storage limit ")([0-9]+[A-Za-z]*)'
+_PROGRESS_MINUTES = 10
+"""How long a new pod may take to become Ready; a Deployment's default deadline."""
+_STABLE_SECONDS = 600
+"""After this long without an exit, a kubelet too forgets a container's back-off."""
+_LONG_RUN_SECONDS = 3600
+"""A kill after so long a run is no loop, however many restarts the pod has gathered."""
+
+
+class PodState(enum.Enum):
+    """How far a unit's pod has got."""
+
+    MISSING = enum.auto()
+    NOT_CREATED = enum.auto()
+    """The API server refuses the controller's pod."""
+    UNSCHEDULED = enum.auto()
+    """No scheduler has looked at it."""
+    UNSCHEDULABLE = enum.auto()
+    REJECTED = enum.auto()
+    """A kubelet will not admit it."""
+    NO_SANDBOX = enum.auto()
+    FAILING = enum.auto()
+    """A container cannot start or keeps exiting, or the pod has been unready for too long."""
+    STARTING = enum.auto()
+    NOT_READY = enum.auto()
+    READY = enum.auto()
+    TERMINATING = enum.auto()
+
+
+class Diagnosis(NamedTuple):
+    """The state of a unit's pod, and what Kubernetes says of it."""
+
+    state: PodState
+    since: float = 0
+    reason: str = ""
+    """Kubernetes' one word for it, such as `OutOfmemory`."""
+    message: str = ""
+    start_errors: Sequence[tuple[str, str]] = ()
+    """The runtime's errors, each after its container's name; the sandbox has a blank one."""
+    node_promised: float | None = None
+    """When an autoscaler said that a node is coming."""
+
+
+class OomKills(NamedTuple):
+    """The OOM kills of one container."""
+
+    times: int
+    """Earlier restarts are assumed to be OOM kills if the last two were."""
+    last: float
+    ran: float
+    """For how many seconds it had run before the last kill."""
+
+    def is_loop(self, now: float) -> bool:
+        """Report whether they are still going on."""
+        is_recent = now - self.last < _STABLE_SECONDS
+        return self.times >= LOOP and self.ran < _LONG_RUN_SECONDS and is_recent
+
+
+def diagnose(
+    statefulset: k8s.StatefulSet,
+    name: str,
+    pod: k8s.Pod | None,
+    now: float,
+    events: EventsAbout = lambda name: (),
+    rejected_since: float = math.inf,
+) -> Diagnosis:
+    """Return the first thing that keeps a unit's pod from serving.
+
+    Args:
+        statefulset: The application.
+        name: The pod's name.
+        pod: The pod, if it exists.
+        now: The time.
+        events: Without Events, the causes that only they tell are missed.
+        rejected_since: Rejections of the unit's earlier pods count if the last is this recent.
+    """
+    seen = [] if pod and has_started(pod) else sorted(events(name), key=last_seen)
+    if rejection := _rejection(pod, seen, rejected_since):
+        return rejection
+    if pod is None:
+        return _not_created(statefulset, name, events)
+    metadata = pod["metadata"]
+    if objects.is_terminating(pod) or objects.is_finished(pod):
+        return Diagnosis(PodState.TERMINATING, objects.seconds(metadata.get("deletionTimestamp")))
+    own = [event for event in seen if _is_about(event, pod)]
+    created = objects.seconds(metadata.get("creationTimestamp"))
+    if objects.is_unscheduled(pod):
+        return _no_node(pod, own, created)
+    if objects.is_ready(pod):
+        return Diagnosis(PodState.READY, created)
+    return _not_ready(pod, own, created, now)
+
+
+def has_started(pod: k8s.Pod) -> bool:
+    """Report whether each of a pod's containers has run, even if it has crashed since."""
+    statuses = objects.container_statuses(pod)
+    states = ({**each.get("state", {}), **each.get("lastState", {})} for each in statuses)
+    has_run = all("running" in state or "terminated" in state for state in states)
+    is_alive = pod["status"].get("phase") == "Running"
+    return is_alive and bool(statuses) and has_run and not any(_start_errors(pod))
+
+
+def node_trouble(node: k8s.Node | None) -> str | None:
+    """Return why a node runs no pod, if it does not."""
+    if node is None:
+        return "gone"
+    ready = objects.condition(node, "Ready")
+    return {"False": "NotReady", "Unknown": "unreachable"}.get(ready["status"]) if ready else None
+
+
+def exits(status: k8s.ContainerStatus) -> int:
+    """Return how often a container has exited; the restart after the last may be yet to come."""
+    state = status.get("state", {})
+    is_down = "terminated" in state or ("waiting" in state and bool(status.get("lastState")))
+    return status.get("restartCount", 0) + is_down
+
+
+def oom_kills(pod: k8s.Pod, after: float = -1) -> dict[str, OomKills]:
+    """Return the containers whose every known exit was an OOM kill, the last `after` that time."""
+    found: dict[str, OomKills] = {}
+    for status in objects.container_statuses(pod):
+        states = (status.get("state", {}), status.get("lastState", {}))
+        known = [state["terminated"] for state in states if "terminated" in state]
+        if known and all(end.get("reason") == "OOMKilled" for end in known):
+            last = objects.seconds(known[0].get("finishedAt"))
+            # A container that was killed as it started has the year 1970 for its start.
+            started = objects.seconds(known[0].get("startedAt")) or last
+            found[status["name"]] = OomKills(exits(status), last, last - started)
+    return {name: kills for name, kills in found.items() if kills.last > after}
+
+
+def evictions(events: Iterable[Json]) -> list[tuple[float, str]]:
+    """Return when a unit's pods were evicted for an ephemeral-storage limit, and for which."""
+    by_pod = {
+        event["involvedObject"].get("uid"): (last_seen(event), limit[1])
+        for event in events
+        if event.get("reason") == "Evicted"
+        and (limit := re.search(_OVER_A_LIMIT, event.get("message", "")))
+    }
+    return sorted(by_pod.values())
+
+
+def is_eviction_loop(times: Sequence[float], now: float) -> bool:
+    """Report whether the evictions at these times are still going on."""
+    return len(times) >= 2 and now - times[-1] < _STABLE_SECONDS
+
+
+def _rejection(pod: k8s.Pod | None, events: Sequence[Json], recent: float) -> Diagnosis | None:
+    """The controller replaces a rejected pod at once, so mostly only Events are left of it."""
+    rejections = [event for event in events if _is_rejection(event.get("reason", ""))]
+    for last in rejections[-1:]:
+        if (pod and _is_about(last, pod)) or (
+            len(rejections) >= LOOP and last_seen(last) >= recent
+        ):
+            since = first_seen(rejections[0])
+            return Diagnosis(PodState.REJECTED, since, last["reason"], last.get("message", ""))
+    # A pod that is evicted or stopped fails too, but only after its containers have started.
+    if pod and pod["status"].get("phase") == "Failed" and not objects.container_statuses(pod):
+        reason, message = pod["status"].get("reason"), pod["status"].get("message", "")
+        since = objects.seconds(pod["metadata"].get("creationTimestamp"))
+        return Diagnosis(PodState.REJECTED, since, reason, message) if reason else None
+    return None
+
+
+def _not_created(statefulset: k8s.StatefulSet, name: str, events: EventsAbout) -> Diagnosis:
+    """The controller tells only in an Event why it could not create a pod."""
+    attempts = [
+        event
+        for event in sorted(events(objects.name_of(statefulset)), key=last_seen)
+        if _is_about(event, statefulset) and f"reate Pod {name} in " in event.get("message", "")
+    ]
+    failures = [event for event in attempts if " failed error: " in event["message"]]
+    if not failures or failures[-1] is not attempts[-1]:
+        return Diagnosis(PodState.MISSING)
+    error = failures[-1]["message"].partition(" failed error: ")[2]
+    message = error.removeprefix(f'pods "{name}" is forbidden: ')
+    return Diagnosis(PodState.NOT_CREATED, min(map(first_seen, failures)), message=message)
+
+
+def _no_node(pod: k8s.Pod, events: Sequence[Json], created: float) -> Diagnosis:
+    scheduled = objects.condition(pod, "PodScheduled")
+    diagnosis = Diagnosis(PodState.UNSCHEDULED, created)
+    if scheduled and scheduled["status"] == "False":
+        reason = scheduled.get("reason", "")
+        message = scheduled.get("message") or reason or "no reason given"
+        message = re.split(" no new claims| preemption: ", message)[0]
+        diagnosis = Diagnosis(PodState.UNSCHEDULABLE, created, reason, message)
+    words = ("TriggeredScaleUp", "Nominated", "NotTriggerScaleUp")
+    answers = [event for event in events if event.get("reason") in words]
+    if answers and answers[-1]["reason"] != "NotTriggerScaleUp":
+        return diagnosis._replace(node_promised=first_seen(answers[-1]))
+    return diagnosis
+
+
+def _not_ready(pod: k8s.Pod, events: Sequence[Json], created: float, now: float) -> Diagnosis:
+    status = pod["status"]
+    since = objects.seconds(status.get("startTime")) or created
+    # Once it has a sandbox, the kubelet's next Event is about an image.
+    steps = [e for e in events if e.get("reason") in (*_SANDBOX_ERRORS, "Pulling", "Pulled")]
+    sandbox = objects.condition(pod, "PodReadyToStartContainers")
+    has_sandbox = sandbox is not None and sandbox["status"] == "True"
+    if steps and steps[-1]["reason"] in _SANDBOX_ERRORS and not has_sandbox:
+        reason, message = steps[-1]["reason"], steps[-1].get("message", "no sandbox")
+        return Diagnosis(PodState.NO_SANDBOX, since, reason, message, [("", message)])
+
+    for each in (*status.get("initContainerStatuses", ()), *objects.container_statuses(pod)):
+        reason = each.get("state", {}).get("waiting", {}).get("reason")
+        if each.get("restartCount") and not each.get("ready"):
+            reason = each.get("lastState", {}).get("terminated", {}).get("reason", reason)
+        if reason not in (None, "ContainerCreating", "PodInitializing"):
+            message = f"container {each['name']}: {reason}"
+            return Diagnosis(PodState.FAILING, since, reason, message, list(_start_errors(pod)))
+    state = PodState.NOT_READY if status.get("phase") == "Running" else PodState.STARTING
+    diagnosis = Diagnosis(state, since, start_errors=list(_start_errors(pod)))
+    if created and now - created >= _PROGRESS_MINUTES * 60:
+        message = f"not Ready after {_PROGRESS_MINUTES} minutes"
+        return diagnosis._replace(state=PodState.FAILING, message=message)
+    return diagnosis
+
+
+def _start_errors(pod: k8s.Pod) -> Iterator[tuple[str, str]]:
+    for status in objects.container_statuses(pod):
+        state, last = status.get("state", {}), status.get("lastState", {})
+        ended = state.get("terminated") or last.get("terminated")
+        for detail in () if "running" in state else (ended, state.get("waiting")):
+            if detail and re.fullmatch(_START_ERRORS, detail.get("reason", "")):
+                yield status["name"], detail.get("message", "")
+
+
+def _is_rejection(reason: str) -> bool:
+    return reason.startswith("OutOf") or reason in (*FIELDS_BY_REJECTION, *ALIGNMENT_REJECTIONS)
+
+
+def _is_about(event: Json, obj: k8s.AnyObject) -> bool:
+    return event["involvedObject"].get("uid") == obj["metadata"].get("uid")

@@ -1,0 +1,174 @@
+"""Check a change, wait for our turn, and write it."""
+
+from __future__ import annotations
+
+import logging
+from typing import NamedTuple
+
+from .._errors import Refusal, Rejected
+from .._guard.record import ROLLBACK
+from .._preflight.verdict import Verdict
+from .._reasons import Reason
+from .._reasons.in_place import NeedsNewPods, Resizing
+from .._reasons.reconcile import Rollout
+from .._spec import recorded
+from .._spec.model import Desired
+from .._spec.settings import OPERATORS
+from .._text import printable
+from . import checked, checks, guard_job, observe, refresh, report, turn, way_back, writes
+from .actions import Action, Pause, Purpose, Write
+from .checks import PreflightRefusal
+from .hook import Hook
+from .outcome import Outcome, rejection, waiting
+from .plan import Plan
+from .resize import check as resize_check
+from .resize import steps as resize_steps
+from .scale_up import request as node_request
+from .scale_up.steps import wait_for_node
+from .snapshot import Snapshot
+from .state import ANNOUNCED, SCALE_UP
+
+
+class Method(NamedTuple):
+    """How a change is to be made, and the verdict that the policy has let through."""
+
+    in_place: bool
+    verdict: Verdict
+
+
+def start(hook: Hook, live: Snapshot, plan: Plan, may_start: bool) -> Action | Outcome:
+    """Return the next step of a change, or why it has to wait; or raise `Refusal`."""
+    pod = live.pod(hook.pod_name)
+    if not may_start and pod and refresh.runs_old_code(live, pod):  # What it wants is out of date.
+        return waiting(report.partition_held(live) if live.partition_holder else Rollout.BEHIND())
+    desired = hook.desired.for_change(plan.changed_slots)
+    desired = refresh.for_memory(live, desired, plan, hook.charm_refresh)
+    try:
+        method = _choose_method(live, desired, plan, may_start)
+        if not isinstance(method, Method):
+            return waiting(method) if isinstance(method, Reason) else method
+        if not may_start:
+            return checked.passed(hook, live)
+        step = write(live, hook.desired, plan, method)
+    except (Refusal, Rejected) as error:
+        # Another unit's rollout, begun during our check, can look like a lack of room.
+        live.ask(observe.confirm)
+        if isinstance(error, Rejected):
+            live.log(logging.WARNING, f"Kubernetes refused the change: {printable(str(error))}")
+            raise Refusal(rejection(error)) from error
+        if not isinstance(error, PreflightRefusal):
+            raise
+        _log_refusal(live, error.verdict)
+        if not checks.lacks_only_a_node(error.verdict):
+            raise
+        return wait_for_node(hook, live, desired, error, may_start)
+    # Unless they remember that it is not our turn, later hooks would stop the workload.
+    return checked.remember(hook, live, waiting(step)) if isinstance(step, Reason) else step
+
+
+def correct_drift(hook: Hook, live: Snapshot, plan: Plan) -> Write | None:
+    """Resize the pods that differ from their own template."""
+    desired = hook.desired
+    is_early = resize_steps.why_busy(live) or checks.seconds_until_next_resize(live, desired)
+    if is_early or live.has_done(Purpose.BEGIN_RESIZE):
+        return None
+    if not resize_steps.lagging(live.placed_pods, resize_steps.prepare(live, plan).goal.pods):
+        return None
+    try:
+        verdict = resize_check.check_running_pods(live, desired, plan, live.template)
+    except Refusal as refusal:
+        cause = printable(str(refusal.reason))
+        live.log(logging.WARNING, f"a pod differs from its template, and stays so: {cause}")
+        return None
+    step = write(live, desired, plan, Method(True, verdict))
+    return step if isinstance(step, Write) else None
+
+
+def write(live: Snapshot, desired: Desired, plan: Plan, method: Method) -> Write | Reason:
+    """Return the next write on the way to a new template or a recorded resize, or whom we await."""
+    change = way_back.record(live, desired, plan, in_place=method.in_place)
+    guarded = None if method.in_place else change  # In place, container `charm` keeps running.
+    if step := guard_job.test_the_policy(live, desired, guarded, method.verdict) or turn.take(live):
+        return step
+    if step := node_request.free_the_room(live):
+        return step
+    if guarded and (step := guard_job.start(live, plan, guarded, method.verdict)):
+        return step
+    checks.log_if_overruled(live, desired, method.verdict)
+
+    changes = {**recorded.entry(desired), ANNOUNCED: None, SCALE_UP: None}
+    earlier = live.change if plan.changed else None
+    changes |= {ROLLBACK: change} if plan.changed else {}
+    if method.in_place:
+        record = live.record._replace(resize=resize_steps.prepare(live, plan), infeasible=None)
+        purpose, request = Purpose.BEGIN_RESIZE, writes.annotate(live, changes, record)
+        log = f"resizing the pods of {live.name} in place: {plan.describe()}"
+    else:
+        purpose, log = Purpose.ROLL_OUT, f"patched StatefulSet {live.name}: {plan.describe()}"
+        request = writes.apply(live, plan.owned, plan.record, changes=changes, force=plan.force)
+    # The earlier guard goes only afterwards, so that a killed hook leaves no change without one.
+    if earlier and not earlier.in_place and not (change and change.id == earlier.id):
+        return Write(purpose, [request, guard_job.deletion(live, earlier)], log=log)
+    return Write(purpose, [request], log=log)
+
+
+def _choose_method(
+    live: Snapshot, desired: Desired, plan: Plan, may_start: bool
+) -> Method | Reason | Pause:
+    """Return how the change is to be made, or what it has to wait for; or raise `Refusal`."""
+
+    def rollout() -> Method:
+        return Method(False, checks.check_new_pods(live, desired, plan))
+
+    if desired.settings.mode == "recreate":
+        return rollout()
+    if may_start and (pause := writes.await_controller(live)):
+        return pause
+    if busy := resize_steps.why_busy(live):
+        # A change that needs new pods anyway joins a staged refresh, and saves a restart.
+        joins = live.partition_holder and _needs_new_pods(live, desired, plan)
+        return rollout() if joins else busy.reason
+    template = checks.new_template(live, desired, plan)
+    if live.is_stalled and resize_steps.replaces_no_running_pod(live, template):
+        return rollout()
+    try:
+        verdict = resize_check.check_running_pods(live, desired, plan, template)
+    except Refusal as refusal:
+        if desired.settings.mode == "in-place":
+            raise
+        live.log(logging.INFO, f"not in place, so by a rollout: {printable(str(refusal.reason))}")
+        return rollout()
+    if live.lacks_pods and not (of_new_pods := rollout().verdict).fits:
+        verdict = of_new_pods  # Those units get a new pod in any mode.
+
+    if seconds := checks.seconds_until_next_resize(live, desired):
+        return Resizing.TOO_RECENT(seconds=seconds)
+    # Two units with different configs must not resize back and forth for a whole hook.
+    if live.has_done(Purpose.BEGIN_RESIZE):
+        return Resizing.PUT_BACK(reason=resize_steps.why_put_back(live))
+    return Method(True, verdict)
+
+
+def _needs_new_pods(live: Snapshot, desired: Desired, plan: Plan) -> bool:
+    """Report whether the mode allows new pods, and waiting would not make a resize possible."""
+    if desired.settings.mode == "in-place":
+        return False
+    template = checks.new_template(live, desired, plan)
+    question = checks.Question(template, desired.options, desired.settings.preflight_timeout)
+    try:
+        resize_check.resized_pods(live, desired, plan, question)
+    except Refusal as refusal:
+        return isinstance(refusal.reason.code, NeedsNewPods)
+    return False
+
+
+def _log_refusal(live: Snapshot, verdict: Verdict) -> None:
+    """Log the whole verdict, and how an operator who knows better can overrule it."""
+    live.log(
+        logging.WARNING,
+        f"the pre-flight refused the change, and the template is as it was: {verdict.report()}\n"
+        f"To apply it anyway, at the risk of stranding a unit, use `juju config {live.name} "
+        "resource-preflight=warn`, where the charm has that option, or "
+        f"`kubectl -n {live.namespace} annotate --overwrite statefulset {live.name} "
+        f"{OPERATORS['preflight'][1]}=warn`.",
+    )

@@ -1,1 +1,0 @@
-"""Resize running pods in place, and keep the template in step. It loads only in those modes."""

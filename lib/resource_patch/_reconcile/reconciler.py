@@ -1,0 +1,144 @@
+"""One hook's runs of the loop: what it may expect of trust, and what it notes for later hooks."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Mapping, MutableMapping
+from typing import TYPE_CHECKING
+
+from .._errors import Forbidden
+from .._kube import client, kinds
+from .._kube.amounts import amounts_in_force, amounts_of
+from .._kube.managed_fields import we_own
+from .._kube.objects import Slot
+from .._quantity import Quantity
+from .._spec.model import Desired
+from . import checked, decide, report, rollback
+from .hook import UNPROVEN, Hook, Trigger
+from .loop import Application
+from .outcome import Outcome
+from .plan import make_plan
+from .scale_up import waker
+from .snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
+
+class Reconciler:
+    """Takes a unit's hook through the loop. `notes` is a cache on the unit's disk."""
+
+    def __init__(self, app: Application, pod_name: str, notes: MutableMapping[str, str]) -> None:
+        self.app = app
+        self._pod_name = pod_name
+        self._notes = notes
+
+    @classmethod
+    def in_cluster(
+        cls, name: str, pod_name: str, notes: MutableMapping[str, str], namespace: str | None = None
+    ) -> Reconciler:
+        """Connect as the pod's service account."""
+        return cls(Application(client.in_cluster(), name, namespace), pod_name, notes)
+
+    def reconcile(self, hook: Hook) -> Outcome:
+        """Go as far towards what is desired as the trigger allows, and say how the unit stands."""
+        try:
+            self._read(patient=self._should_wait_for_roles(hook))
+            outcome = self.app.run(functools.partial(decide.decide, self._with_notes(hook)))
+        except Forbidden:
+            if "untrusted" not in self._notes or self._has_work(hook.desired):
+                raise
+            return Outcome("active", is_settled=True)
+        finally:
+            self._note_if_unproven(is_charm_told=hook.trigger >= Trigger.UPDATE_STATUS)
+        if hook.may_write:
+            self._notes.pop(checked.SITUATION, None)
+        self._notes.update(outcome.notes)
+        if outcome.awaits_nodes:
+            waker.start(outcome.awaits_nodes)
+        return outcome
+
+    def leave_nothing_stuck(self, hook: Hook) -> None:
+        """Do what is still due while the config is invalid."""
+        self._read(patient=False)
+        self.app.run(functools.partial(decide.while_invalid, self._with_notes(hook)))
+        self._note_if_unproven(is_charm_told=False)
+
+    def has_change_failed(self, hook: Hook) -> bool:
+        """Report whether the latest change has been rolled back, or is due to be."""
+        try:
+            return self.app.run(functools.partial(rollback.has_failed, self._with_notes(hook)))
+        finally:
+            self._note_if_unproven(is_charm_told=True)
+
+    def look(self) -> None:
+        """Read the application, to learn whether its latest change is unproven."""
+        self.app.snapshot(patient=False)
+        self._note_if_unproven(is_charm_told=False)
+
+    def in_force(self) -> Mapping[Slot, Quantity] | None:
+        """Return the amounts that this unit's pod has, or None if there is no such pod."""
+        if "untrusted" not in self._notes:
+            with contextlib.suppress(Forbidden):
+                live = self._read(patient=False)
+                pod = live.pod(self._pod_name)
+                return live.in_force(pod) if pod else None
+        return amounts_in_force(self._lone_pod) if self._lone_pod else None
+
+    def has_template(self, desired: Desired) -> bool:
+        """Report whether the template has what is desired, however it is spelled."""
+        return not make_plan(self.app.snapshot(), desired).changed
+
+    def has_in_force(self, desired: Desired, pod_name: str) -> bool:
+        """Report whether a pod, of this unit or another, has what is desired."""
+        live = self.app.snapshot()
+        pod = live.pod(pod_name)
+        return pod is not None and report.is_in_force(live, make_plan(live, desired), pod)
+
+    @functools.cached_property
+    def _lone_pod(self) -> k8s.Pod | None:
+        """This unit's pod, which even an untrusted application may read."""
+        return self.app.api.find(kinds.POD, self._pod_name, self.app.namespace)
+
+    def _read(self, *, patient: bool) -> Snapshot:
+        try:
+            live = self.app.snapshot(patient=patient)
+        except Forbidden:
+            self._note("untrusted", True)
+            raise
+        self._note("untrusted", False)
+        self._note("patched", we_own(live.statefulset, ("spec", "template")))
+        return live
+
+    def _should_wait_for_roles(self, hook: Hook) -> bool:
+        """A 403 is retried for seconds, which a charm that is simply untrusted should not pay."""
+        if "untrusted" in self._notes and hook.trigger < Trigger.CONFIG:
+            return False
+        if self._has_work(hook.desired):
+            return True
+        try:
+            self._read(patient=False)
+        except Forbidden:
+            slots = amounts_of(self._lone_pod) if self._lone_pod else ()
+            if not any(slot.container in hook.desired.containers for slot in slots):
+                raise  # There is nothing to set, and nothing that could be left over.
+        return True
+
+    def _has_work(self, desired: Desired) -> bool:
+        return not desired.is_empty() or "patched" in self._notes
+
+    def _with_notes(self, hook: Hook) -> Hook:
+        return hook._replace(notes=dict(self._notes))
+
+    def _note_if_unproven(self, *, is_charm_told: bool) -> None:
+        """After a rollback, the note stays until the charm has heard of it."""
+        live = self.app.last_seen
+        if live and (is_charm_told or not rollback.rolled_back(live)):
+            self._note(UNPROVEN, rollback.unproven(live) is not None)
+
+    def _note(self, key: str, is_true: bool) -> None:
+        if is_true:
+            self._notes[key] = "yes"
+        else:
+            self._notes.pop(key, None)

@@ -1,0 +1,1 @@
+"""Resize running pods in place, and keep the template in step."""

@@ -1,0 +1,244 @@
+"""All that a decision may know: an application as we last saw it, and what we have tried."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+from .. import _stored
+from .._errors import Refusal
+from .._guard import diagnose
+from .._guard.record import RecordedChange, read_change, read_changes
+from .._kube import objects
+from .._kube.amounts import amounts_in_force, amounts_of
+from .._kube.managed_fields import holder_of_partition, slot_path, we_own
+from .._kube.objects import Json, Slot
+from .._quantity import Quantity
+from .actions import Attempt, Purpose, Query
+from .state import SCALE_UP, NodeRequest, Record, read_record
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+    from .._kube.client import Api
+
+logger = logging.getLogger(__name__)
+
+_Arguments = ParamSpec("_Arguments")
+_Answer = TypeVar("_Answer")
+
+
+class Unanswered(Exception):
+    """A decision needs an answer that its snapshot lacks, so the query is its action."""
+
+    def __init__(self, query: Query) -> None:
+        self.query = query
+
+
+class Snapshot:
+    """A StatefulSet and its pods, lowest ordinal first, at one moment. It never changes."""
+
+    def __init__(
+        self, statefulset: k8s.StatefulSet, pods: list[k8s.Pod], history: Sequence[Attempt] = ()
+    ) -> None:
+        self.statefulset = statefulset
+        self.pods = pods
+        self.history = history
+        """The writes and pauses so far, and the queries whose answers still hold."""
+        self.now, self.clock = time.time(), time.monotonic()
+        self.template = statefulset["spec"]["template"]
+        self.replicas = statefulset["spec"].get("replicas", 1)
+        self.partition = objects.partition_of(statefulset)
+
+    def ask(
+        self,
+        read: Callable[Concatenate[Api, Snapshot, _Arguments], _Answer],
+        *arguments: _Arguments.args,
+        **_: _Arguments.kwargs,
+    ) -> _Answer:
+        """Return or raise what `read` gave the loop. If it has not run yet, end the decision."""
+        return self._answer(Query(read, arguments, lasts=False))
+
+    def ask_once(
+        self,
+        read: Callable[Concatenate[Api, Snapshot, _Arguments], _Answer],
+        *arguments: _Arguments.args,
+        **_: _Arguments.kwargs,
+    ) -> _Answer:
+        """As `ask`, but the answer holds until the StatefulSet's spec changes."""
+        return self._answer(Query(read, arguments, lasts=True))
+
+    def log(self, level: int, text: str) -> None:
+        """Have the loop log something, once however often the decision comes this way."""
+        self.ask_once(_log, level, text)
+
+    def answers_of(self, read: Callable[..., _Answer]) -> list[_Answer]:
+        """Return the answers so far to one kind of query."""
+        return [
+            attempt.replies[0]
+            for attempt in self.history
+            if isinstance(attempt.action, Query) and attempt.action.read is read
+            if not attempt.error
+        ]
+
+    def attempts(self, purpose: Purpose, subject: object = None) -> list[Attempt]:
+        """Return the writes and pauses so far for a purpose and, if it is given, a subject."""
+        return [
+            attempt
+            for attempt in self.history
+            if not isinstance(attempt.action, Query) and attempt.action.purpose is purpose
+            if subject is None or attempt.subject == subject
+        ]
+
+    def has_done(self, purpose: Purpose, subject: object = None) -> bool:
+        """Report whether an action for this purpose has succeeded."""
+        return any(attempt.error is None for attempt in self.attempts(purpose, subject))
+
+    @property
+    def name(self) -> str:
+        """The application's name."""
+        return objects.name_of(self.statefulset)
+
+    @property
+    def namespace(self) -> str:
+        """The model's namespace."""
+        return self.statefulset["metadata"]["namespace"]
+
+    @property
+    def workloads(self) -> list[str]:
+        """The names of the containers that a charm may size."""
+        names = (container["name"] for container in self.template["spec"]["containers"])
+        return [name for name in names if name != objects.CHARM]
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        """The StatefulSet's annotations."""
+        return self.statefulset["metadata"].get("annotations", {})
+
+    @property
+    def annotation(self) -> str | None:
+        """The text of the state annotation; the old library leaves none."""
+        return self.annotations.get(objects.STATE_ANNOTATION)
+
+    @functools.cached_property
+    def record(self) -> Record:
+        """The state annotation; raises `Refusal` if it is unreadable."""
+        return read_record(self.statefulset)
+
+    @functools.cached_property
+    def changes(self) -> Json:
+        """The changes annotation."""
+        return read_changes(self.statefulset)
+
+    @functools.cached_property
+    def change(self) -> RecordedChange | None:
+        """The latest change."""
+        return read_change(self.statefulset)
+
+    @property
+    def node_request(self) -> NodeRequest | None:
+        """What we have asked of an autoscaler."""
+        return _stored.read(NodeRequest, self.changes.get(SCALE_UP))
+
+    @functools.cached_property
+    def our_amounts(self) -> dict[Slot, Quantity]:
+        """The template's amounts that we own."""
+        amounts = amounts_of(self.template).items()
+        return {slot: a for slot, a in amounts if we_own(self.statefulset, slot_path(slot))}
+
+    @property
+    def newest_revision(self) -> str | None:
+        """The template's revision, or None until the controller has seen the latest change."""
+        return objects.newest_revision(self.statefulset)
+
+    @property
+    def rolls_by_itself(self) -> bool:
+        """Whether the controller replaces stale pods; under `OnDelete` it does not."""
+        return self.statefulset["spec"].get("updateStrategy", {}).get("type") != "OnDelete"
+
+    @property
+    def partition_holder(self) -> str | None:
+        """The other manager that is keeping the controller from replacing pods, if any."""
+        return holder_of_partition(self.statefulset)
+
+    @property
+    def we_hold_partition(self) -> bool:
+        """Whether a resize of ours is keeping the controller from replacing pods."""
+        return self.partition > 0 and not self.partition_holder
+
+    @property
+    def placed_pods(self) -> list[k8s.Pod]:
+        """The pods that have a node and are staying on it."""
+        return list(filter(objects.is_placed, self.pods))
+
+    @property
+    def stuck_pods(self) -> list[k8s.Pod]:
+        """The pods that the scheduler has tried, and found no node for."""
+        return list(filter(objects.is_unschedulable, self.pods))
+
+    @property
+    def lacks_pods(self) -> bool:
+        """Whether the scheduler has refused a pod, or one is missing, as when admission has."""
+        return bool(self.stuck_pods) or len(self.pods) < self.replicas
+
+    @property
+    def failing_pods(self) -> list[k8s.Pod]:
+        """The up-to-date pods that have a node and do not become Ready."""
+        current = (pod for pod in self.placed_pods if not self.is_behind(pod))
+        return [pod for pod in current if self.diagnose(pod).state is diagnose.PodState.FAILING]
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether a rollout would wait for good, unless the template is corrected."""
+        return self.lacks_pods or bool(self.failing_pods)
+
+    @property
+    def pods_to_replace(self) -> list[k8s.Pod]:
+        """The pods of an earlier template that the controller may never replace by itself."""
+        stale = [pod for pod in self.pods if self.is_behind(pod) and not self.is_held_back(pod)]
+        if pending := list(filter(objects.is_unscheduled, stale)):
+            return pending
+        # With the gate MaxUnavailableStatefulSet, it replaces no pod while any is unready.
+        unready = [pod for pod in self.placed_pods if not objects.is_ready(pod)]
+        is_idle = len(self.placed_pods) == self.replicas and all(pod in stale for pod in unready)
+        return unready[-1:] if is_idle and self.rolls_by_itself else []
+
+    def pod(self, name: str) -> k8s.Pod | None:
+        """Return the pod of that name."""
+        return next((pod for pod in self.pods if objects.name_of(pod) == name), None)
+
+    def diagnose(self, pod: k8s.Pod) -> diagnose.Diagnosis:
+        """Return what the pod itself tells of why it is not serving."""
+        return diagnose.diagnose(self.statefulset, objects.name_of(pod), pod, self.now)
+
+    def in_force(self, pod: k8s.Pod) -> dict[Slot, Quantity]:
+        """Return the amounts that a pod's cgroups have."""
+        # The template gets a limit only once every pod has it in force.
+        added = amounts_of(pod).keys() - amounts_of(self.template).keys()
+        with contextlib.suppress(Refusal):
+            added |= self.record.resize.added_limits if self.record.resize else set[Slot]()
+        return amounts_in_force(pod, [slot for slot in added if slot.side == "limits"])
+
+    def is_held_back(self, pod: k8s.Pod) -> bool:
+        """Report whether the partition keeps the controller from replacing a pod."""
+        first = objects.ordinals_of(self.statefulset).start
+        return objects.ordinal_of(pod) - first < self.partition
+
+    def is_behind(self, pod: k8s.Pod) -> bool:
+        """Report whether a pod may be from an earlier template."""
+        return objects.revision_of(pod) != self.newest_revision
+
+    def _answer(self, query: Query) -> Any:
+        for attempt in self.history:
+            if attempt.action == query:
+                if attempt.error:
+                    raise attempt.error
+                return attempt.replies[0]
+        raise Unanswered(query)
+
+
+def _log(_api: Api, _live: Snapshot, level: int, text: str) -> None:
+    logger.log(level, "%s", text)

@@ -1,0 +1,112 @@
+"""Build the requests and actions that several decisions share. Nothing here sends one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from .. import _stored
+from .._errors import ClusterError, Conflict, NotFound
+from .._kube import kinds
+from .._kube.managed_fields import apply_body, other_owners
+from .._kube.objects import CHANGES_ANNOTATION, STATE_ANNOTATION, Json, is_ready, name_of
+from .actions import Pause, Purpose, Write, WriteRequest
+from .plan import owned_template
+from .snapshot import Snapshot
+from .state import Record, write_record
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
+CONTROLLER_WAIT = 5.0
+"""Seconds that we give the controller to notice a new template."""
+
+
+def apply(
+    live: Snapshot,
+    owned: Json,
+    record: Record,
+    *,
+    changes: Mapping[str, object] = {},
+    force: bool = False,
+    hold: bool = False,
+) -> WriteRequest:
+    """Return the apply of `owned` as our whole share of the template; a newer write fails it.
+
+    `changes` replaces records in the changes annotation, and None removes one. With `hold` the
+    controller replaces no pod; without it, a partition of ours is released.
+    """
+    hold = hold and live.rolls_by_itself and live.partition_holder is None
+    # Whoever restores an annotation by hand becomes its owner, and we must take it back.
+    taken = [
+        name
+        for name in (STATE_ANNOTATION, CHANGES_ANNOTATION)
+        if other_owners(live.statefulset, ("metadata", "annotations", name))
+    ]
+    records = {**live.changes, **{key: _stored.encode(value) for key, value in changes.items()}}
+    records = {key: value for key, value in records.items() if value is not None}
+    annotations = {STATE_ANNOTATION: write_record(record)}
+    if records or CHANGES_ANNOTATION in taken:
+        annotations[CHANGES_ANNOTATION] = _stored.dump(records)
+    body = apply_body(live.statefulset, owned, annotations, live.replicas if hold else 0)
+    return WriteRequest("apply", kinds.STATEFULSET, live.name, body, force or hold or bool(taken))
+
+
+def annotate(
+    live: Snapshot, changes: Mapping[str, object], record: Record | None = None
+) -> WriteRequest:
+    """Return the apply that changes our annotations, but not the template or the partition."""
+    owned, hold = owned_template(live, live.our_amounts), live.we_hold_partition
+    return apply(live, owned, record or live.record, changes=changes, hold=hold)
+
+
+def change_owners(live: Snapshot, patch: Json) -> Write:
+    """Return the write of a patch to `managedFields`, which has its own precondition."""
+    return Write(
+        Purpose.CHANGE_OWNERS, [WriteRequest("merge", kinds.STATEFULSET, live.name, patch)]
+    )
+
+
+def record_event(event: Json) -> WriteRequest:
+    """Return the request that records an Event. No change may fail for the sake of one."""
+    name = event["metadata"]["name"]
+    return WriteRequest("apply", kinds.EVENT, name, event, ignored=(ClusterError,))
+
+
+def delete_pods(pods: Iterable[k8s.Pod], *keys: str) -> list[WriteRequest]:
+    """Return the deletion of each pod, if it still has its UID and these keys of its metadata."""
+    return [
+        WriteRequest(
+            "delete",
+            kinds.POD,
+            name_of(pod),
+            {key: pod["metadata"].get(key) for key in ("uid", *keys)},
+            ignored=(Conflict, NotFound),
+        )
+        for pod in pods
+    ]
+
+
+def await_controller(live: Snapshot) -> Pause | None:
+    """Give the controller a few seconds to see the latest change."""
+    generation = live.statefulset["metadata"].get("generation")
+    pauses = live.attempts(Purpose.AWAIT_CONTROLLER, generation)
+    waited = live.clock - pauses[0].started if pauses else 0
+    if live.newest_revision or waited >= CONTROLLER_WAIT:
+        return None
+    return Pause(Purpose.AWAIT_CONTROLLER, generation)
+
+
+def replace_stuck_pods(live: Snapshot) -> Write | Pause | None:
+    """Delete the pods of an earlier template that the controller may wait on for good."""
+    if all(map(is_ready, live.pods)):
+        return None
+    if live.newest_revision is None:  # The controller would recreate the same pod.
+        return await_controller(live)
+    pods = live.pods_to_replace
+    requests = delete_pods(pods, "resourceVersion")
+    if not pods or live.attempts(Purpose.REPLACE_PODS, requests):
+        return None
+    names = ", ".join(map(name_of, pods))
+    log = f"replacing pod {names}, which is stuck on an earlier template"
+    return Write(Purpose.REPLACE_PODS, requests, requests, log=log)

@@ -1,1 +1,0 @@
-"""The live application: what we read of it, what we would change, and every write."""
