@@ -31,7 +31,7 @@ class Requirement(NamedTuple):
     values: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, expression: k8s.Requirement) -> Requirement:
+    def of(cls, expression: k8s.SelectorRequirement) -> Requirement:
         """Read an entry of `matchExpressions` or `matchFields`."""
         return cls(expression["key"], expression["operator"], tuple(expression.get("values") or ()))
 

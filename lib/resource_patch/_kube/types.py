@@ -64,7 +64,7 @@ class Condition(TypedDict, total=False, closed=True):
     observedGeneration: int
 
 
-class Requirement(TypedDict, total=False, closed=True):
+class SelectorRequirement(TypedDict, total=False, closed=True):
     key: Required[str]
     operator: Required[str]
     values: list[str]
@@ -72,12 +72,12 @@ class Requirement(TypedDict, total=False, closed=True):
 
 class LabelSelector(TypedDict, total=False, closed=True):
     matchLabels: Labels
-    matchExpressions: list[Requirement]
+    matchExpressions: list[SelectorRequirement]
 
 
 class NodeSelectorTerm(TypedDict, total=False, closed=True):
-    matchExpressions: list[Requirement]
-    matchFields: list[Requirement]
+    matchExpressions: list[SelectorRequirement]
+    matchFields: list[SelectorRequirement]
 
 
 class NodeSelector(TypedDict, total=False, closed=True):

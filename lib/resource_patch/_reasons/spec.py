@@ -6,7 +6,7 @@ from .._text import nearest
 from . import Code, Reason
 
 
-class Amount(Code):
+class BadAmount(Code):
     """An amount cannot be read, or is probably a mistake."""
 
     UNREADABLE = "{label} {typed:q} is not an amount"
@@ -27,7 +27,7 @@ class Amount(Code):
     TOO_SMALL = "{label} {typed:q} is below 4Mi"
 
 
-class AmountAdvice(Code):
+class BadAmountAdvice(Code):
     """How to write an amount instead."""
 
     LIKE = "write one like {example}"

@@ -20,7 +20,7 @@ from .parse_amount import read_amount
 from .settings import agreed, merge_settings, recreated_containers
 
 
-class _Amount(NamedTuple):
+class GivenAmount(NamedTuple):
     value: Quantity | None
     """None if an override has removed it."""
     label: str
@@ -116,8 +116,8 @@ def _entries(instance: Instance, argument: str) -> Iterator[tuple[str, object, o
             yield container, name, value
 
 
-def _amounts_in_code(instance: Instance, *, are_defaults: bool) -> dict[Slot, _Amount]:
-    amounts: dict[Slot, _Amount] = {}
+def _amounts_in_code(instance: Instance, *, are_defaults: bool) -> dict[Slot, GivenAmount]:
+    amounts: dict[Slot, GivenAmount] = {}
     for side in SIDES:
         for container, name, typed in _entries(instance, "default_" * are_defaults + side):
             slot = Slot(container, side, read_name(name))
@@ -126,16 +126,16 @@ def _amounts_in_code(instance: Instance, *, are_defaults: bool) -> dict[Slot, _A
                 option = instance.api == "callback" and instance.options.get(slot)
                 label = f"{option}: {slot.resource} {side[:-1]}" if option else str(slot)
             if (value := read_amount(slot.resource, typed, label)) is not None:
-                amounts[slot] = _Amount(value, label, are_defaults)
+                amounts[slot] = GivenAmount(value, label, are_defaults)
     return amounts
 
 
 def _amounts_before_overrides(
     instances: Sequence[Instance], options: Options
-) -> tuple[dict[Slot, _Amount], dict[Slot, str]]:
+) -> tuple[dict[Slot, GivenAmount], dict[Slot, str]]:
     """Return the amounts, and the option through which an operator could set each."""
-    defaults: list[tuple[Slot, _Amount]] = []
-    fixed: list[tuple[Slot, _Amount]] = []
+    defaults: list[tuple[Slot, GivenAmount]] = []
+    fixed: list[tuple[Slot, GivenAmount]] = []
     offered: dict[Slot, str] = {}
     for instance in instances:
         defaults += _amounts_in_code(instance, are_defaults=True).items()
@@ -144,7 +144,7 @@ def _amounts_before_overrides(
         for slot, value, label, option in config.amounts(instance, options):
             offered.setdefault(slot, option)
             if value is not None:
-                fixed.append((slot, _Amount(value, label)))
+                fixed.append((slot, GivenAmount(value, label)))
                 offered[slot] = option
     defaults = [(slot, amount) for slot, amount in defaults if slot not in dict(fixed)]
     agreed((slot, amount.value) for slot, amount in (*defaults, *fixed))
@@ -162,7 +162,7 @@ def _overrides(instances: Sequence[Instance], options: Options) -> list[Override
 
 
 def _take_amounts(
-    override: Override, container: str, given: dict[Slot, _Amount], offered: dict[Slot, str]
+    override: Override, container: str, given: dict[Slot, GivenAmount], offered: dict[Slot, str]
 ) -> Override:
     """Move the amounts in a container's patch to `given`, and return what is left of it."""
     patch, source = dict(override.patch), override.source
@@ -180,7 +180,7 @@ def _take_amounts(
             label = f"{source}: {slot.resource} {side[:-1]}"
             value = read_amount(slot.resource, typed, label)
             if value is not None or slot in given:
-                given[slot] = _Amount(value, label)
+                given[slot] = GivenAmount(value, label)
             if value is not None and override.from_config:
                 offered[slot] = source
     if not stays("claims"):
@@ -215,7 +215,7 @@ def _merge_step(
     return {} if directive == "delete" else entries, stays
 
 
-def _check_bounds(instance: Instance, given: Mapping[Slot, _Amount]) -> None:
+def _check_bounds(instance: Instance, given: Mapping[Slot, GivenAmount]) -> None:
     """Raise `Refusal` if an amount, whichever instance gave it, is outside this one's bounds."""
     for key in ("min_allowed", "max_allowed"):
         for container, name, typed in _entries(instance, key):
@@ -226,7 +226,7 @@ def _check_bounds(instance: Instance, given: Mapping[Slot, _Amount]) -> None:
                     _check_bound(slot, given[slot], bound, is_maximum=key == "max_allowed")
 
 
-def _check_bound(slot: Slot, given: _Amount, bound: Quantity, *, is_maximum: bool) -> None:
+def _check_bound(slot: Slot, given: GivenAmount, bound: Quantity, *, is_maximum: bool) -> None:
     amount, label, is_default = given
     needs_limit = is_maximum and slot.side == "limits"
     if amount is None and needs_limit:

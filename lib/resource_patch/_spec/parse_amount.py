@@ -11,7 +11,7 @@ from .._kube.resources import HUGEPAGES, SMALLEST_BYTES, check_pages, is_extende
 from .._kube.units import count, from_count, is_bytes
 from .._quantity import Quantity
 from .._reasons import Reason
-from .._reasons.spec import Amount, AmountAdvice
+from .._reasons.spec import BadAmount, BadAmountAdvice
 
 Typed = Quantity | str | int | float | None
 """An amount as it may be given; None and blank text mean that it is unset."""
@@ -30,7 +30,7 @@ class _Mistake(Exception):
     """What is wrong with a value, and what may have been meant."""
 
     def __init__(
-        self, code: Amount, *meant: str, advice: Callable[..., Reason] = AmountAdvice.WRITE
+        self, code: BadAmount, *meant: str, advice: Callable[..., Reason] = BadAmountAdvice.WRITE
     ) -> None:
         self.code, self.meant, self.advice = code, meant, advice
 
@@ -67,15 +67,15 @@ def read_amount(resource: str, typed: object, label: str) -> Quantity | None:
 def _advice(resource: str, mistake: _Mistake) -> Reason:
     meant = [text for text in mistake.meant if _is_plausible(resource, text)]
     if meant[1:]:
-        return AmountAdvice.EITHER(amount=meant[0], other=meant[1])
+        return BadAmountAdvice.EITHER(amount=meant[0], other=meant[1])
     if meant:
         return mistake.advice(amount=meant[0])
     example = "500m or 2" if resource == "cpu" else "512Mi or 2Gi" if is_bytes(resource) else "1"
     if resource.startswith(HUGEPAGES):
         example = resource.removeprefix(HUGEPAGES)
-    if mistake.code is Amount.NEGATIVE:
-        return AmountAdvice.LIKE_OR_UNSET(example=example)
-    return AmountAdvice.LIKE(example=example)
+    if mistake.code is BadAmount.NEGATIVE:
+        return BadAmountAdvice.LIKE_OR_UNSET(example=example)
+    return BadAmountAdvice.LIKE(example=example)
 
 
 def _is_plausible(resource: str, text: str) -> bool:
@@ -93,30 +93,30 @@ def _read(resource: str, typed: object) -> Quantity | None:
     if typed is None:
         return None
     if isinstance(typed, bool) or not isinstance(typed, Quantity | str | int | float):
-        raise _Mistake(Amount.UNREADABLE)
+        raise _Mistake(BadAmount.UNREADABLE)
     if isinstance(typed, int) and typed.bit_length() > 64:
-        raise _Mistake(Amount.OUT_OF_RANGE)
+        raise _Mistake(BadAmount.OUT_OF_RANGE)
     text = " ".join(str(typed).translate(_INVISIBLE).split())
     if not text:
         return None
     match = _AMOUNT.fullmatch(text) if len(text) <= _MAX_LENGTH else None
     if match is None:
-        raise _Mistake(Amount.UNREADABLE)
+        raise _Mistake(BadAmount.UNREADABLE)
     sign, digits, unit = match.groups()
     number = _number(digits.strip(), unit)
     if sign == "-" and Quantity(number):
-        raise _Mistake(Amount.NEGATIVE, number + unit, advice=AmountAdvice.WRITE_OR_UNSET)
+        raise _Mistake(BadAmount.NEGATIVE, number + unit, advice=BadAmountAdvice.WRITE_OR_UNSET)
 
     if isinstance(typed, Quantity):
         amount = typed
     elif exponent := _EXPONENT.fullmatch(unit):
         if len(exponent[1].lstrip("0")) > 2:
-            raise _Mistake(Amount.OUT_OF_RANGE)
+            raise _Mistake(BadAmount.OUT_OF_RANGE)
         amount = Quantity(number + unit)
     else:
         suffix = _suffix(resource, number, unit)
         if _may_group_thousands(resource, digits.strip(), suffix):
-            raise _Mistake(Amount.AMBIGUOUS_POINT, number.replace(".", "") + unit)
+            raise _Mistake(BadAmount.AMBIGUOUS_POINT, number.replace(".", "") + unit)
         amount = Quantity(number + suffix)
     return _in_range(resource, amount, number, unit)
 
@@ -127,12 +127,12 @@ def _number(digits: str, unit: str) -> str:
         return digits
     plain = re.sub(r"[,_' ]", "", digits)
     if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", digits):
-        raise _Mistake(Amount.AMBIGUOUS_COMMA, plain + unit, digits.replace(",", ".") + unit)
+        raise _Mistake(BadAmount.AMBIGUOUS_COMMA, plain + unit, digits.replace(",", ".") + unit)
     if re.fullmatch(r"[0-9]*,[0-9]+", digits):
         return digits.replace(",", ".")
     if re.fullmatch(r"[0-9]{1,3}([,_' ][0-9]{3})+(\.[0-9]+)?", digits):
-        raise _Mistake(Amount.GROUPED_DIGITS, plain + unit)
-    raise _Mistake(Amount.NOT_ONE_NUMBER)
+        raise _Mistake(BadAmount.GROUPED_DIGITS, plain + unit)
+    raise _Mistake(BadAmount.NOT_ONE_NUMBER)
 
 
 def _may_group_thousands(resource: str, digits: str, suffix: str) -> bool:
@@ -151,17 +151,17 @@ def _suffix(resource: str, number: str, unit: str) -> str:
     if not is_bytes(resource):
         if unit.lower().removesuffix("s") == resource.rpartition("/")[2].lower():  # "2 GPUs"
             return ""
-        raise _Mistake(Amount.UNREADABLE)
+        raise _Mistake(BadAmount.UNREADABLE)
     if unit.lower() in ("b", "byte", "bytes"):
         return ""
     letter = unit[0].upper()
     if letter not in "KMGTPE":
-        raise _Mistake(Amount.UNREADABLE)
+        raise _Mistake(BadAmount.UNREADABLE)
     decimal = letter.replace("K", "k")
     known = _BYTES.fullmatch(unit)
     if known and len(unit) > 1:
         return f"{letter}i" if known[2] else decimal
-    code = Amount.DECIMAL_OR_BINARY if known else Amount.UNKNOWN_UNIT
+    code = BadAmount.DECIMAL_OR_BINARY if known else BadAmount.UNKNOWN_UNIT
     raise _Mistake(code, number + decimal, f"{number}{letter}i")
 
 
@@ -174,22 +174,22 @@ def _cpu_suffix(number: str, unit: str) -> str:
         return "m"
     if unit == "%":
         share = from_count("cpu", Quantity(f"{number}e-2").ceil_milli())
-        raise _Mistake(Amount.PERCENTAGE, str(share), advice=AmountAdvice.SHARE_OF_CORE)
+        raise _Mistake(BadAmount.PERCENTAGE, str(share), advice=BadAmountAdvice.SHARE_OF_CORE)
     if unit == "M":
-        raise _Mistake(Amount.MILLIONS_OF_CORES, f"{number}m", advice=AmountAdvice.MILLICORES)
-    raise _Mistake(Amount.MEMORY_UNIT if _BYTES.fullmatch(unit) else Amount.UNREADABLE)
+        raise _Mistake(BadAmount.MILLIONS_OF_CORES, f"{number}m", advice=BadAmountAdvice.MILLICORES)
+    raise _Mistake(BadAmount.MEMORY_UNIT if _BYTES.fullmatch(unit) else BadAmount.UNREADABLE)
 
 
 def _in_range(resource: str, amount: Quantity, number: str, unit: str) -> Quantity:
     counted = count(resource, amount)
     if counted >= 2**63 - 1:
-        raise _Mistake(Amount.OUT_OF_RANGE)
+        raise _Mistake(BadAmount.OUT_OF_RANGE)
     if is_extended(resource) and not amount.is_whole():
-        advice = functools.partial(AmountAdvice.WHOLE, resource=resource)
-        raise _Mistake(Amount.NOT_WHOLE, str(counted), advice=advice)
+        advice = functools.partial(BadAmountAdvice.WHOLE, resource=resource)
+        raise _Mistake(BadAmount.NOT_WHOLE, str(counted), advice=advice)
     if is_bytes(resource) and not resource.startswith(HUGEPAGES) and 0 < counted < SMALLEST_BYTES:
         meant = number + ("Mi" if Quantity(number) >= Quantity("4" if unit else "32") else "Gi")
         guesses = [meant] if Quantity(meant) < Quantity("128Gi") else []
-        code = Amount.MILLIBYTES if unit == "m" else Amount.TOO_SMALL
-        raise _Mistake(code, *guesses, advice=AmountAdvice.DID_YOU_MEAN)
+        code = BadAmount.MILLIBYTES if unit == "m" else BadAmount.TOO_SMALL
+        raise _Mistake(code, *guesses, advice=BadAmountAdvice.DID_YOU_MEAN)
     return amount if resource != "cpu" and amount.is_whole() else from_count(resource, counted)

@@ -12,7 +12,7 @@ from .._kube.objects import REVISION_LABEL, Json, container_statuses, name_of, n
 from .._preflight import new_pod
 from .._text import digest
 from . import _node as nodes
-from ._template import Template, jujus_template
+from ._template import ManagedTemplate, jujus_template
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
@@ -43,7 +43,7 @@ class StatefulSet:
         self.held_partition = 0
         """The partition that a staged refresh holds."""
         self._node = node
-        self._template = Template.by_juju(jujus_template(name, containers))
+        self._template = ManagedTemplate.by_juju(jujus_template(name, containers))
         self._annotations: Json = {}
         self._partition: int | None = None
         self._created = 0

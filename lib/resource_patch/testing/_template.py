@@ -41,7 +41,7 @@ def jujus_template(app: str, containers: Iterable[str]) -> Json:
     }
 
 
-class Template:
+class ManagedTemplate:
     """Immutable: each write gives a new one, so that a dry run can be thrown away."""
 
     def __init__(self, jujus: Leaves, ours: Leaves) -> None:
@@ -49,7 +49,7 @@ class Template:
         self._ours = ours
 
     @classmethod
-    def by_juju(cls, template: Json) -> Template:
+    def by_juju(cls, template: Json) -> ManagedTemplate:
         """Return a template that Juju alone has written."""
         return cls(_owned_units(template), {})
 
@@ -60,16 +60,18 @@ class Template:
             container.setdefault("resources", {})
         return template
 
-    def applied(self, partial: Json, *, force: bool) -> Template:
+    def applied(self, partial: Json, *, force: bool) -> ManagedTemplate:
         """Return the template with `partial` as our whole share."""
         ours = _owned_units(partial)
         contested = [path for path in ours if self._jujus.get(path, ours[path]) != ours[path]]
         if contested and not force:
             cause = {"reason": "FieldManagerConflict", "field": show(contested[0])}
             raise ApiRefusal(409, f'conflict with "{JUJU}": {cause["field"]}', [cause])
-        return Template({p: value for p, value in self._jujus.items() if p not in contested}, ours)
+        return ManagedTemplate(
+            {p: value for p, value in self._jujus.items() if p not in contested}, ours
+        )
 
-    def constrained(self, amounts: Mapping[str, str]) -> Template:
+    def constrained(self, amounts: Mapping[str, str]) -> ManagedTemplate:
         """Return the template with Juju's constraints as each workload's requests and limits."""
         names = {path[2] for path in self._jujus if path[1] == "containers"}
         workloads = [("spec", "containers", name) for name in names if name != (("name", CHARM),)]
@@ -81,13 +83,15 @@ class Template:
             for side in SIDES
             for resource, amount in amounts.items()
         }
-        return Template(kept | added, {p: v for p, v in self._ours.items() if p not in added})
+        return ManagedTemplate(
+            kept | added, {p: v for p, v in self._ours.items() if p not in added}
+        )
 
-    def handed_back(self, patch: Any) -> Template:
+    def handed_back(self, patch: Any) -> ManagedTemplate:
         """Return the template after a patch of `managedFields`, which gives fields to Juju."""
         given = {p: value for p, value in self._ours.items() if not we_own(patch, field_path(p))}
         kept = {path: value for path, value in self._ours.items() if path not in given}
-        return Template({**self._jujus, **given}, kept)
+        return ManagedTemplate({**self._jujus, **given}, kept)
 
     def managed_fields(
         self, ours_besides: Iterable[Path], refreshers: Iterable[Path]
