@@ -7,15 +7,12 @@ import functools
 import numbers
 import re
 from decimal import Decimal
-from typing import TYPE_CHECKING, Literal, NoReturn, overload
+from fractions import Fraction
+from typing import Literal, NoReturn, overload
 
 from ._text import quote
 
-if TYPE_CHECKING:
-    from fractions import Fraction
-
-    _Number = int | float | Decimal | Fraction
-
+_Number = int | float | Decimal | Fraction
 _Notation = Literal["binary", "decimal", "exponent"]
 
 _GRAMMAR = re.compile(
@@ -24,6 +21,7 @@ _GRAMMAR = re.compile(
 _BINARY_SUFFIXES = ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei")
 _DECIMAL_SUFFIXES = dict(zip(range(-9, 19, 3), ("n", "u", "m", "", *"kMGTPE"), strict=True))
 _DECIMAL_POWERS = {suffix: power for power, suffix in _DECIMAL_SUFFIXES.items()}
+SUFFIXES = frozenset((*_BINARY_SUFFIXES, *_DECIMAL_POWERS))
 _INT64_MAX = 2**63 - 1
 _NANO = -9
 _CEILING = Decimal("1e40")
@@ -173,8 +171,6 @@ def _is_number(value: object) -> bool:
 
 
 def _fraction(value: Quantity | _Number) -> Fraction:
-    from fractions import Fraction
-
     number = value.as_decimal() if isinstance(value, Quantity) else value
     if isinstance(number, Decimal) and abs(number.adjusted()) > 1000:
         raise OverflowError("the exact result has too many digits")
@@ -199,7 +195,7 @@ def _parse(text: object) -> tuple[Decimal, _Notation]:
         raise _invalid(text)
     sign, whole, fraction, suffix, power_sign, power_digits = match.groups("")
     number = Decimal(f"{sign}0{whole}.{fraction}")
-    # Kubernetes reads a bare suffix as zero, but only where 64-bit arithmetic would have done.
+    # Kubernetes reads a bare suffix as zero, except for `Pi`, `Ei` and exponents below -9.
     no_digits = not whole and not fraction
 
     if suffix.endswith("i"):

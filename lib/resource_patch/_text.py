@@ -29,7 +29,7 @@ def quote(value: object, width: int = 24) -> str:
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     """Return the choice that `word` is most likely a misspelling of."""
-    import difflib
+    import difflib  # Only a misspelling needs it, and every hook loads this module.
 
     by_lower = {choice.lower(): choice for choice in choices}
     matches = difflib.get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=cutoff)

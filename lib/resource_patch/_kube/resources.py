@@ -20,11 +20,10 @@ SMALLEST_BYTES = 4 * 2**20
 SMALLEST_MEMORY_LIMIT = 13 * 2**20
 """runc 1.1 copies itself into a container's cgroup, and often fails at 12Mi. crun needs 256Ki."""
 
+# Most hooks never use these patterns, so they are not compiled at import.
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_QUALIFIED = re.compile(
-    rf"{_DNS_LABEL}(\.{_DNS_LABEL})*/[A-Za-z0-9]([-\w.]{{0,61}}[A-Za-z0-9])?", re.ASCII
-)
-_PAGE_SIZE = re.compile(r"hugepages-([1-9][0-9]{0,8})([kmg])ib?", re.IGNORECASE | re.ASCII)
+_QUALIFIED = rf"(?a){_DNS_LABEL}(\.{_DNS_LABEL})*/[A-Za-z0-9]([-\w.]{{0,61}}[A-Za-z0-9])?"
+_PAGE_SIZE = r"(?ai)hugepages-([1-9][0-9]{0,8})([kmg])ib?"
 _MAX_DOMAIN = 253 - len("requests.")  # A quota's key for the resource must be a valid name too.
 _NICKNAMES = {"gpu": GPU, "gpus": GPU, "mem": "memory", "ram": "memory", "cores": "cpu"}
 
@@ -44,11 +43,11 @@ def read_name(typed: object) -> str:
     name = typed.strip() if isinstance(typed, str) else ""
     if name in STANDARD:
         return name
-    if page := _PAGE_SIZE.fullmatch(name):
+    if page := re.fullmatch(_PAGE_SIZE, name):
         return f"{HUGEPAGES}{Quantity(f'{page[1]}{page[2].upper()}i')}"
     if "/" in name:
         domain = name.partition("/")[0]
-        is_valid = len(domain) <= _MAX_DOMAIN and _QUALIFIED.fullmatch(name)
+        is_valid = len(domain) <= _MAX_DOMAIN and re.fullmatch(_QUALIFIED, name)
         if is_valid and not name.startswith("requests."):
             return name
         raise Refusal(Resource.INVALID_NAME(name=name))
@@ -59,13 +58,21 @@ def read_name(typed: object) -> str:
     raise Refusal(Resource.UNKNOWN(name=typed).advising(advice))
 
 
+def read_name_in(place: str, typed: object) -> str:
+    """As `read_name`, with a refusal that says in which option or override the name stands."""
+    try:
+        return read_name(typed)
+    except Refusal as refusal:
+        raise refusal.within(place) from None
+
+
 def check_pairs(amounts: Mapping[Slot, Quantity], labels: Mapping[Slot, str]) -> None:
     """Raise `Refusal` where a request does not go with its limit. `labels` name the slots."""
     for slot, request in amounts.items():
-        resource, limit_slot = slot.resource, slot._replace(side="limits")
-        limit = amounts.get(limit_slot)
         if slot.side != "requests":
             continue
+        resource, limit_slot = slot.resource, slot._replace(side="limits")
+        limit = amounts.get(limit_slot)
         asked = f"{labels.get(slot, slot)} {request}"
         allowed = f"{labels.get(limit_slot, limit_slot)} {limit}"
         allowed = allowed.removeprefix(asked.partition(": ")[0] + ": ")  # Name an option once.

@@ -78,6 +78,7 @@ def _in_binary_units(resource: str, counted: int) -> tuple[int, str] | None:
     """Return an amount of bytes in hundredths of a prefix such as `Gi`, and that prefix."""
     if not is_bytes(resource) or not 1024 <= counted < 2**63:
         return None
+    # Only messages need bitmath, and every hook loads this module.
     import bitmath  # pyright: ignore[reportMissingTypeStubs]
 
     # bitmath works in floats, so it only picks the unit.

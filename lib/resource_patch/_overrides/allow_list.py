@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from .._errors import Refusal
 from .._kube.objects import SIDES
-from .._kube.resources import read_name
+from .._kube.resources import read_name_in
 from .._reasons.overrides import NotAllowed, PolicyRule
 from .._reasons.spec import did_you_mean
 from .._text import clip
@@ -105,10 +105,7 @@ def _with_resource_name(path: Path, source: str) -> Path:
     """Give a resource its one name, so that `hugepages-2048Ki` meets a rule on `hugepages-2Mi`."""
     if len(path) < 4 or path[:2] != ("container", "resources") or path[2] not in SIDES:
         return path
-    try:
-        return (*path[:3], read_name(path[3]))
-    except Refusal as refusal:
-        raise refusal.within(source) from None
+    return (*path[:3], read_name_in(source, path[3]))
 
 
 def _settings(patch: Any, path: Path) -> Iterator[tuple[Path, Any]]:

@@ -6,26 +6,18 @@ in code, or from an override in config.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, cast
 
 from .._errors import Refusal
-from .._kube.objects import CHARM, SIDES, Json, Slot
+from .._kube.objects import CHARM, SIDES, Slot
 from .._kube.resources import check_pairs, needs_equal_limit, read_name
 from .._quantity import Quantity
 from .._reasons.spec import CharmCode, Config
 from . import config
-from .model import Desired, Instance, Options, Override, RestartPolicy, read_choice
+from .model import Desired, GivenAmount, Instance, Options, Override, RestartPolicy, read_choice
 from .parse_amount import read_amount
 from .settings import agreed, merge_settings, recreated_containers
-
-
-class GivenAmount(NamedTuple):
-    value: Quantity | None
-    """None if an override has removed it."""
-    label: str
-    """What messages call it."""
-    is_default: bool = False
 
 
 def build(
@@ -33,7 +25,7 @@ def build(
 ) -> Desired:
     """Return what the instances and the config ask for together, or raise `Refusal`.
 
-    Unless they are the whole charm, another instance may yet give the limit that a request needs.
+    Without `is_whole_charm`, a request may lack its limit, since another instance could give it.
     """
     containers = tuple(dict.fromkeys(name for each in instances for name in each.containers))
     if CHARM in containers:
@@ -43,16 +35,10 @@ def build(
 
     given, offered = _amounts_before_overrides(instances, options)
     overrides: list[Override] = []
-    for override in _overrides(instances, options):
-        if override.container is not None and "resources" in override.patch:
-            if override.from_config and policy is not None:
-                from .._overrides.allow_list import AllowList
+    if any(each.overrides or config.overrides(each, options) for each in instances):
+        from . import patches  # A charm with no override does not load this.
 
-                amounts_only = {"resources": override.patch["resources"]}
-                AllowList(policy).check(override._replace(patch=amounts_only))
-            override = _take_amounts(override, override.container, given, offered)
-        if override.patch:
-            overrides.append(override)
+        overrides = patches.take_amounts(patches.read(instances, options), policy, given, offered)
 
     for instance in instances:
         _check_bounds(instance, given)
@@ -60,9 +46,8 @@ def build(
     defaults = frozenset(slot for slot in values if given[slot].is_default)
     amounts = yield_defaults(values, defaults)
     paired = {s: a for s, a in amounts.items() if s._replace(side="limits") in amounts}
-    check_pairs(
-        amounts if is_whole_charm else paired, {slot: each.label for slot, each in given.items()}
-    )
+    labels = {slot: each.label for slot, each in given.items()}
+    check_pairs(amounts if is_whole_charm else paired, labels)
     # `gpu=0` means none; writing the zero would cost a restart for nothing.
     amounts = {s: a for s, a in amounts.items() if a or not needs_equal_limit(s.resource)}
     # A request that only follows its limit is lowered through the limit's option.
@@ -119,7 +104,9 @@ def _entries(instance: Instance, argument: str) -> Iterator[tuple[str, object, o
 def _amounts_in_code(instance: Instance, *, are_defaults: bool) -> dict[Slot, GivenAmount]:
     amounts: dict[Slot, GivenAmount] = {}
     for side in SIDES:
-        for container, name, typed in _entries(instance, "default_" * are_defaults + side):
+        for container, name, typed in _entries(
+            instance, f"default_{side}" if are_defaults else side
+        ):
             slot = Slot(container, side, read_name(name))
             label = f"the charm's default {slot.resource} {side[:-1]}"
             if not are_defaults:
@@ -149,70 +136,6 @@ def _amounts_before_overrides(
     defaults = [(slot, amount) for slot, amount in defaults if slot not in dict(fixed)]
     agreed((slot, amount.value) for slot, amount in (*defaults, *fixed))
     return dict((*defaults, *fixed)), offered
-
-
-def _overrides(instances: Sequence[Instance], options: Options) -> list[Override]:
-    """Return the overrides in code, and then those in config, so that the operator's win."""
-    overrides: list[Override] = []
-    in_code = [instance.overrides for instance in instances]
-    for group in (*in_code, *(config.overrides(instance, options) for instance in instances)):
-        # Two instances read the same `pod-overrides`.
-        overrides += [override for override in group if override not in overrides]
-    return overrides
-
-
-def _take_amounts(
-    override: Override, container: str, given: dict[Slot, GivenAmount], offered: dict[Slot, str]
-) -> Override:
-    """Move the amounts in a container's patch to `given`, and return what is left of it."""
-    patch, source = dict(override.patch), override.source
-    resources, stays = _merge_step(patch.pop("resources"), source, ("resources",))
-    for side in SIDES:
-        amounts, amount_stays = _merge_step(resources.pop(side, {}), source, ("resources", side))
-        for slot, amount in given.items():
-            if slot[:2] == (container, side) and not (stays(side) and amount_stays(slot.resource)):
-                given[slot] = amount._replace(value=None)
-        for name, typed in amounts.items():
-            try:
-                slot = Slot(container, side, read_name(name))
-            except Refusal as refusal:
-                raise refusal.within(source) from None
-            label = f"{source}: {slot.resource} {side[:-1]}"
-            value = read_amount(slot.resource, typed, label)
-            if value is not None or slot in given:
-                given[slot] = GivenAmount(value, label)
-            if value is not None and override.from_config:
-                offered[slot] = source
-    if not stays("claims"):
-        resources.setdefault("claims", None)
-    return override._replace(patch={**patch, "resources": resources} if resources else patch)
-
-
-def _merge_step(
-    value: object, source: str, path: tuple[str, ...]
-) -> tuple[Json, Callable[[str], bool]]:
-    """Return a patch's map without its directives, and a test of which earlier keys stay."""
-    from .._reasons.overrides import Patch
-
-    where = f"{source}: {'.'.join(path)}"
-    if value is None:
-        return {}, lambda _: False
-    if not isinstance(value, dict):
-        raise Refusal(CharmCode.NOT_A_MAP(key=where, given=value))
-    entries = dict(cast("Json", value))
-    directive = entries.pop("$patch", "merge")
-    directive = read_choice(f"{where}.$patch", directive, ("merge", "replace", "delete"))
-    retained = entries.pop("$retainKeys", None)
-    if retained is not None and not (
-        isinstance(retained, list)
-        and all(key in retained for key in entries if entries[key] is not None)
-    ):
-        raise Refusal(Patch.RETAIN_KEYS(field=f"{'.'.join(path)}.$retainKeys").within(source))
-
-    def stays(key: str) -> bool:
-        return directive == "merge" and (retained is None or key in retained)
-
-    return {} if directive == "delete" else entries, stays
 
 
 def _check_bounds(instance: Instance, given: Mapping[Slot, GivenAmount]) -> None:
@@ -247,6 +170,6 @@ def _resize_policies(instances: Sequence[Instance]) -> dict[str, dict[str, Resta
         for container, name, typed in _entries(instance, "resize_policy"):
             resource = read_choice("resize_policy resource", name, ("cpu", "memory"))
             restart = read_choice("resize_policy", typed, ("NotRequired", "RestartContainer"))
-            if restart == "RestartContainer":  # The other is what Kubernetes does anyway.
+            if restart == "RestartContainer":  # `NotRequired` is Kubernetes' default.
                 policies.setdefault(container, {})[resource] = "RestartContainer"
     return policies

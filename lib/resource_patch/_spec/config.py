@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 
 from .._errors import Refusal
 from .._kube.objects import Slot
-from .._kube.resources import GPU, STANDARD, read_name
+from .._kube.resources import GPU, STANDARD, read_name, read_name_in
 from .._quantity import Quantity
-from .._reasons.spec import Config
-from .model import Instance, Options, Override, did_you_mean
+from .._reasons.spec import Config, did_you_mean
+from .model import Instance, Options
 from .parse_amount import read_amount
 
 PREFLIGHT_OPTION = "resource-preflight"
@@ -31,7 +31,7 @@ _MAX_LIST_LENGTH = 4096
 def amounts(
     instance: Instance, options: Options
 ) -> Iterator[tuple[Slot, Quantity | None, str, str]]:
-    """Yield (slot, amount or None, name in messages, option) for all that options could set."""
+    """Yield (slot, amount or None, name in messages, option) for each slot that has an option."""
     seen: dict[Slot, tuple[str, Quantity]] = {}
     for container, option, role in _container_options(instance, options):
         for slot, typed, label in _amounts_in(container, option, role, options[option]):
@@ -44,24 +44,25 @@ def amounts(
             yield slot, amount, label, option
 
 
-def overrides(instance: Instance, options: Options) -> Iterator[Override]:
-    """Yield the patches in the options that an instance reads."""
-    for container, option, role in _container_options(instance, options):
-        if role == CONTAINER_OVERRIDES and _is_set(options[option]):
-            yield from _patches_in(container, option, options[option])
+def overrides(instance: Instance, options: Options) -> list[tuple[str | None, str]]:
+    """Return (container or None for the pod, option) for each override option that is set."""
+    found: list[tuple[str | None, str]] = [
+        (container, option)
+        for container, option, role in _container_options(instance, options)
+        if role == CONTAINER_OVERRIDES and _is_set(options[option])
+    ]
     if instance.api == "from_config":
-        for option, typed in values_of(options, POD_OVERRIDES):
-            yield from _patches_in(None, option, typed)
+        found += [(None, option) for option, _ in values_of(options, POD_OVERRIDES)]
+    return found
 
 
 def unread_options(instances: Sequence[Instance], options: Options) -> tuple[list[str], list[str]]:
-    """Return the options that are set in vain for lack of a prefix, and those that are read."""
+    """Return the set options that lack their container's prefix, and the options that are read."""
     read = {option for each in instances for _, option, _ in _container_options(each, options)}
     read.update(option for each in instances for option in each.options.values())
     bare = (name for name, typed in options.items() if has_role(dashed(name)) and _is_set(typed))
-    return [name for name in bare if name not in read and not _is_switch(name, options)], sorted(
-        read
-    )
+    unread = [name for name in bare if name not in read and not _is_switch(name, options)]
+    return unread, sorted(read)
 
 
 def values_of(options: Options, name: str) -> list[tuple[str, object]]:
@@ -105,7 +106,7 @@ def _is_switch(option: str, options: Options) -> bool:
 
 
 def _container_options(instance: Instance, options: Options) -> Iterator[tuple[str, str, str]]:
-    """Yield (container, option, its name less the prefix) for each that an instance reads."""
+    """Yield (container, option, its name without the prefix) for each option that is read."""
     for container in instance.containers if instance.api == "from_config" else ():
         prefix = f"{dashed(container)}-"
         for option in options:
@@ -133,23 +134,8 @@ def _amounts_in(
         # Entries end at a separator or before the next name; the comma of `1,5Gi` is neither.
         for entry in re.split(r"[;\n]|,(?![0-9][^,;=]*?(?:[,;\s]|$))|\s+(?=[^\s=]+=)", text):
             name, equals, amount = entry.strip().partition("=")
-            if name or equals:
-                yield _listed(container, option, name, amount)
-
-
-def _listed(container: str, option: str, name: str, amount: str) -> tuple[Slot, object, str]:
-    if not amount:
-        raise Refusal(Config.NO_AMOUNT(option=option, entry=name))
-    try:
-        resource = read_name(name)
-    except Refusal as refusal:
-        raise refusal.within(option) from None
-    return Slot(container, "limits", resource), amount, f"{option}: {resource}"
-
-
-def _patches_in(container: str | None, option: str, typed: object) -> list[Override]:
-    if not isinstance(typed, str):
-        raise Refusal(Config.NOT_TEXT(option=option, typed=typed))
-    from .._overrides.parse import read_patches
-
-    return [Override(option, container, p, from_config=True) for p in read_patches(typed, option)]
+            if amount:
+                resource = read_name_in(option, name)
+                yield Slot(container, "limits", resource), amount, f"{option}: {resource}"
+            elif name or equals:
+                raise Refusal(Config.NO_AMOUNT(option=option, entry=name))

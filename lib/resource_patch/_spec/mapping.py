@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from .._errors import Refusal
 from .._kube.objects import SIDES, Json, Slot
 from .._kube.resources import read_name
+from .._overrides.policy import OverridePolicy
 from .._quantity import Quantity
-from .._reasons.spec import CharmCode
+from .._reasons.spec import CharmCode, did_you_mean
 from . import settings
-from .model import Instance, Override, did_you_mean
+from .model import Instance, Override
 from .parse_amount import read_amount
-
-if TYPE_CHECKING:
-    from .._overrides.policy import OverridePolicy
 
 _AMOUNT_KEYS = (*SIDES, "default_requests", "default_limits", "min_allowed", "max_allowed")
 _CONTAINER_KEYS = (*_AMOUNT_KEYS, "options", "overrides", "resize_policy")
@@ -38,7 +36,7 @@ def read_instance(given: object) -> Instance:
     containers = _as_map(spec["containers"], "containers")
     maps: dict[str, Any] = {key: {} for key in (*_AMOUNT_KEYS, "resize_policy")}
     overrides: list[Override] = []
-    behind: dict[Slot, str] = {}
+    option_of: dict[Slot, str] = {}
     for name, each in containers.items():
         fields = _fields(each, f"containers.{name}", _CONTAINER_KEYS)
         try:
@@ -49,7 +47,7 @@ def read_instance(given: object) -> Instance:
             patches = read_patches(fields.get("overrides"), "overrides")
         except Refusal as refusal:
             raise refusal.within(name) from None
-        behind |= {Slot(name, side, key): options[key] for side in SIDES for key in options}
+        option_of |= {Slot(name, side, key): options[key] for side in SIDES for key in options}
         overrides += (Override(f"{name} overrides", name, patch) for patch in patches)
     for patch in read_patches(spec.get("pod_overrides"), "pod_overrides"):
         overrides.append(Override("pod_overrides", None, patch))
@@ -57,7 +55,7 @@ def read_instance(given: object) -> Instance:
     return Instance(
         tuple(containers),
         **maps,
-        options=behind,
+        options=option_of,
         overrides=tuple(overrides),
         override_policy=read_override_policy(spec.get("override_policy")),
         settings=settings.read_settings(stated),
@@ -94,7 +92,7 @@ def read_patches(given: object, key: str) -> tuple[Json, ...]:
         return ()
     if isinstance(given, str):
         raise Refusal(CharmCode.PATCH_IS_TEXT(key=key))
-    from .._overrides.plain import plain_patch
+    from .._overrides.plain import plain_patch  # A charm with no override does not load this.
 
     patches = cast("Sequence[object]", given) if isinstance(given, list | tuple) else [given]
     return tuple(plain_patch(patch, key) for patch in patches if patch is not None)
@@ -102,17 +100,13 @@ def read_patches(given: object, key: str) -> tuple[Json, ...]:
 
 def read_override_policy(given: object) -> OverridePolicy | None:
     """Return what was given, if it is a policy or None."""
-    if given is None:
-        return None
-    from .._overrides.policy import OverridePolicy
-
-    if not isinstance(given, OverridePolicy):
+    if not isinstance(given, OverridePolicy | None):
         raise Refusal(CharmCode.NOT_A_POLICY(given=given))
     return given
 
 
 def _fields(given: Any, place: str, known: Collection[str]) -> Json:
-    """Return the entries of a mapping, or the fields of a model but for unstated settings."""
+    """Return the entries of a mapping, or a model's fields without the settings left unset."""
     if hasattr(given, "model_fields_set"):
         unstated = {*settings.NAMES} - given.model_fields_set
         given = {
@@ -140,9 +134,11 @@ def _setting(name: str, given: Any) -> object:
         if (text := str(given).lower()) not in _SWITCHES:
             raise Refusal(CharmCode.NOT_A_SWITCH(key=name, given=given))
         return _SWITCHES[text]
-    if name in settings.OPERATORS and name != "preflight" and isinstance(given, str):
+    if name in settings.CHOICES:
+        return given
+    if name in settings.OPERATORS and isinstance(given, str):
         return settings.read_time(name, given)
-    if name not in ("mode", "preflight") and not isinstance(given, int):
+    if not isinstance(given, int):
         with contextlib.suppress(TypeError, ValueError):
             return float(given)
     return given

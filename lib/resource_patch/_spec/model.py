@@ -1,30 +1,25 @@
 """What a charm asks for, as plain values. `Spec`, the config and the drop-in all end up here."""
 
-from __future__ import annotations
+# Annotations are not postponed here: `NamedTuple` would compile each of them in every hook.
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from .._errors import Refusal
 from .._kube.objects import Slot
 from .._kube.units import count
 from .._overrides import Override as Override
+from .._overrides.policy import OverridePolicy
 from .._quantity import Quantity
 from .._reasons.spec import Config
 from .._reasons.spec import did_you_mean as did_you_mean
 from .._text import digest
-
-if TYPE_CHECKING:
-    from .._overrides.policy import OverridePolicy
 
 Mode = Literal["recreate", "in-place", "in-place-or-recreate"]
 Policy = Literal["enforce", "strict", "warn", "off"]
 RestartPolicy = Literal["NotRequired", "RestartContainer"]
 Options = Mapping[str, object]
 """Every config option that a charm declares, with None for those that are unset."""
-
-MODES: tuple[Mode, ...] = ("recreate", "in-place", "in-place-or-recreate")
-POLICIES: tuple[Policy, ...] = ("enforce", "strict", "warn", "off")
 
 _Choice = TypeVar("_Choice", bound=str)
 
@@ -65,13 +60,23 @@ class Instance(NamedTuple):
     override_policy: OverridePolicy | None = None
     settings: Settings = Settings()
     api: Literal["from_config", "callback", "drop-in"] = "from_config"
-    """Only the first reads the options for amounts and overrides."""
+    """Only `from_config` reads amounts and overrides from config options."""
     has_charm_refresh: bool = False
-    """Whether the charm uses charm-refresh, to which new pods look like a refresh."""
+    """Whether the charm uses charm-refresh, which mistakes new pods for a refresh."""
+
+
+class GivenAmount(NamedTuple):
+    """An amount, and where it came from."""
+
+    value: Quantity | None
+    """None if an override has removed it."""
+    label: str
+    """What messages call it."""
+    is_default: bool = False
 
 
 class Desired(NamedTuple):
-    """Everything that we are to own in the pod template; what it leaves out comes off."""
+    """Everything that we are to own in the pod template. Our other fields are removed."""
 
     containers: tuple[str, ...] = ()
     amounts: Mapping[Slot, Quantity] = {}
@@ -88,14 +93,14 @@ class Desired(NamedTuple):
     """The containers whose changes replace the pod, whatever the mode of the others."""
     instances: tuple[Instance, ...] = ()
     config: Mapping[str, object] = {}
-    """What it was built from."""
+    """The config options that it was built from."""
 
     def is_empty(self) -> bool:
         """Report whether there is nothing to set."""
         return not (self.amounts or self.resize_policy or self.overrides)
 
-    def for_change(self, changed: Iterable[Slot]) -> Desired:
-        """Return the same, in the mode that holds for a change of these amounts."""
+    def for_change(self, changed: Iterable[Slot]) -> "Desired":
+        """Return this in `recreate` mode if a changed amount is of a `recreated` container."""
         if any(slot.container in self.recreated for slot in changed):
             return self._replace(settings=self.settings._replace(mode="recreate"))
         return self

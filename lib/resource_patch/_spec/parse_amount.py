@@ -9,7 +9,7 @@ from collections.abc import Callable
 from .._errors import Refusal
 from .._kube.resources import HUGEPAGES, SMALLEST_BYTES, check_pages, is_extended, read_name
 from .._kube.units import count, from_count, is_bytes
-from .._quantity import Quantity
+from .._quantity import SUFFIXES, Quantity
 from .._reasons import Reason
 from .._reasons.spec import BadAmount, BadAmountAdvice
 
@@ -19,11 +19,11 @@ Typed = Quantity | str | int | float | None
 _MAX_LENGTH = 64
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u2060"), " ")
 _AMOUNT = re.compile(r"([-+]?)([0-9][0-9.,_' ]*|[.,][0-9]+) *(.*)")
-_EXPONENT = re.compile(r"[eE][-+]?([0-9]+)")
-_CORES = re.compile(r"(v?cpu|v?core)s?", re.IGNORECASE)
-_MILLICORES = re.compile(r"m(illi)?[ -]?(cpu|core)s?", re.IGNORECASE)
-_BYTES = re.compile(r"([kmgtpe])(i)?b?", re.IGNORECASE | re.ASCII)
-_KUBERNETES_SUFFIX = re.compile(r"[KMGTPE]i|[numkMGTPE]|")
+# Most hooks never use these patterns, so they are not compiled at import.
+_EXPONENT = r"[eE][-+]?([0-9]+)"
+_CORES = r"(?i)(v?cpu|v?core)s?"
+_MILLICORES = r"(?i)m(illi)?[ -]?(cpu|core)s?"
+_BYTES = r"(?ai)([kmgtpe])(i)?b?"
 
 
 class _Mistake(Exception):
@@ -85,7 +85,7 @@ def _is_plausible(resource: str, text: str) -> bool:
         check_pages(resource, amount, resource)
     except (_Mistake, Refusal):
         return False
-    least = Quantity("16Mi" if resource == "memory" else "1m")  # In less, no container starts.
+    least = Quantity("16Mi" if resource == "memory" else "1m")  # No container starts in less.
     return least <= amount <= Quantity("16Ti" if is_bytes(resource) else "1024")
 
 
@@ -109,7 +109,7 @@ def _read(resource: str, typed: object) -> Quantity | None:
 
     if isinstance(typed, Quantity):
         amount = typed
-    elif exponent := _EXPONENT.fullmatch(unit):
+    elif unit not in SUFFIXES and (exponent := re.fullmatch(_EXPONENT, unit)):
         if len(exponent[1].lstrip("0")) > 2:
             raise _Mistake(BadAmount.OUT_OF_RANGE)
         amount = Quantity(number + unit)
@@ -123,7 +123,7 @@ def _read(resource: str, typed: object) -> Quantity | None:
 
 def _number(digits: str, unit: str) -> str:
     """Return the number with a decimal point, and no other mark."""
-    if re.fullmatch(r"[0-9]*\.?[0-9]*", digits):
+    if digits.replace(".", "", 1).isdigit():
         return digits
     plain = re.sub(r"[,_' ]", "", digits)
     if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", digits):
@@ -146,7 +146,7 @@ def _suffix(resource: str, number: str, unit: str) -> str:
     """Return Kubernetes' suffix for a unit."""
     if resource == "cpu":
         return _cpu_suffix(number, unit)
-    if _KUBERNETES_SUFFIX.fullmatch(unit):
+    if unit in SUFFIXES:
         return unit
     if not is_bytes(resource):
         if unit.lower().removesuffix("s") == resource.rpartition("/")[2].lower():  # "2 GPUs"
@@ -158,7 +158,7 @@ def _suffix(resource: str, number: str, unit: str) -> str:
     if letter not in "KMGTPE":
         raise _Mistake(BadAmount.UNREADABLE)
     decimal = letter.replace("K", "k")
-    known = _BYTES.fullmatch(unit)
+    known = re.fullmatch(_BYTES, unit)
     if known and len(unit) > 1:
         return f"{letter}i" if known[2] else decimal
     code = BadAmount.DECIMAL_OR_BINARY if known else BadAmount.UNKNOWN_UNIT
@@ -168,16 +168,16 @@ def _suffix(resource: str, number: str, unit: str) -> str:
 def _cpu_suffix(number: str, unit: str) -> str:
     if unit in ("", "m", "u", "n", "k"):
         return unit
-    if _CORES.fullmatch(unit):
+    if re.fullmatch(_CORES, unit):
         return ""
-    if _MILLICORES.fullmatch(unit):
+    if re.fullmatch(_MILLICORES, unit):
         return "m"
     if unit == "%":
         share = from_count("cpu", Quantity(f"{number}e-2").ceil_milli())
         raise _Mistake(BadAmount.PERCENTAGE, str(share), advice=BadAmountAdvice.SHARE_OF_CORE)
     if unit == "M":
         raise _Mistake(BadAmount.MILLIONS_OF_CORES, f"{number}m", advice=BadAmountAdvice.MILLICORES)
-    raise _Mistake(BadAmount.MEMORY_UNIT if _BYTES.fullmatch(unit) else BadAmount.UNREADABLE)
+    raise _Mistake(BadAmount.MEMORY_UNIT if re.fullmatch(_BYTES, unit) else BadAmount.UNREADABLE)
 
 
 def _in_range(resource: str, amount: Quantity, number: str, unit: str) -> Quantity:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 _OFF = ("off", "false", "no", "none", "never", "disabled")
-# A comma before three digits may group thousands.
-_TIME_PART = re.compile(
+# A decimal comma takes at most two digits, since `1,200` may mean 1200.
+_TIME_PART = (
     r"([0-9]*\.[0-9]+|[0-9]+,[0-9]{1,2}|[0-9]+) ?"
     r"(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) ?"
 )
@@ -19,7 +19,7 @@ def parse_time(typed: object) -> float | None:
     if text in _OFF:
         return None
     text += "s" if re.fullmatch(r"[0-9.,]+", text) else ""
-    if not 0 < len(text) <= 40 or _TIME_PART.sub("", text):
+    if not 0 < len(text) <= 40 or re.sub(_TIME_PART, "", text):
         raise ValueError(text)
-    parts = _TIME_PART.findall(text)
+    parts = re.findall(_TIME_PART, text)
     return sum(float(number.replace(",", ".")) * _SECONDS[unit[0]] for number, unit in parts)

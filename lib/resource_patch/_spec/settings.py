@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from .._errors import Refusal
 from .._reasons.spec import CharmCode, Config
 from .config import MODE_OPTION, PREFLIGHT_OPTION, ROLLBACK_OPTION, SCALE_UP_OPTION, values_of
-from .model import MODES, POLICIES, Instance, Options, Settings, read_choice
+from .model import Instance, Mode, Options, Policy, Settings, read_choice
 from .parse_time import parse_time
 
 DEFAULT = Settings()
@@ -22,12 +22,14 @@ OPERATORS = {
     "scale_up_timeout": (SCALE_UP_OPTION, "charm-resource-patch/scale-up"),
 }
 """The settings that an operator can overrule with any API: the option, then the annotation."""
+CHOICES = {"mode": get_args(Mode), "preflight": get_args(Policy)}
+"""The settings that take one of a few words."""
 
 _STRICTEST_FIRST = ("strict", "enforce", "warn", "off")
 
 
 def read_settings(given: Mapping[str, object]) -> Settings:
-    """Check settings at once: some are first used months later, in the middle of a resize."""
+    """Return the settings that code gives. All are checked now, even those that are rarely used."""
     values: dict[str, Any] = {name: _read(name, value) for name, value in given.items()}
     return Settings(**values, stated=tuple(sorted(values)))
 
@@ -45,10 +47,11 @@ def merge_settings(instances: Sequence[Instance], options: Options) -> Settings:
         chosen["preflight"] = min(policies, key=_STRICTEST_FIRST.index)
     for name, (standard_name, _) in OPERATORS.items():
         for option, typed in values_of(options, standard_name):
-            chosen[name] = _read_typed(name, option, typed)
+            chosen[name] = read_typed(name, option, typed)
     if any(instance.api != "drop-in" for instance in instances):
         for option, typed in values_of(options, MODE_OPTION):
-            chosen["mode"] = read_choice(option, typed, MODES)
+            chosen["mode"] = read_typed("mode", option, typed)
+    # Instances may disagree on a setting that config overrules, or that one leaves at its default.
     changed = ((n, value) for n, value in given if n not in chosen and value != getattr(DEFAULT, n))
     values: dict[str, Any] = {**dict(given), **agreed(changed), **chosen}
     stated = tuple(sorted(values))
@@ -60,7 +63,7 @@ def merge_settings(instances: Sequence[Instance], options: Options) -> Settings:
 def with_annotations(settings: Settings, annotations: Mapping[str, str]) -> Settings:
     """Return the settings in force: a StatefulSet's annotations overrule config and code."""
     chosen: dict[str, Any] = {
-        name: _read_typed(name, annotation, annotations[annotation])
+        name: read_typed(name, annotation, annotations[annotation])
         for name, (_, annotation) in OPERATORS.items()
         if annotations.get(annotation, "").strip()
     }
@@ -74,9 +77,14 @@ def with_valid_choices(
     for name, (option, annotation) in OPERATORS.items():
         for label, typed in (*values_of(options, option), *values_of(annotations, annotation)):
             with contextlib.suppress(Refusal):
-                chosen: dict[str, Any] = {name: _read_typed(name, label, typed)}
+                chosen: dict[str, Any] = {name: read_typed(name, label, typed)}
                 settings = settings._replace(**chosen)
     return settings
+
+
+def read_typed(name: str, label: str, typed: object) -> object:
+    """Return a setting that is a choice or a time. A `Refusal` calls it `label`."""
+    return read_choice(label, typed, CHOICES[name]) if name in CHOICES else read_time(label, typed)
 
 
 def read_time(label: str, typed: object) -> float | None:
@@ -109,13 +117,9 @@ def agreed(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     return merged
 
 
-def _read_typed(name: str, label: str, typed: object) -> object:
-    return read_choice(label, typed, POLICIES) if name == "preflight" else read_time(label, typed)
-
-
 def _read(name: str, given: object) -> object:
-    if name in ("mode", "preflight"):
-        return read_choice(name, given, MODES if name == "mode" else POLICIES)
+    if name in CHOICES:
+        return read_typed(name, name, given)
     if name == "shrink_by_restart":
         return bool(given)
     if name in OPERATORS and (given is None or given is False):  # YAML reads `off` as false.

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from .._errors import Refusal
+from .._overrides.policy import OverridePolicy
 from .._quantity import Quantity
-from .._reasons.spec import CharmCode
+from .._reasons.spec import CharmCode, did_you_mean
 from . import mapping
 from .builder import build
-from .model import MODES, POLICIES, Mode, Policy, RestartPolicy, did_you_mean, read_choice
+from .model import Mode, Policy, RestartPolicy
 from .parse_amount import Typed
-from .settings import DEFAULT, read_time
+from .settings import CHOICES, DEFAULT, read_typed
 
 # Loading pydantic makes enough objects to set off a full collection, which finds no garbage and
 # costs a hook more than all of our own modules do.
@@ -40,22 +41,13 @@ def _read_patches(given: object, info: pydantic.ValidationInfo) -> tuple[dict[st
     return mapping.read_patches(given, info.field_name or "")
 
 
-def _read_time(given: object, info: pydantic.ValidationInfo) -> object:
-    is_typed = isinstance(given, str | bool)
-    return read_time(info.field_name or "", given) if is_typed else given
-
-
-def _read_mode(typed: object) -> Mode:
-    return read_choice("mode", typed, MODES)
-
-
-def _read_policy(typed: object) -> Policy:
-    return read_choice("preflight", typed, POLICIES)
+def _read_setting(given: object, info: pydantic.ValidationInfo) -> object:
+    name = info.field_name or ""
+    is_typed = name in CHOICES or isinstance(given, str | bool)
+    return read_typed(name, name, given) if is_typed else given
 
 
 if TYPE_CHECKING:  # What may be given is wider than what the validators leave.
-    from .._overrides.policy import OverridePolicy
-
     _OverridePolicy = OverridePolicy | None
     _Amounts = Mapping[str, Typed]
     _Patches = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
@@ -69,7 +61,7 @@ else:
     ]
     _Patches = Annotated[tuple[dict[str, Any], ...], pydantic.BeforeValidator(_read_patches)]
 _Seconds = Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)]
-_SecondsOrOff = Annotated[_Seconds | None, pydantic.BeforeValidator(_read_time)]
+_SecondsOrOff = Annotated[_Seconds | None, pydantic.BeforeValidator(_read_setting)]
 
 
 class _Model(pydantic.BaseModel):
@@ -113,9 +105,9 @@ class Spec(_Model):
     """Strategic merge patches on the pod template, metadata included; later ones win."""
     override_policy: _OverridePolicy = None
     """The privileges that overrides may add, and the fields that config may set."""
-    mode: Annotated[Mode, pydantic.BeforeValidator(_read_mode)] = DEFAULT.mode
+    mode: Annotated[Mode, pydantic.BeforeValidator(_read_setting)] = DEFAULT.mode
     """Whether a change replaces the pods: `recreate`, `in-place` or `in-place-or-recreate`."""
-    preflight: Annotated[Policy, pydantic.BeforeValidator(_read_policy)] = DEFAULT.preflight
+    preflight: Annotated[Policy, pydantic.BeforeValidator(_read_setting)] = DEFAULT.preflight
     """Which answers of the pre-flight stop a change: `enforce`, `strict`, `warn` or `off`."""
     preflight_timeout: _Seconds = DEFAULT.preflight_timeout
     """Seconds that the pre-flight may take. After that, the unit is Waiting and nothing changes."""
