@@ -8,9 +8,12 @@ import traceback
 from collections.abc import Sequence
 
 from .._errors import ClusterError, Refusal
+from . import check, rescue, retry
 from .arguments import Arguments, parse, wants_json
 from .console import Console, LogHandler
 from .failure import Exit, Failure, explain
+from .status import application, model
+from .target import find_model, find_target
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -38,11 +41,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Arguments, console: Console) -> Exit:
-    # These take a moment to load, which `juju help plugins` should not wait for.
-    from . import check, rescue, retry
-    from .status import application, model
-    from .target import find_model, find_target
-
     chosen = find_model(arguments, console)
     console.result.update(namespace=chosen.namespace, context=chosen.context)
     if arguments.command == "check":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.metadata
 import os
 import pathlib
 import re
@@ -24,7 +25,7 @@ PREFLIGHT_TIMEOUT = 60
 RESCUE_TIMEOUT = 600
 MAX_UNITS = 10_000
 NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-"""Of an application or a model."""
+"""The name of an application or a model."""
 
 _OPERANDS = {"status": "[APP]", "check": "APP [OPTION=VALUE ...] [APP ...]"}
 _EXIT_CODES = (
@@ -75,15 +76,16 @@ def wants_json(words: Sequence[str]) -> bool:
 
 def parse(words: Sequence[str]) -> Arguments | str:
     """Return the arguments, or the text that was asked for in their place."""
-    scout = _parser(PROGRAM, COMMANDS)
-    scout.add_argument("--description", action="store_true")
-    scout.add_argument("--version", action="store_true")
-    scout.add_argument("words", nargs="*")
-    seen = scout.parse_intermixed_args(words)
+    # The first pass accepts every command's options, only to find the command.
+    first_pass = _parser(PROGRAM, COMMANDS)
+    first_pass.add_argument("--description", action="store_true")
+    first_pass.add_argument("--version", action="store_true")
+    first_pass.add_argument("words", nargs="*")
+    seen = first_pass.parse_intermixed_args(words)
     if seen.description:
         return DESCRIPTION
     if seen.version:
-        return _version()
+        return f"{PROGRAM} {importlib.metadata.version('charm-resource-patch')}"
     command, *rest = seen.words or [None]
     if command == "help":
         seen.help, command = True, next(iter(rest), None)
@@ -173,12 +175,6 @@ def _overview() -> str:
         f"commands:\n{commands}\nFor a command's options, see `{PROGRAM} COMMAND --help`.\n\n"
         f"{_EXIT_CODES}"
     )
-
-
-def _version() -> str:
-    from importlib import metadata
-
-    return f"{PROGRAM} {metadata.version('charm-resource-patch')}"
 
 
 def _units(text: str) -> int:

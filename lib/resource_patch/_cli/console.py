@@ -22,19 +22,19 @@ Tone = Literal["", "bold", "good", "bad", "doubt"]
 
 _COLOURS = {"bold": "1", "good": "1;32", "bad": "1;31", "doubt": "33"}
 _PROGRESS_DELAY = 1.0
-"""Seconds that a step must last before it is worth a word."""
+"""Seconds before a step's progress is shown."""
 _CLEAR_LINE = "\r\x1b[K"
 _WHOLE_CELL = 16
 """A table's cell of up to this many characters is never broken over two lines."""
 
 
 class _Stream:
-    """After a failed write it takes text in silence, so that a rescue still runs to its end."""
+    """Discards all text after a failed write, so that a rescue still runs to its end."""
 
     def __init__(self, file: TextIO | None) -> None:
         self._file = file
         self.error = ""
-        """Why text was lost, unless its reader had just seen enough."""
+        """Why text was lost. A closed pipe, as with `head`, is not an error."""
         self.is_terminal = file is not None and file.isatty()
         self.takes_escapes = self.is_terminal and os.environ.get("TERM") != "dumb"
 
@@ -59,7 +59,7 @@ class _Stream:
             self._file.flush()
         except OSError as error:
             self.error = "" if isinstance(error, BrokenPipeError) else error.strerror or str(error)
-            # Python flushes once more as it exits.
+            # Python flushes again as it exits, which would fail too.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._file.fileno())
             self._file = None
 
@@ -202,7 +202,7 @@ def _wrap(text: str, width: int, hanging: str = "") -> list[str]:
 
 
 def _column_widths(cells: Sequence[Sequence[str]], room: int) -> list[int]:
-    """Narrow the columns until they fit: headings and long cells wrap, and then the first gives."""
+    """Narrow the columns until they fit, by wrapping headings and long cells."""
     widths: list[int] = []
     least: list[int] = []
     for heading, *body in zip(*cells, strict=True):
