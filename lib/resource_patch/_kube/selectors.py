@@ -179,9 +179,10 @@ class Term(NamedTuple):
 def _pod_selector(
     term: k8s.PodAffinityTerm | k8s.TopologySpreadConstraint, owner: k8s.Pod
 ) -> Selector | None:
-    """Add the owner's own values for `matchLabelKeys`, over any that the server has merged in.
+    """Return a term's selector, with the owner's values for `matchLabelKeys`.
 
-    One dry run stands for every replica, so what it merged may be another replica's.
+    They replace the values that the server merged in, which may come from another replica's
+    dry run.
     """
     if (label_selector := term.get("labelSelector")) is None:
         return None

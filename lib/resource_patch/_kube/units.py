@@ -69,7 +69,7 @@ def for_people(resource: str, counted: int, *, unlike: int | None = None) -> str
 
 
 def rounded_down(resource: str, counted: int) -> int:
-    """Return the amount that somebody gets who types back what `for_people` shows."""
+    """Return the amount that `for_people` shows, as a count."""
     shown = _in_binary_units(resource, counted)
     return count(resource, Quantity(f"{shown[0] / 100:g}{shown[1]}")) if shown else counted
 

@@ -1,4 +1,4 @@
-"""Pod and container overrides: strategic merge patches that are checked, and come off again."""
+"""Pod and container overrides: strategic merge patches that are checked and can be undone."""
 
 from typing import NamedTuple
 

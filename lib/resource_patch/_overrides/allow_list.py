@@ -15,7 +15,7 @@ from . import Override
 from .paths import Path, is_map, is_within, show, within_container
 from .policy import OverridePolicy
 from .schema import CONTAINER, TEMPLATE, Field
-from .validate import as_type
+from .validate import as_text, as_type
 
 DEFAULT = (
     "metadata.labels",
@@ -46,7 +46,7 @@ class _Rule(NamedTuple):
     def covers(self, path: Path, value: Any) -> bool:
         if self.value is None:
             return is_within(path, self.path)
-        return path == self.path and value is not None and _spelled(value) == self.value
+        return path == self.path and value is not None and as_text(value) == self.value
 
 
 class AllowList:
@@ -88,21 +88,15 @@ class AllowList:
 
     def _refused(self, path: Path, value: Any) -> Path | None:
         covering = [rule for rule in self._rules if rule.covers(path, value)]
-        if not covering:
+        if not covering or not max(covering, key=_Rule.precedence).allows:
             return path
-        if not max(covering, key=_Rule.precedence).allows:
-            return path
-        # A null or a directive also takes away all that is below it.
+        # A null or a directive also removes the fields below it, which may be denied.
         below = (r for r in self._rules if len(r.path) > len(path) and is_within(r.path, path))
         return next((r.path for r in below if not r.allows and r.value is None), None)
 
 
-def _spelled(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def _with_resource_name(path: Path, source: str) -> Path:
-    """Give a resource its one name, so that `hugepages-2048Ki` meets a rule on `hugepages-2Mi`."""
+    """Normalise a resource's name, so a rule on `hugepages-2Mi` covers `hugepages-2048Ki`."""
     if len(path) < 4 or path[:2] != ("container", "resources") or path[2] not in SIDES:
         return path
     return (*path[:3], read_name_in(source, path[3]))
@@ -146,4 +140,4 @@ def _parse(text: str, argument: str) -> _Rule:
         raise Refusal(PolicyRule.AN_AMOUNT(rules=source, field=name))
     if (typed := as_type(value, field.type, as_typed=True)) is None:
         raise Refusal(PolicyRule.WRONG_TYPE(rules=source, field=name, value=value, kind=field.type))
-    return rule._replace(value=_spelled(typed))
+    return rule._replace(value=as_text(typed))

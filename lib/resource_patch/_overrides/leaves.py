@@ -53,7 +53,8 @@ def _without_defaults(value: Any, field: Field) -> Any:
     if field.shape == "map":
         return members
     if field.type == "Volume" and list(members) == ["name"]:
-        members["emptyDir"] = {}  # Left to the server, it would outlast a change of source.
+        # If the server defaulted it, it would stay when the volume gets another source.
+        members["emptyDir"] = {}
     return {key: member for key, member in members.items() if _is_set(key, member, field)}
 
 

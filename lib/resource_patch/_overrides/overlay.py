@@ -37,7 +37,7 @@ class Overlay(NamedTuple):
     owned: Json
     """The partial pod template that our apply must carry."""
     changed: bool
-    """Whether the live template means something else."""
+    """Whether the apply would change the live template."""
     force: bool
     """Whether the apply takes a field from another manager."""
     memory: Json | None
@@ -85,7 +85,7 @@ def overlay(
 
 
 def _in_live_order(leaves: Leaves, live: Leaves) -> Leaves:
-    """An apply also orders list entries, and a new order alone would restart the pods."""
+    """Keep list entries in their live order: an apply that reorders them restarts the pods."""
     ranks: dict[Path, int] = {}
     for path in (*live, *leaves):
         for end in range(len(path)):
@@ -140,9 +140,9 @@ def apply_all(template: Json, overrides: Iterable[Override]) -> Json:
     """Merge conformed overrides into a template, in order, without checking the result."""
     for override in overrides:
         if override.container is None:
-            result = merge(template, override.patch, TEMPLATE)
-            if "containers" not in result.get("spec", {}):
-                raise _removes(override, "spec.containers")
+            template = merge(template, override.patch, TEMPLATE)
+            if "containers" not in template.get("spec", {}):
+                raise Refusal(Patch.REMOVES(source=override.source, what="spec.containers"))
         else:
             containers = template["spec"]["containers"]
             old = named(containers, override.container)
@@ -151,19 +151,15 @@ def apply_all(template: Json, overrides: Iterable[Override]) -> Json:
                 raise ContainerNotFoundError(absent.within(override.source))
             new = merge(old, override.patch, CONTAINER)
             if "name" not in new:
-                raise _removes(override, "the container's name and image")
+                what = "the container's name and image"
+                raise Refusal(Patch.REMOVES(source=override.source, what=what))
             spec = {"containers": [new if entry is old else entry for entry in containers]}
-            result = {**template, "spec": template["spec"] | spec}
-        template = result
+            template = {**template, "spec": template["spec"] | spec}
     return template
 
 
-def _removes(override: Override, what: str) -> Refusal:
-    return Refusal(Patch.REMOVES(source=override.source, what=what))
-
-
 def _spread_faults(merged: Json) -> Iterator[_Fault]:
-    """An apply tells these entries apart by one more key than a merge does."""
+    """An apply needs `whenUnsatisfiable` to identify a constraint, although a merge does not."""
     path = ("spec", "topologySpreadConstraints")
     for entry in merged["spec"].get(path[1], ()):
         if "whenUnsatisfiable" not in entry:
@@ -176,7 +172,7 @@ def _ownership_faults(
 ) -> Iterator[_Fault]:
     for path in changed:
         if path in base:
-            # Juju's keys in a nodeSelector that we hold have no other owner.
+            # While we own nodeSelector, managedFields does not show Juju as its keys' owner.
             owners = ownership.other_owners(statefulset, path) or [JUJU]
         else:
             owners = ownership.other_appliers(statefulset, path)
@@ -187,7 +183,7 @@ def _ownership_faults(
 
 
 def _instead_of(path: Path) -> Reason | None:
-    """Say how else to get what a change to one of Juju's values is after."""
+    """Return the supported way to change a value that Juju sets."""
     if is_within(path, ("spec", "affinity", "nodeAffinity")):
         return NotAllowedAdvice.NODE_SELECTOR()
     if path[:2] in (NODE_SELECTOR, ("spec", "affinity")):

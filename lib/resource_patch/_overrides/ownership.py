@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from .._errors import Refusal
 from .._kube import managed_fields
-from .._kube.objects import Json
+from .._kube.objects import SIDES, Json
 from .._reasons.overrides import NotAllowed
 from .handover import POD_SPEC_KEYS, give, take
 from .leaves import NODE_SELECTOR, Leaves
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def remember(node_selector: dict[str, str]) -> Json:
-    """Return the memory of a write that adds these keys to `nodeSelector`."""
+    """Return what to store with a write that adds these keys to `nodeSelector`."""
     return {"nodeSelector": node_selector}
 
 
@@ -39,21 +39,18 @@ def recall(memory: object) -> dict[str, str]:
 def is_amount(path: Path) -> bool:
     """Report whether a leaf is one that amounts or `resize_policy` set, and no override."""
     inner = within_container(path)
-    return inner[:1] == ("resizePolicy",) or inner[:2] in (
-        ("resources", "requests"),
-        ("resources", "limits"),
-    )
+    return inner[:1] == ("resizePolicy",) or inner[:2] in [("resources", side) for side in SIDES]
 
 
 def ours_alone(statefulset: k8s.StatefulSet, live: Leaves, added: dict[str, str]) -> set[Path]:
-    """Return the leaves that would go if our overrides did."""
+    """Return the leaves that removing our overrides would remove."""
     ours: set[Path] = set()
     for path, value in live.items():
         if is_within(path, NODE_SELECTOR):
             if added.get(str(path[-1])) == value:
                 ours.add(path)
         elif not is_amount(path) and within_container(path) != ("name",):
-            # A list entry that only we hold goes whole, with whatever the server filled in.
+            # A list entry that only we own is removed whole, with the server's defaults in it.
             ends = [end + 1 for end, step in enumerate(path) if isinstance(step, tuple)]
             parts = [path[:end] for end in ends if path[: end - 1] != ("spec", "containers")]
             if any(is_ours_alone(statefulset, part) for part in (*parts, path)):
@@ -62,18 +59,17 @@ def ours_alone(statefulset: k8s.StatefulSet, live: Leaves, added: dict[str, str]
 
 
 def was_set(statefulset: k8s.StatefulSet, path: Path) -> bool:
-    """Tell our own leaves from those that the server filled into a list entry of ours."""
+    """Report whether we set a leaf, as opposed to the server defaulting it in our list entry."""
     is_entry_key = isinstance(path[-2], tuple) and path[-1] in dict(path[-2])
-    return is_entry_key or is_within(path, NODE_SELECTOR) or _we_own(statefulset, path)
-
-
-def _we_own(statefulset: k8s.StatefulSet, path: Path) -> bool:
+    if is_entry_key or is_within(path, NODE_SELECTOR):
+        return True
     return managed_fields.we_own(statefulset, field_path(path))
 
 
 def is_ours_alone(statefulset: k8s.StatefulSet, path: Path) -> bool:
     """Report whether we hold a field of the template, and nobody else does."""
-    return _we_own(statefulset, path) and not other_owners(statefulset, path)
+    is_ours = managed_fields.we_own(statefulset, field_path(path))
+    return is_ours and not other_owners(statefulset, path)
 
 
 def other_owners(statefulset: k8s.StatefulSet, path: Path) -> list[str]:

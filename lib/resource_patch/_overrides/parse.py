@@ -23,11 +23,11 @@ _WORDS = {"true": True, "false": False, **dict.fromkeys(("null", "Null", "NULL",
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _SMART_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb"
 # What YAML forbids, and the three rare line breaks that it would fold and editors do not show.
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]"
 # In these maps any key is valid, so nothing else would notice `{disk:ssd}` or a forgotten value.
 _FREE_MAPS = ("labels", "annotations", "nodeSelector", "matchLabels", "requests", "limits")
-# With the lines below it commented out, one of these is empty, not a null that removes what Juju,
-# the charm or another option has put there.
+# These read as {} when the lines below them are commented out. A null would remove what Juju, the
+# charm or another option has put there.
 _HEADINGS = (
     *("metadata", "labels", "annotations", "spec", "nodeSelector", "affinity", "nodeAffinity"),
     *("podAffinity", "podAntiAffinity", "securityContext", "capabilities"),
@@ -38,8 +38,8 @@ _HEADINGS = (
 def read_patches(text: str, option: str) -> list[Json]:
     """Read YAML or JSON that holds one patch, a list of them, or several documents.
 
-    Only `true`, `false`, `null` and plain whole numbers are given a type, since their spelling
-    can be had back. Everything else, such as `on`, `1.10` or `0644`, stays the text it was.
+    Only `true`, `false`, `null` and plain whole numbers are given a type, since they convert back
+    to the same text. Everything else, such as `on`, `1.10` or `0644`, stays text.
     """
     if len(text) > MAX_SIZE:
         raise Refusal(Syntax.TOO_LARGE(what=option, size=MAX_SIZE))
@@ -55,7 +55,7 @@ def read_patches(text: str, option: str) -> list[Json]:
 
 
 def _dedent(text: str) -> str:
-    """Remove the margin of an indented block, in which `---` would not count. Comments set none."""
+    """Remove the common indentation, ignoring comments: an indented `---` is not a separator."""
     margin = min(re.findall(r"^[ \t]*(?=[^#\s])", text, re.MULTILINE), key=len, default="")
     return "\n".join(line.removeprefix(margin) for line in text.split("\n"))
 
@@ -98,7 +98,7 @@ class _Reader:
         self._events = cast("Iterator[Any]", cast("Any", yaml).parse(text, _TabSkippingLoader))
 
     def documents(self) -> list[Any]:
-        if control := _CONTROL.search(self._text):
+        if control := re.search(_CONTROL, self._text):
             line = self._text.count("\n", 0, control.start())
             self._refuse(line, Syntax.CONTROL_CHARACTER(character=f"U+{ord(control[0]):04X}"))
         try:

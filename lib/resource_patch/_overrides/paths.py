@@ -32,7 +32,7 @@ def within_container(path: Path) -> Path:
 
 
 def show(path: Path, width: int = 64) -> str:
-    """Name a field as its patch would, short enough for a status: the end says the most."""
+    """Name a field as its patch would. A name that is too long loses its start."""
     steps = [_show_step(step) for step in within_container(path) or path]
     while len(steps) > 2 and len("".join(steps)) > width:
         steps = ["..", *steps[2 if steps[0] == ".." else 1 :]]

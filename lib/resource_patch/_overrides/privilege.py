@@ -1,4 +1,4 @@
-"""Where one pod template has more privilege than another, however it came to be so."""
+"""Find where one pod template has more privilege than another."""
 
 from __future__ import annotations
 
@@ -113,13 +113,13 @@ def _container_gains(
     def change(key: str) -> tuple[Any, Any, Path]:
         was, old_path = effective_setting(old, list_name, earlier, key)
         now, new_path = effective_setting(new, list_name, later, key)
-        # The field at fault is the one that changed: a removal uncovers the pod's setting.
+        # If a container's setting was removed, blame that and not the pod's that now applies.
         is_removal = now is None or len(old_path) > len(new_path)
         return was, now, old_path if is_removal else new_path
 
     for key, granting, opt_in in _SWITCHES:
         was, now, path = change(key)
-        # Left unset, these two grant nothing; the others fall to the image or the runtime.
+        # Unsetting leaves the choice to the image or the runtime, except for these two.
         is_lifted = was is not None and now is None and key not in ("privileged", "procMount")
         if was != granting and (now == granting or is_lifted):
             yield Gain(path, opt_in)
@@ -132,12 +132,10 @@ def _container_gains(
         confines = was in (None, {"type": "Unconfined"}) and now == {"type": "RuntimeDefault"}
         if now != was and not confines:
             yield Gain(path, "unconfined")
-    was, now, path = change("seLinuxOptions")
-    if now != was:
-        yield Gain(path, "unconfined")
-    was, now, path = change("windowsOptions")
-    if now != was:
-        yield Gain(path, "privileged")
+    for key, opt_in in (("seLinuxOptions", "unconfined"), ("windowsOptions", "privileged")):
+        was, now, path = change(key)
+        if now != was:
+            yield Gain(path, opt_in)
 
     was, now, path = change("capabilities")
     for name in sorted(_capabilities(now, "add") - _capabilities(was, "add")):

@@ -44,7 +44,7 @@ _RESERVED_LABELS = (
 
 
 def check_patch(override: Override) -> None:
-    """Refuse an override that so much as names a reserved field."""
+    """Refuse an override that names a reserved field, even without changing it."""
     if override.container == CHARM:
         raise Refusal(NotAllowed.JUJUS_CONTAINER().within(override.source))
     for path, advice in _reserved_mentions(override):

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 TABLE = pathlib.Path(__file__).with_name("fields.json")
 
-# What the server fills in, or leaves out as the same as nothing, and OpenAPI does not say.
+# Defaults that OpenAPI does not list: values that the server fills in, or omits as empty.
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "PodSpec": {
         "dnsPolicy": "ClusterFirst",

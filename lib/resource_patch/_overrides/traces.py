@@ -1,4 +1,4 @@
-"""Notice overrides that our annotation does not know of. Charms without any import this too."""
+"""Detect overrides that our annotation lacks. It is kept small, as every charm imports it."""
 
 from __future__ import annotations
 

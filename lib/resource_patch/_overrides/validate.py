@@ -1,4 +1,4 @@
-"""Hold a patch to the schema: every field is known, and every value has its field's type."""
+"""Check a patch against the schema: every field is known, and every value has its field's type."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ class _Checker:
                 self._refuse(Patch.REPLACE_IN_ENTRY(field=show(here)))
             if directive and not field.merge_key:
                 self._refuse(Patch.REPLACED_WHOLE(field=show(path)))
-            # Any other key may come from an earlier patch.
+            # Only the merge key is required: an earlier patch may have given the others.
             for key in [field.merge_key] if field.merge_key else field.apply_keys:
                 if entry.get(key) in (None, ""):
                     self._refuse(Patch.MISSING_KEY(field=show(here), key=key))
@@ -111,7 +111,7 @@ class _Checker:
         return value
 
     def _may_be_newer(self, path: Path) -> bool:
-        """Config may set only the fields that we can check, and a template has only two parts."""
+        """Only code may set a field that we do not know, and never beside `metadata` and `spec`."""
         return not self._override.from_config and bool(path or self._override.container)
 
     def _hint(self, key: str, field: Field, path: Path) -> Reason | None:
@@ -156,11 +156,16 @@ class _Checker:
         raise Refusal(reason.within(self._override.source))
 
 
+def as_text(value: object) -> str:
+    """Return a scalar as YAML spells it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def as_type(value: object, kind: str, as_typed: bool) -> Any:
-    """Return a scalar as its field's type, or None. Text that a person typed has no type yet."""
+    """Return a scalar as its field's type, or None. `as_typed` converts between text and others."""
     if not isinstance(value, str | int | float):
         return None
-    text = str(value).lower() if isinstance(value, bool) else str(value)
+    text = as_text(value)
     if kind == "quantity":
         try:
             return str(Quantity(text))

@@ -94,7 +94,7 @@ class NotAllowed(Code):
 
 
 class NotAllowedAdvice(Code):
-    """How else to get what a refused patch is after."""
+    """What to do instead of a refused patch."""
 
     RESIZE_POLICY = "set the container's resize_policy instead"
     CONTAINER_OVERRIDES = "use a container's overrides"

@@ -31,7 +31,7 @@ def with_defaults(pod: k8s.Pod) -> k8s.Pod:
 
 
 class StatefulSet:
-    """Nobody else writes to it, so no precondition is checked."""
+    """A fake StatefulSet. It has no concurrent writers, so it checks no precondition."""
 
     def __init__(self, name: str, containers: Iterable[str], node: nodes.OnlyNode) -> None:
         self.name = name

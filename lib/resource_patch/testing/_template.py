@@ -42,7 +42,7 @@ def jujus_template(app: str, containers: Iterable[str]) -> Json:
 
 
 class ManagedTemplate:
-    """Immutable: each write gives a new one, so that a dry run can be thrown away."""
+    """A template and its owners. Each write returns a new one, so a dry run can be discarded."""
 
     def __init__(self, jujus: Leaves, ours: Leaves) -> None:
         self._jujus = jujus
