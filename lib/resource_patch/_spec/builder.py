@@ -36,9 +36,10 @@ def build(
     given, offered = _amounts_before_overrides(instances, options)
     overrides: list[Override] = []
     if any(each.overrides or config.overrides(each, options) for each in instances):
-        from . import patches  # A charm with no override does not load this.
-
-        overrides = patches.take_amounts(patches.read(instances, options), policy, given, offered)
+        patches = load_patches()
+        overrides = patches.take_amounts(
+            patches.collect(instances, options), policy, given, offered
+        )
 
     for instance in instances:
         _check_bounds(instance, given)
@@ -69,6 +70,13 @@ def build(
         instances=tuple(instances),
         config=options,
     )
+
+
+def load_patches():  # With no return annotation, a type checker sees the module's own names.
+    """Return the module that reads overrides. A charm with none never loads it."""
+    from . import patches
+
+    return patches
 
 
 def yield_defaults(

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any, cast
 
 from .._errors import Refusal
 from .._kube.objects import SIDES, Json, Slot
 from .._kube.resources import read_name
-from .._overrides.policy import OverridePolicy
 from .._quantity import Quantity
 from .._reasons.spec import CharmCode, did_you_mean
 from . import settings
+from .builder import load_patches
 from .model import Instance, Override
 from .parse_amount import read_amount
+
+if TYPE_CHECKING:
+    from .._overrides.policy import OverridePolicy
 
 _AMOUNT_KEYS = (*SIDES, "default_requests", "default_limits", "min_allowed", "max_allowed")
 _CONTAINER_KEYS = (*_AMOUNT_KEYS, "options", "overrides", "resize_policy")
@@ -88,21 +91,12 @@ def read_amounts(given: object, key: str, options: Mapping[str, str]) -> dict[st
 
 def read_patches(given: object, key: str) -> tuple[Json, ...]:
     """Return copies of one patch, or of a list of them."""
-    if given is None or given == ():
-        return ()
-    if isinstance(given, str):
-        raise Refusal(CharmCode.PATCH_IS_TEXT(key=key))
-    from .._overrides.plain import plain_patch  # A charm with no override does not load this.
-
-    patches = cast("Sequence[object]", given) if isinstance(given, list | tuple) else [given]
-    return tuple(plain_patch(patch, key) for patch in patches if patch is not None)
+    return () if given is None or given == () else load_patches().read_in_code(given, key)
 
 
 def read_override_policy(given: object) -> OverridePolicy | None:
     """Return what was given, if it is a policy or None."""
-    if not isinstance(given, OverridePolicy | None):
-        raise Refusal(CharmCode.NOT_A_POLICY(given=given))
-    return given
+    return None if given is None else load_patches().read_policy(given)
 
 
 def _fields(given: Any, place: str, known: Collection[str]) -> Json:

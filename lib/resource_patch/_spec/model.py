@@ -3,17 +3,19 @@
 # Annotations are not postponed here: `NamedTuple` would compile each of them in every hook.
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from .._errors import Refusal
 from .._kube.objects import Slot
 from .._kube.units import count
 from .._overrides import Override as Override
-from .._overrides.policy import OverridePolicy
 from .._quantity import Quantity
 from .._reasons.spec import Config
 from .._reasons.spec import did_you_mean as did_you_mean
 from .._text import digest
+
+if TYPE_CHECKING:
+    from .._overrides.policy import OverridePolicy
 
 Mode = Literal["recreate", "in-place", "in-place-or-recreate"]
 Policy = Literal["enforce", "strict", "warn", "off"]
@@ -57,7 +59,7 @@ class Instance(NamedTuple):
     options: Mapping[Slot, str] = {}
     """The config option from which the charm's own code derives an amount."""
     overrides: tuple[Override, ...] = ()
-    override_policy: OverridePolicy | None = None
+    override_policy: "OverridePolicy | None" = None
     settings: Settings = Settings()
     api: Literal["from_config", "callback", "drop-in"] = "from_config"
     """Only `from_config` reads amounts and overrides from config options."""
@@ -87,7 +89,7 @@ class Desired(NamedTuple):
     resize_policy: Mapping[str, Mapping[str, RestartPolicy]] = {}
     overrides: tuple[Override, ...] = ()
     """The patches, with their requests and limits moved to `amounts`."""
-    override_policy: OverridePolicy | None = None
+    override_policy: "OverridePolicy | None" = None
     settings: Settings = Settings()
     recreated: tuple[str, ...] = ()
     """The containers whose changes replace the pod, whatever the mode of the others."""

@@ -1,8 +1,9 @@
-"""Collect the overrides from code and config, and move their amounts in with the others."""
+"""Read overrides from code and config. Load this through `builder.load_patches`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import cast
 
 from .._errors import Refusal
 from .._kube.objects import SIDES, Json, Slot
@@ -11,6 +12,7 @@ from .._overrides import Override
 from .._overrides.allow_list import AllowList
 from .._overrides.parse import read_patches
 from .._overrides.paths import is_list, is_map
+from .._overrides.plain import plain_patch
 from .._overrides.policy import OverridePolicy
 from .._overrides.strategic_merge import DIRECTIVE, RETAIN_KEYS
 from .._reasons.overrides import Patch
@@ -20,7 +22,22 @@ from .model import GivenAmount, Instance, Options, read_choice
 from .parse_amount import read_amount
 
 
-def read(instances: Sequence[Instance], options: Options) -> list[Override]:
+def read_in_code(given: object, key: str) -> tuple[Json, ...]:
+    """Return copies of one patch, or of a list of them."""
+    if isinstance(given, str):
+        raise Refusal(CharmCode.PATCH_IS_TEXT(key=key))
+    patches = cast("Sequence[object]", given) if isinstance(given, list | tuple) else [given]
+    return tuple(plain_patch(patch, key) for patch in patches if patch is not None)
+
+
+def read_policy(given: object) -> OverridePolicy:
+    """Return what was given, if it is a policy."""
+    if not isinstance(given, OverridePolicy):
+        raise Refusal(CharmCode.NOT_A_POLICY(given=given))
+    return given
+
+
+def collect(instances: Sequence[Instance], options: Options) -> list[Override]:
     """Return the overrides in code, and then those in config, so that the operator's win."""
     overrides: list[Override] = []
     in_code = [instance.overrides for instance in instances]

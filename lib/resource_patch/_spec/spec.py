@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from .._errors import Refusal
-from .._overrides.policy import OverridePolicy
 from .._quantity import Quantity
 from .._reasons.spec import CharmCode, did_you_mean
 from . import mapping
@@ -48,6 +47,8 @@ def _read_setting(given: object, info: pydantic.ValidationInfo) -> object:
 
 
 if TYPE_CHECKING:  # What may be given is wider than what the validators leave.
+    from .._overrides.policy import OverridePolicy
+
     _OverridePolicy = OverridePolicy | None
     _Amounts = Mapping[str, Typed]
     _Patches = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None

@@ -67,9 +67,8 @@ class ManagedTemplate:
         if contested and not force:
             cause = {"reason": "FieldManagerConflict", "field": show(contested[0])}
             raise ApiRefusal(409, f'conflict with "{JUJU}": {cause["field"]}', [cause])
-        return ManagedTemplate(
-            {p: value for p, value in self._jujus.items() if p not in contested}, ours
-        )
+        jujus = {path: value for path, value in self._jujus.items() if path not in contested}
+        return ManagedTemplate(jujus, ours)
 
     def constrained(self, amounts: Mapping[str, str]) -> ManagedTemplate:
         """Return the template with Juju's constraints as each workload's requests and limits."""
@@ -83,9 +82,8 @@ class ManagedTemplate:
             for side in SIDES
             for resource, amount in amounts.items()
         }
-        return ManagedTemplate(
-            kept | added, {p: v for p, v in self._ours.items() if p not in added}
-        )
+        ours = {path: value for path, value in self._ours.items() if path not in added}
+        return ManagedTemplate(kept | added, ours)
 
     def handed_back(self, patch: Any) -> ManagedTemplate:
         """Return the template after a patch of `managedFields`, which gives fields to Juju."""
