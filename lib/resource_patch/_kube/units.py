@@ -69,7 +69,7 @@ def for_people(resource: str, counted: int, *, unlike: int | None = None) -> str
 
 
 def rounded_down(resource: str, counted: int) -> int:
-    """Return the amount that somebody gets who types back what `for_people` shows."""
+    """Return the amount that `for_people` shows, as a count."""
     shown = _in_binary_units(resource, counted)
     return count(resource, Quantity(f"{shown[0] / 100:g}{shown[1]}")) if shown else counted
 
@@ -78,6 +78,7 @@ def _in_binary_units(resource: str, counted: int) -> tuple[int, str] | None:
     """Return an amount of bytes in hundredths of a prefix such as `Gi`, and that prefix."""
     if not is_bytes(resource) or not 1024 <= counted < 2**63:
         return None
+    # Only messages need bitmath, and every hook loads this module.
     import bitmath  # pyright: ignore[reportMissingTypeStubs]
 
     # bitmath works in floats, so it only picks the unit.

@@ -1,6 +1,6 @@
 """What a charm asks for, as plain values. `Spec`, the config and the drop-in all end up here."""
 
-from __future__ import annotations
+# Annotations are not postponed here: `NamedTuple` would compile each of them in every hook.
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
@@ -22,9 +22,6 @@ Policy = Literal["enforce", "strict", "warn", "off"]
 RestartPolicy = Literal["NotRequired", "RestartContainer"]
 Options = Mapping[str, object]
 """Every config option that a charm declares, with None for those that are unset."""
-
-MODES: tuple[Mode, ...] = ("recreate", "in-place", "in-place-or-recreate")
-POLICIES: tuple[Policy, ...] = ("enforce", "strict", "warn", "off")
 
 _Choice = TypeVar("_Choice", bound=str)
 
@@ -62,16 +59,26 @@ class Instance(NamedTuple):
     options: Mapping[Slot, str] = {}
     """The config option from which the charm's own code derives an amount."""
     overrides: tuple[Override, ...] = ()
-    override_policy: OverridePolicy | None = None
+    override_policy: "OverridePolicy | None" = None
     settings: Settings = Settings()
     api: Literal["from_config", "callback", "drop-in"] = "from_config"
-    """Only the first reads the options for amounts and overrides."""
+    """Only `from_config` reads amounts and overrides from config options."""
     has_charm_refresh: bool = False
-    """Whether the charm uses charm-refresh, to which new pods look like a refresh."""
+    """Whether the charm uses charm-refresh, which mistakes new pods for a refresh."""
+
+
+class GivenAmount(NamedTuple):
+    """An amount, and where it came from."""
+
+    value: Quantity | None
+    """None if an override has removed it."""
+    label: str
+    """What messages call it."""
+    is_default: bool = False
 
 
 class Desired(NamedTuple):
-    """Everything that we are to own in the pod template; what it leaves out comes off."""
+    """Everything that we are to own in the pod template. Our other fields are removed."""
 
     containers: tuple[str, ...] = ()
     amounts: Mapping[Slot, Quantity] = {}
@@ -82,20 +89,20 @@ class Desired(NamedTuple):
     resize_policy: Mapping[str, Mapping[str, RestartPolicy]] = {}
     overrides: tuple[Override, ...] = ()
     """The patches, with their requests and limits moved to `amounts`."""
-    override_policy: OverridePolicy | None = None
+    override_policy: "OverridePolicy | None" = None
     settings: Settings = Settings()
     recreated: tuple[str, ...] = ()
     """The containers whose changes replace the pod, whatever the mode of the others."""
     instances: tuple[Instance, ...] = ()
     config: Mapping[str, object] = {}
-    """What it was built from."""
+    """The config options that it was built from."""
 
     def is_empty(self) -> bool:
         """Report whether there is nothing to set."""
         return not (self.amounts or self.resize_policy or self.overrides)
 
-    def for_change(self, changed: Iterable[Slot]) -> Desired:
-        """Return the same, in the mode that holds for a change of these amounts."""
+    def for_change(self, changed: Iterable[Slot]) -> "Desired":
+        """Return this in `recreate` mode if a changed amount is of a `recreated` container."""
         if any(slot.container in self.recreated for slot in changed):
             return self._replace(settings=self.settings._replace(mode="recreate"))
         return self
