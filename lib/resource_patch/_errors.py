@@ -6,6 +6,8 @@ from typing import Any
 
 from ._reasons import Common, Reason
 
+NO_SUCH_API = "the server could not find the requested resource"
+
 
 class Refusal(ValueError):
     """What was asked for cannot be done. `str()` is the message for a Blocked status."""
@@ -64,9 +66,25 @@ class WebhookDown(Unavailable):
 class NotFound(ClusterError):
     """The object or the API does not exist."""
 
+    @property
+    def names_object(self) -> bool:
+        """Whether the server names an object that it lacks. A gateway knows of no object."""
+        if self.is_missing_api:  # For a subresource, the details still hold the object's name.
+            return False
+        return '" not found' in str(self) or bool(self.status.get("details", {}).get("name"))
+
+    @property
+    def is_missing_api(self) -> bool:
+        """Whether the server says that it does not serve this kind, in this version."""
+        return str(self).startswith(NO_SUCH_API)
+
 
 class Conflict(ClusterError):
     """The object has changed since we read it, or another manager owns a field."""
+
+
+class KeepsChanging(Conflict):
+    """The object had changed again at each of our attempts."""
 
 
 class Expired(ClusterError):

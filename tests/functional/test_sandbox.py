@@ -8,12 +8,12 @@ import ops
 import pytest
 
 from resource_patch import _errors
-from resource_patch._kube import client
+from resource_patch._kube import client, kinds
 from tests.sandbox import FAULTS, ApiError, HookFailed, Juju, wait_for
 
 CHARM = """
 import logging, ops
-from resource_patch._kube import client, transport
+from resource_patch._kube import client, kinds
 
 class Charm(ops.CharmBase):
     stored = ops.StoredState()
@@ -30,10 +30,10 @@ class Charm(ops.CharmBase):
         event.set_results({"a": event.params})
 
     def write(self, _):
-        api = client.Api(transport.in_cluster())
-        path = client.path("apps/v1", "statefulsets", self.app.name, namespace=api.namespace)
-        api.get(path, patient=False)
-        api.patch(path, {"metadata": {"labels": {"written": "yes"}}})
+        api = client.in_cluster()
+        api.get(kinds.STATEFULSET, self.app.name, api.namespace, patient=False)
+        labelled = {"metadata": {"labels": {"written": "yes"}}}
+        api.patch(kinds.STATEFULSET, self.app.name, labelled, api.namespace)
         logging.warning("written in %s", self.model.name)
 
 ops.main(Charm)
@@ -232,13 +232,14 @@ def test_a_watch_that_breaks_during_a_reset_misses_no_deletion(cluster):
 def test_the_proxy_fails_the_chosen_request(cluster, proxy, monkeypatch, fault, lasting):
     monkeypatch.setattr(client, "RETRY_PAUSES", (0,))
     api = cluster.api(port=proxy.port)
-    path = f"/api/v1/namespaces/{cluster.namespace}"
     attempts = 1 if fault in ("certificate", 409) else 2
     proxy.retry_after = "0"
     proxy.inject(fault, at=2, times=None if lasting else attempts)
 
     def label(value):
-        api.patch(path, {"metadata": {"labels": {"value": value}}})
+        api.patch(
+            kinds.NAMESPACE, cluster.namespace, {"metadata": {"labels": {"value": value}}}, None
+        )
 
     def stored():
         return cluster.get("Namespace", cluster.namespace)["metadata"]["labels"]["value"]
@@ -267,12 +268,16 @@ def test_the_proxy_fails_the_chosen_request(cluster, proxy, monkeypatch, fault, 
 
 def test_the_proxy_does_not_call_back_after_a_write_that_lost_a_race(cluster, proxy):
     api = cluster.api(port=proxy.port)
-    path = f"/api/v1/namespaces/{cluster.namespace}"
     calls = []
     proxy.after(lambda: calls.append(len(proxy.requests)))
     with pytest.raises(_errors.Conflict):
-        api.patch(path, {"metadata": {"resourceVersion": "1", "labels": {"try": "first"}}})
-    api.patch(path, {"metadata": {"labels": {"try": "second"}}})
+        api.patch(
+            kinds.NAMESPACE,
+            cluster.namespace,
+            {"metadata": {"resourceVersion": "1", "labels": {"try": "first"}}},
+            None,
+        )
+    api.patch(kinds.NAMESPACE, cluster.namespace, {"metadata": {"labels": {"try": "second"}}}, None)
     assert calls == [2]
 
 

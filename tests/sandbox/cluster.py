@@ -1,6 +1,7 @@
 """The sandbox's cluster, and the objects that tests put in it."""
 
 import contextlib
+import functools
 import itertools
 import pathlib
 import shutil
@@ -89,17 +90,19 @@ class Cluster(Client):
 
     def api(self, service_account=None, namespace=None, *, port=None):
         """The library's own client."""
-        import lightkube
+        from resource_patch._kube import client
 
-        from resource_patch._kube import client as _api
-        from resource_patch._kube import transport as _transport
+        server = f"https://127.0.0.1:{port or self.plane.port}"
+        transport = self.transport(service_account, namespace)
+        return client.Api(transport, server, namespace or self.namespace)
 
-        config = lightkube.KubeConfig.from_file(
-            self.kubeconfig(service_account, namespace, port=port)
-        )
-        transport = _transport.LightkubeTransport(config.get(), use_proxy=False)
-        self.at_reset(transport._session.close)
-        return _api.Api(transport)
+    def transport(self, service_account=None, namespace=None):
+        """The library's own transport, which several clients and threads can share."""
+        from resource_patch._kube import transport
+
+        authority = {"certificate-authority": str(self.plane.tls.authority)}
+        cluster = {"server": f"https://127.0.0.1:{self.plane.port}", **authority}
+        return transport.Transport(cluster, {"token": self.token(service_account, namespace)})
 
     def kubectl_command(self):
         return [
@@ -156,9 +159,14 @@ class Cluster(Client):
             "capacity": amounts,
             "allocatable": amounts,
             "conditions": [{"type": "Ready", "status": "True"}],
+            "nodeInfo": {"kubeletVersion": self._release},
         }
         metadata = {"name": name, "labels": labels}
         return self.create({"kind": "Node", "metadata": metadata, "spec": spec, "status": status})
+
+    @functools.cached_property
+    def _release(self):
+        return self.request("GET", "/version")["gitVersion"]
 
     def set_allocatable(self, node, amounts):
         status = {"capacity": amounts, "allocatable": amounts}

@@ -8,12 +8,14 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._errors import Forbidden
-from .._kube.client import Api, path
+from .._kube import kinds
+from .._kube.client import Api
 from .._kube.objects import Json, Slot, labels_of, name_of
 from .._kube.pod_totals import counted, milli, pod_total
 from .._kube.resources import STANDARD
 from .._kube.units import count, for_people, from_count, legible
 from .._preflight.scheduler.model import Node
+from .._preflight.scheduler.read_cluster import UNFINISHED
 from .._preflight.verdict import Answer, Verdict
 from .._quantity import Quantity
 from .._reasons.kubelet import Kubelet
@@ -22,7 +24,6 @@ from .._statefulset.snapshot import Snapshot
 if TYPE_CHECKING:
     from .._kube import types as k8s
 
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _APPLICATION_LABELS = ("app.kubernetes.io/name", "juju-app", "app", "k8s-app")
 _MOST_HOLDERS = 5
 
@@ -91,7 +92,7 @@ class Holder(NamedTuple):
 def room_on_nodes(api: Api) -> list[NodeRoom]:
     """Return every node's room: first those that take pods, with the most free memory leading."""
     rooms = {node.name: (node, dict(node.allocatable)) for node in _nodes(api)}
-    for pod in _pods(api):
+    for pod in api.items(kinds.POD, fields=UNFINISHED):
         if room := rooms.get(pod["spec"].get("nodeName", "")):
             free = room[1]
             for resource, amount in {**counted(pod_total(pod)), "pods": 1}.items():
@@ -103,7 +104,7 @@ def room_on_nodes(api: Api) -> list[NodeRoom]:
 
 def room_in_quotas(api: Api, namespace: str) -> Iterator[QuotaRoom]:
     """Yield each key of each of a namespace's quotas."""
-    for quota in api.items(path("v1", "resourcequotas", namespace=namespace)):
+    for quota in api.items(kinds.RESOURCE_QUOTA, namespace):
         used: k8s.ResourceList = quota["status"].get("used", {})
         for key, text in quota["spec"].get("hard", {}).items():
             grain = 1 if key.rpartition(".")[2] == "cpu" else 1000
@@ -151,7 +152,7 @@ def limits_beyond(most: Mapping[str, int], amounts: Mapping[Slot, Quantity]) -> 
 def _holders(api: Api, node: str, resource: str) -> list[Holder]:
     """Return the applications that request the most of a resource on a node."""
     totals: collections.Counter[tuple[str, str]] = collections.Counter()
-    for pod in _pods(api, f"spec.nodeName={node}"):
+    for pod in api.items(kinds.POD, fields={**UNFINISHED, "spec.nodeName": node}):
         amount = 1 if resource == "pods" else counted(pod_total(pod)).get(resource, 0)
         totals[pod["metadata"]["namespace"], _application_of(pod)] += amount
     largest = totals.most_common(_MOST_HOLDERS)
@@ -167,11 +168,7 @@ def _application_of(pod: k8s.Pod) -> str:
 
 
 def _nodes(api: Api) -> list[Node]:
-    return list(map(Node.of, api.items(path("v1", "nodes"))))
-
-
-def _pods(api: Api, *selectors: str) -> Iterator[k8s.Pod]:
-    return api.items(path("v1", "pods"), {"fieldSelector": ",".join((_UNFINISHED, *selectors))})
+    return list(map(Node.of, api.items(kinds.NODE)))
 
 
 def _spelled(amounts: Mapping[str, int]) -> dict[str, str]:

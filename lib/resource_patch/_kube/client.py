@@ -1,20 +1,30 @@
-"""The Kubernetes API as plain JSON: retries, paging, time limits and errors, in one place."""
+"""The Kubernetes API through lightkube, as plain JSON, with retries and time limits."""
 
 from __future__ import annotations
 
 import contextlib
+import contextvars
+import functools
 import json
 import logging
 import re
 import time
 import urllib.parse
-from collections.abc import Generator, Iterator, Mapping
-from typing import Any, cast
+from collections.abc import Callable, Generator, Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from lightkube import generic_resource
+from lightkube.core.client import Client
+from lightkube.core.resource import ApiInfo, ResourceDef
+from lightkube.operators import not_in as not_in
+from lightkube.types import PatchType
 
 from .. import _errors as errors
-from .connection import wait_time
+from .. import _wait
+from . import replies
+from .kinds import Kind
 from .objects import FIELD_MANAGER, Json
-from .transport import Request, Response, Transport
+from .transport import ServiceAccount, config_of, httpx
 
 logger = logging.getLogger(__name__)
 
@@ -28,130 +38,193 @@ RETRY_PAUSES = (0.1, 0.4, 1.0, 2.0)
 """Seconds between attempts. Their sum is how long a 403 must last before we believe it."""
 PAGE_SIZE = 500
 
-_RBAC_DENIAL = re.compile(r'is forbidden: User ".*" cannot \w+ resource ')
-_ADMISSION_DENIAL = re.compile(r'" is forbidden: |admission webhook .* denied')
-_APPLY_PREAMBLE = re.compile(r"^failed to create typed patch object \(.*?\): (\.spec\.template\.)?")
-_WEBHOOK_DOWN = re.compile(r'failed calling webhook "([^"]+)": (?:.*: )?(.*)')
-_STILL_STARTING = "not yet ready to handle request"
-_PASSING_CODES = (401, 408, 425, 429)
-"""Those below 500 that may go away by themselves: a token, for one, is rotated."""
+_HTTP_LOGGERS = ("httpx{}", "httpcore{}.connection", "httpcore{}.http11", "httpcore{}.proxy")
 
 
-def path(api: str, plural: str, *names: str, namespace: str | None = None) -> str:
-    """Build a URL path, such as `path("apps/v1", "statefulsets", name, namespace=namespace)`."""
-    scope = () if namespace is None else ("namespaces", namespace)
-    segments = [urllib.parse.quote(part, safe="") for part in (*scope, plural, *names)]
-    # A segment of dots alone would step out of its collection.
-    segments = [part if part.strip(".") else part.replace(".", "%2E") for part in segments]
-    return "/".join(("/apis" if "/" in api else "/api", api, *segments))
+class _Options(NamedTuple):
+    """What a call needs, and lightkube has no argument for."""
+
+    patient: bool = True
+    not_older_than: str = ""
+    preconditions: Json | None = None
+
+
+_options: contextvars.ContextVar[_Options | None] = contextvars.ContextVar("options", default=None)
+"""Those of the call that is under way; None outside our calls."""
+
+
+def in_cluster() -> Api:
+    """Connect as this pod's service account, or raise `NoCredentials` or `BadCertificate`."""
+    account = ServiceAccount()
+    return Api(account, account.server, account.namespace)
 
 
 class Api:
-    """The requests of one hook or one command. Every method raises only `ClusterError`."""
+    """The requests of one hook or one command. Every method raises only `ClusterError`.
 
-    def __init__(self, transport: Transport) -> None:
-        self.namespace = transport.namespace
-        self._transport = transport
-        self._lost_seconds = 0.0
-        self._last_fault = errors.Unavailable("too many failed requests")
-        self._deadline: float | None = None
-        self._denied_before = False
-        self._recent_denials: list[tuple[Request, float]] = []
+    A namespace of None stands for a kind that has none, or for all namespaces.
+    """
+
+    def __init__(self, transport: httpx.BaseTransport, server: str, namespace: str) -> None:
+        self.namespace = namespace
+        self._retrying = _Retrying(transport)
+        # The transport verifies the server. Without this flag, lightkube would load CAs in vain.
+        config = config_of({"server": server, "insecure-skip-tls-verify": True}, {})
+        self._client: Any = Client(config, trust_env=False, transport=self._retrying)
+        for name in _HTTP_LOGGERS:
+            for generation in ("", "2"):
+                logging.getLogger(name.format(generation)).addFilter(_is_not_our_request)
+
+    @property
+    def page_size(self) -> int:
+        """How many objects one request of a listing asks for."""
+        return PAGE_SIZE
 
     @contextlib.contextmanager
     def time_limit(self, seconds: float) -> Generator[None]:
         """Within the block, raise `OutOfTime` from any request or `check_time` past the limit."""
-        outer = self._deadline
-        self._deadline = min(time.monotonic() + seconds, outer or float("inf"))
+        outer = self._retrying.deadline
+        self._retrying.deadline = min(time.monotonic() + seconds, outer)
         try:
             yield
         finally:
-            self._deadline = outer
+            self._retrying.deadline = outer
 
     def check_time(self) -> None:
         """Raise `OutOfTime` if the innermost `time_limit` has passed."""
-        if self._deadline is not None and time.monotonic() >= self._deadline:
-            raise errors.OutOfTime("out of time")
+        self._retrying.check_time()
 
-    def get(self, path: str, params: Mapping[str, str] = {}, *, patient: bool = True) -> Any:
-        """Read one object or one page. Unless `patient`, believe the first 403."""
-        return self._call(Request("GET", path, params), patient=patient)
+    def get(
+        self, kind: Kind, name: str, namespace: str | None = None, *, patient: bool = True
+    ) -> Any:
+        """Read one object. Unless `patient`, believe the first 403."""
+        get = _bind(self._client.get, kind, namespace)
+        return _call(lambda: get(_escape(name)), _Options(patient))
 
-    def find(self, path: str) -> Any:
+    def find(self, kind: Kind, name: str, namespace: str | None = None) -> Any:
         """Read an object that need not exist."""
         try:
-            return self.get(path)
+            return self.get(kind, name, namespace)
         except errors.NotFound as error:
-            # The API server names what it lacks. A gateway that lost its route knows of no object.
-            if '" not found' in str(error) or error.status.get("details", {}).get("name"):
+            if error.names_object:
                 return None
             raise errors.Unavailable(f"HTTP 404: {error}", error.status) from error
 
-    def items(self, path: str, params: Mapping[str, str] = {}) -> Iterator[Any]:
-        """Yield a collection, holding one page at a time.
+    def items(
+        self,
+        kind: Kind,
+        namespace: str | None = None,
+        *,
+        labels: Mapping[str, Any] | None = None,
+        fields: Mapping[str, Any] | None = None,
+        patient: bool = True,
+        not_older_than: str = "",
+    ) -> Iterator[Any]:
+        """Yield a collection, a page at a time.
 
         After an expired continue token the listing goes on from the same place in newer data.
+        With `not_older_than`, a resource version, the server may answer from its cache.
         """
-        query = {"limit": str(PAGE_SIZE), **params}
-        while True:
-            try:
-                page = self.get(path, query)
-            except errors.Expired as error:
-                token = error.status.get("metadata", {}).get("continue")
-                if not token or token == query.get("continue"):
-                    raise errors.Unavailable("a listing expired midway") from error
-            else:
-                if "items" not in page:
-                    raise errors.Unavailable("a listing had no items")
-                token = page.get("metadata", {}).get("continue")
-                yield from page.pop("items") or ()
-                if not token:
-                    return
-            query.pop("resourceVersion", None)
-            query["continue"] = token
+        list_all = _bind(self._client.list, kind, namespace)
+        listing = iter(list_all(chunk_size=self.page_size, labels=labels, fields=fields))
+        step, options = functools.partial(next, listing, None), _Options(patient, not_older_than)
+        while (item := _call(step, options)) is not None:
+            yield item
 
-    def dry_run_create(self, path: str, body: object, *, as_user: str = "") -> Any:
+    def dry_run_create(self, kind: Kind, body: Any, namespace: str | None = None) -> Any:
         """Return the object as admission and defaulting would store it; nothing is created."""
-        request = Request("POST", path, {"dryRun": "All"}, _encode(body), as_user=as_user)
-        return self._call(request, patient=not as_user)
+        sent = _resource(kind, namespace is not None)({"metadata": {}, **body})
+        return _call(lambda: self._client.create(sent, namespace=namespace, dry_run=True))
 
-    def apply(self, path: str, body: object, *, force: bool = False, dry_run: bool = False) -> Any:
+    def apply(
+        self,
+        kind: Kind,
+        name: str,
+        body: object,
+        namespace: str | None,
+        *,
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> Any:
         """Make a server-side apply as our field manager."""
-        params = {"force": "true"} if force else {}
-        return self._patch(path, body, "apply-patch+yaml", params, dry_run)
+        return self._patch(
+            kind, name, body, namespace, patch_type=PatchType.APPLY, force=force, dry_run=dry_run
+        )
 
     def patch(
-        self, path: str, body: object, *, kind: str = "strategic-merge", dry_run: bool = False
+        self,
+        kind: Kind,
+        name: str,
+        body: object,
+        namespace: str | None,
+        *,
+        patch_type: Literal["strategic", "merge", "json"] = "strategic",
+        dry_run: bool = False,
     ) -> Any:
-        """Send a `strategic-merge`, `merge` or `json` patch."""
-        return self._patch(path, body, f"{kind}-patch+json", {}, dry_run)
+        """Send a patch as our field manager."""
+        chosen = PatchType[patch_type.upper()]
+        return self._patch(kind, name, body, namespace, patch_type=chosen, dry_run=dry_run)
 
-    def delete(self, path: str, preconditions: Json) -> None:
+    def delete(
+        self, kind: Kind, name: str, namespace: str | None, preconditions: Mapping[str, Any] = {}
+    ) -> None:
         """Delete the object if it still has this `uid` or `resourceVersion`."""
-        # By default, a Job's pods would be left behind.
-        options = {"preconditions": preconditions, "propagationPolicy": "Background"}
-        self._call(Request("DELETE", path, {}, _encode(options)))
+        delete = _bind(self._client.delete, kind, namespace)
+        _call(lambda: delete(_escape(name)), _Options(preconditions=dict(preconditions)))
 
-    def _patch(
-        self, path: str, body: object, media: str, params: dict[str, str], dry_run: bool
-    ) -> Any:
-        params = {**params, "fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
-        if dry_run:
-            params["dryRun"] = "All"
-        return self._call(Request("PATCH", path, params, _encode(body), f"application/{media}"))
+    def _patch(self, kind: Kind, name: str, body: object, namespace: str | None, **how: Any) -> Any:
+        patch = _bind(self._client.patch, kind, namespace)
+        return _call(lambda: patch(_escape(name), body, field_manager=FIELD_MANAGER, **how))
 
-    def _call(self, request: Request, *, patient: bool = True) -> Any:
-        """Send with retries. Our writes carry preconditions, so repeating one is safe."""
-        if request.method != "GET" and "dryRun" not in request.params:
+
+class _Retrying(httpx.BaseTransport):
+    """Retries below lightkube, where a fault on one page does not end a listing."""
+
+    def __init__(self, transport: httpx.BaseTransport) -> None:
+        self.deadline = float("inf")
+        self._transport = transport
+        self._lost_seconds = 0.0
+        self._last_fault = errors.Unavailable("too many failed requests")
+        self._last_response = httpx.Response(200)
+        self._denied_before = False
+        self._recent_denials: list[tuple[httpx.Request, float]] = []
+
+    def __deepcopy__(self, memo: object) -> _Retrying:
+        return self  # lightkube 0.21 copies its transport.
+
+    def check_time(self) -> None:
+        if time.monotonic() >= self.deadline:
+            raise errors.OutOfTime("out of time")
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        # httpx ties a response to its stream in a cycle, which would keep every page in memory.
+        self._last_response.stream = httpx.ByteStream(b"")
+        options = _options.get() or _Options()
+        request = _completed(request, options)
+        if _is_write(request):
             self._confirm_denials()
+        while True:
+            try:
+                self._last_response = self._send(request, options.patient)
+                return self._last_response
+            except errors.Expired as error:
+                if not replies.is_listing(request):
+                    raise
+                token = error.status.get("metadata", {}).get("continue")
+                if not token or token == request.url.params.get("continue"):
+                    raise errors.Unavailable("a listing expired midway") from error
+                request.url = request.url.copy_set_param("continue", token)
+
+    def _send(self, request: httpx.Request, patient: bool) -> httpx.Response:
+        """Our writes carry preconditions, so repeating one is safe."""
         attempt = 0
         while True:
-            timeout = self._attempt_timeout(request)
+            request.extensions["timeout"] = httpx.Timeout(self._timeout(request)).as_dict()
             started = time.monotonic()
             response = None
             try:
-                response = self._transport.send(request, timeout)
-                return _read(request, response)
+                response = self._transport.handle_request(request)
+                return replies.checked(request, response)
             except errors.ClusterError as error:
                 if isinstance(error, errors.Unavailable):
                     self._last_fault = error
@@ -161,26 +234,33 @@ class Api:
                     if patient and isinstance(error, errors.Forbidden):
                         self._note_denial(request)
                     raise
-                logger.debug("retrying %s %s: %r", request.method, request.path, str(error))
+                logger.debug("retrying %s %s: %r", request.method, request.url.path, str(error))
                 if not isinstance(error, errors.NotFound | errors.Conflict):
-                    self._pause(max(wait_time(RETRY_PAUSES[attempt]), _retry_after(response)))
+                    self._pause(max(RETRY_PAUSES[attempt], _retry_after(response)))
             attempt += 1
 
     def _retries(
-        self, request: Request, response: Response | None, error: errors.ClusterError, patient: bool
+        self,
+        request: httpx.Request,
+        response: httpx.Response | None,
+        error: errors.ClusterError,
+        patient: bool,
     ) -> int:
         if isinstance(error, errors.Forbidden):
             # Further denials share one wait, in `_confirm_denials`, if it comes to a write.
             return 0 if not patient else 1 if self._denied_before else len(RETRY_PAUSES)
         if isinstance(error, errors.Unavailable):
-            return len(RETRY_PAUSES) if response is None or _may_pass(response.code) else 0
-        # "There is no such thing" can switch a check off, so it has to be said twice.
+            may_pass = response is None or replies.may_pass(response.status_code)
+            return len(RETRY_PAUSES) if may_pass else 0
+        # "There is no such thing" can switch a check off, so it has to be said twice. The
+        # exception is a listing in an API group that is not served, which has no Status.
         if isinstance(error, errors.NotFound):
-            return 1
+            is_usual = error.is_missing_api and not error.status and replies.is_listing(request)
+            return 0 if is_usual else 1
         return int(isinstance(error, errors.Conflict) and request.method in ("GET", "POST"))
 
-    def _note_denial(self, request: Request) -> None:
-        if self._denied_before and (request.method == "GET" or "dryRun" in request.params):
+    def _note_denial(self, request: httpx.Request) -> None:
+        if self._denied_before and not _is_write(request):
             self._recent_denials.append((request, time.monotonic()))
         self._denied_before = True
 
@@ -188,9 +268,9 @@ class Api:
         """Let no write rest on a check that was skipped for a denial of a mere moment."""
         while self._recent_denials:
             request, since = self._recent_denials[-1]
-            time.sleep(max(since + wait_time(sum(RETRY_PAUSES)) - time.monotonic(), 0))
+            _wait.wait(since + sum(RETRY_PAUSES) - time.monotonic())
             try:
-                self._call(request, patient=False)
+                self._send(request, patient=False)
             except errors.Forbidden:
                 self._recent_denials.pop()
                 continue
@@ -198,20 +278,77 @@ class Api:
                 pass  # Only somebody with the permission is told this.
             raise errors.Unavailable("permissions changed during the check")
 
-    def _attempt_timeout(self, request: Request) -> float:
+    def _timeout(self, request: httpx.Request) -> float:
         self.check_time()
         patience = FAULT_BUDGET - self._lost_seconds
         if patience <= 0:
             raise self._last_fault
         is_read = request.method == "GET"
         timeout = min(REQUEST_TIMEOUT, patience) if is_read else REQUEST_TIMEOUT * WRITE_FACTOR
-        left = timeout if self._deadline is None else self._deadline - time.monotonic()
-        return max(min(timeout, left), 0.01)
+        return max(min(timeout, self.deadline - time.monotonic()), 0.01)
 
     def _pause(self, seconds: float) -> None:
         self._lost_seconds += seconds
         if self._lost_seconds < FAULT_BUDGET:
-            time.sleep(seconds)
+            _wait.wait(seconds)
+
+
+@functools.cache
+def _resource(kind: Kind, is_namespaced: bool) -> Any:
+    """Return a generic class, which keeps unknown fields, and stays out of lightkube's registry."""
+    group, _, version = kind.api_version.rpartition("/")
+    verbs = ["get", "list", "post", "patch", "delete"]
+    info = ApiInfo(ResourceDef(group, version, ""), kind.plural, verbs, action=kind.subresource)
+    namespaced = generic_resource.GenericNamespacedResource
+    base = namespaced if is_namespaced else generic_resource.GenericGlobalResource
+    # lightkube's guide to custom resources has subclasses set this attribute.
+    return type(kind.plural, (base,), {"_api_info": info})
+
+
+def _bind(method: Callable[..., Any], kind: Kind, namespace: str | None) -> Callable[..., Any]:
+    resource = _resource(kind, namespace is not None)
+    return functools.partial(method, resource, namespace=namespace and _escape(namespace))
+
+
+def _escape(name: str) -> str:
+    """Keep a name one segment of a URL. Dots alone would step out of their collection."""
+    return urllib.parse.quote(name, safe="") if name.strip(".") else name.replace(".", "%2E")
+
+
+def _call(call: Callable[[], Any], options: _Options | None = None) -> Json | None:
+    """Make a call of lightkube's, and return its result as it was in the reply."""
+    outer = _options.set(options or _Options())
+    try:
+        result = call()
+        plain: Json | None = None if result is None else dict(result)
+    except UnicodeEncodeError:
+        raise errors.Rejected("it holds text that is not valid Unicode") from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise errors.Unavailable("the reply was not a Kubernetes object") from error
+    finally:
+        _options.reset(outer)
+    if plain and plain.get("kind") == "":  # lightkube 0.x adds these to the items of a listing.
+        del plain["kind"], plain["apiVersion"]
+    return plain
+
+
+def _completed(request: httpx.Request, options: _Options) -> httpx.Request:
+    """Add to lightkube's request what it has no argument for."""
+    params, content = dict(request.url.params), request.content
+    if options.not_older_than and "continue" not in params:
+        params.update(resourceVersion=options.not_older_than, resourceVersionMatch="NotOlderThan")
+    if request.method == "PATCH":
+        params["fieldValidation"] = "Strict"
+        content = _encode(json.loads(content))
+    if request.method == "DELETE":  # By default, a Job's pods would be left behind.
+        body = {"preconditions": options.preconditions, "propagationPolicy": "Background"}
+        content = _encode(body)
+    headers = request.headers.copy()
+    headers.pop("Content-Length", None)
+    headers.setdefault("Content-Type", "application/json")
+    headers.update({"Accept": "application/json", "User-Agent": "charm-resource-patch"})
+    url = request.url.copy_merge_params(params) if params else request.url
+    return httpx.Request(request.method, url, headers=headers, content=content)
 
 
 def _encode(body: object) -> bytes:
@@ -221,45 +358,15 @@ def _encode(body: object) -> bytes:
     return re.sub(to_escape, lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 
-def _retry_after(response: Response | None) -> float:
-    seconds = response.retry_after if response else ""
+def _is_write(request: httpx.Request) -> bool:
+    return request.method != "GET" and "dryRun" not in request.url.params
+
+
+def _retry_after(response: httpx.Response | None) -> float:
+    seconds: str = response.headers.get("Retry-After", "") if response else ""
     return float(seconds) if seconds.isdecimal() else 0.0
 
 
-def _may_pass(code: int) -> bool:
-    """Report whether a reply of no use may be better next time; a 405, say, will not be."""
-    return code < 300 or code in (403, *_PASSING_CODES) or (code >= 500 and code not in (501, 505))
-
-
-def _read(request: Request, response: Response) -> Any:
-    try:
-        parsed: Any = json.loads(response.body)
-    except (ValueError, RecursionError):
-        parsed = None
-    body = cast("Json", parsed) if isinstance(parsed, dict) else {}
-    code = response.code
-    if 200 <= code < 300:
-        kind = body.get("gitVersion" if request.path == "/version" else "kind")
-        if kind is None or (kind == "Status" and request.method != "DELETE"):
-            raise errors.Unavailable("the reply was not a Kubernetes object")
-        return body
-
-    message = str(body.get("message") or f"HTTP {code}")
-    unavailable = f"HTTP {code}: {message}" if body.get("message") else message
-    if body.get("kind") != "Status":  # A gateway's own JSON can have any shape.
-        body = {}
-    # A read has no object to refuse, and admission says 403 while the server starts.
-    if (code in (400, 413, 422) and request.method == "GET") or _STILL_STARTING in message:
-        raise errors.Unavailable(unavailable, body)
-    if code == 500 and (webhook := _WEBHOOK_DOWN.search(message)):
-        raise errors.WebhookDown(webhook[1], webhook[2], body)
-    if code == 403:
-        by_admission = _ADMISSION_DENIAL.search(message) and not _RBAC_DENIAL.search(message)
-        raise (errors.Rejected if by_admission else errors.Forbidden)(message, body)
-    # A webhook chooses its own code, and an apply of the wrong type is answered with a 500.
-    if code in (400, 413, 422) or re.search(r"admission webhook .* denied|typed patch", message):
-        raise errors.Rejected(_APPLY_PREAMBLE.sub("", message), body)
-    lasting = {404: errors.NotFound, 409: errors.Conflict, 410: errors.Expired}
-    if code in lasting:
-        raise lasting[code](message, body)
-    raise errors.Unavailable(unavailable, body)
+def _is_not_our_request(record: logging.LogRecord) -> bool:
+    """Drop httpx's trace of our requests: it can quote a header, and each line runs `juju-log`."""
+    return _options.get() is None

@@ -1,34 +1,27 @@
-"""The cluster that hooks talk to. A test puts its own in `cluster`, and replaces nothing else."""
+"""What this pod's service account says, for a hook that must not pay for importing lightkube."""
 
 from __future__ import annotations
 
-from . import transport
+import base64
+import json
+import pathlib
+import sys
+
+SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
-class Cluster:
-    """The cluster that this pod runs in."""
-
-    time_scale = 1.0
-    """Multiplies every wait. It is 0 for a cluster in which nothing changes while a hook waits."""
-    version: object = None
-    """A test's cluster replaces this when whatever a hook has read from it is out of date."""
-
-    def connect(self) -> transport.Transport:
-        """Open a connection, or raise `ClusterError`."""
-        return transport.in_cluster()
-
-    def introduce(self, charm: object) -> None:
-        """Say which charm is about to ask. A test's cluster deploys it, or raises if it cannot."""
+def service_account() -> pathlib.Path:
+    """Return the folder of this pod's credentials: the one that lightkube uses, if it is loaded."""
+    lightkubes = sys.modules.get("lightkube.config.kubeconfig")
+    return pathlib.Path(getattr(lightkubes, "SERVICE_ACCOUNT", SERVICE_ACCOUNT))
 
 
-cluster = Cluster()
-
-
-def is_replaced() -> bool:
-    """Report whether a test has put in a cluster of its own."""
-    return type(cluster) is not Cluster
-
-
-def wait_time(seconds: float) -> float:
-    """Return how long to pause, or to go on polling, where a real cluster needs `seconds`."""
-    return seconds * cluster.time_scale
+def pod_uid() -> str | None:
+    """Return the UID of the pod to which the token is bound, or None if it does not say."""
+    try:
+        payload = (service_account() / "token").read_bytes().split(b".")[1]
+        claims = json.loads(base64.urlsafe_b64decode(payload + b"=="))
+        uid = claims["kubernetes.io"]["pod"]["uid"]
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    return uid if uid and isinstance(uid, str) else None

@@ -6,7 +6,10 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
-from .client import Api, path
+from lightkube import operators
+
+from . import kinds
+from .client import Api
 from .objects import labels_of, name_of
 
 if TYPE_CHECKING:
@@ -73,6 +76,21 @@ def selector_of(label_selector: k8s.LabelSelector) -> Selector:
     )
 
 
+def as_labels(selector: Selector) -> dict[str, object]:
+    """Return lightkube's `labels` for at least what a selector matches: one condition a key."""
+    labels: dict[str, object] = {}
+    for key, operator, values in selector:
+        if operator == "In":
+            labels[key] = values[0] if len(values) == 1 else operators.in_(values)
+        elif operator == "NotIn":
+            labels.setdefault(key, operators.not_in(values))
+        elif operator == "Exists":
+            labels.setdefault(key, operators.exists())
+        elif operator == "DoesNotExist":
+            labels.setdefault(key, operators.not_exists())
+    return labels
+
+
 def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
     """Report whether the labels meet every requirement."""
     return all(requirement.holds(labels) for requirement in selector)
@@ -132,7 +150,7 @@ class Namespaces:
         """Return one namespace's labels."""
         if self._labels is None:
             self._labels = {
-                name_of(item): labels_of(item) for item in self._api.items(path("v1", "namespaces"))
+                name_of(item): labels_of(item) for item in self._api.items(kinds.NAMESPACE)
             }
         return self._labels.get(namespace, {})
 

@@ -200,8 +200,11 @@ class Rollout:
             with contextlib.suppress(Forbidden):  # The refusal stands without advice.
                 lower = self._largest_fit(pod).lower_to_fit(findings)
         is_blind = any(finding.doubt for finding in findings) or self._limits.denials
-        return conclude(
-            self._change, findings, lower, exact=self._has_counted_pods and not is_blind
+        exact = self._has_counted_pods and not is_blind
+        return dataclasses.replace(
+            conclude(self._change, findings, lower, exact=exact),
+            free_pod_slots=self._scheduling.free_pod_slots if self._scheduling else {},
+            admitted=self._admission.pod if self._admission.is_certain else None,
         )
 
     def _largest_fit(self, pod: k8s.Pod) -> LargestFit:

@@ -13,8 +13,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from .._errors import Forbidden
+from .._kube import kinds
 from .._kube.amounts import amounts_of
-from .._kube.client import Api, path
+from .._kube.client import Api
 from .._kube.objects import (
     STATE_ANNOTATION,
     is_placed,
@@ -46,7 +47,7 @@ def is_under_way(statefulset: k8s.StatefulSet) -> bool:
 
 def list_statefulsets(api: Api) -> list[k8s.StatefulSet]:
     """Return those in the cluster with a change under way; raises `Forbidden` if we may not."""
-    return list(filter(is_under_way, api.items(path("apps/v1", "statefulsets"))))
+    return list(filter(is_under_way, api.items(kinds.STATEFULSET)))
 
 
 class OtherRollouts:
@@ -104,7 +105,7 @@ class OtherRollouts:
         if not quotas or (is_settled and not is_short and not self.affect_quotas):
             return quotas
         try:
-            pods = list(self._api.items(path("v1", "pods", namespace=change.namespace)))
+            pods = list(self._api.items(kinds.POD, change.namespace))
         except Forbidden as error:
             self.denial = error
             return quotas
@@ -154,8 +155,9 @@ class OtherRollouts:
     def _read_pods(self, others: Sequence[OtherRollout]) -> dict[tuple[str, str], k8s.Pod]:
         owners = {(o.statefulset["metadata"]["namespace"], name_of(o.statefulset)) for o in others}
         namespaces = {namespace for namespace, _ in owners}
-        pods = path("v1", "pods", namespace=min(namespaces) if len(namespaces) == 1 else None)
-        listed = self._api.items(pods, {"labelSelector": new_pod.NAME_LABEL}) if others else ()
+        namespace = min(namespaces) if len(namespaces) == 1 else None
+        labels = {new_pod.NAME_LABEL: None}
+        listed = self._api.items(kinds.POD, namespace, labels=labels) if others else ()
         return {
             (pod["metadata"]["namespace"], name_of(pod)): pod
             for pod in listed

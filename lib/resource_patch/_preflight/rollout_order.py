@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._errors import Forbidden
-from .._kube.client import Api, path
+from .._kube import kinds
+from .._kube.client import Api
 from .._kube.objects import (
     is_finished,
     is_placed,
@@ -16,7 +17,7 @@ from .._kube.objects import (
     newest_revision,
     revision_of,
 )
-from .._kube.selectors import selector_of
+from .._kube.selectors import as_labels, selector_of
 from .change import Change
 from .scheduler.model import Pod
 
@@ -127,11 +128,10 @@ def _known_revision(api: Api, change: Change) -> str | None:
         return newest
     if all(revision_of(pod) == newest for pod in change.pods):
         return None
-    selector = ",".join(map(str, selector_of(change.statefulset["spec"]["selector"])))
-    revisions = path("apps/v1", "controllerrevisions", namespace=change.namespace)
+    labels = as_labels(selector_of(change.statefulset["spec"]["selector"]))
     in_use = {revision_of(pod) for pod in change.pods}
     try:
-        for revision in api.items(revisions, {"labelSelector": selector}):
+        for revision in api.items(kinds.CONTROLLER_REVISION, change.namespace, labels=labels):
             template = revision.get("data", {}).get("spec", {}).get("template")
             if name_of(revision) in in_use and template == {**change.template, "$patch": "replace"}:
                 return name_of(revision)

@@ -14,6 +14,7 @@ from .._reasons import Reason
 from .._text import printable
 
 if TYPE_CHECKING:
+    from .._kube import types as k8s
     from .finding import Finding
 
 
@@ -123,6 +124,12 @@ class Verdict:
     """The message as data."""
     findings: tuple[Finding, ...] = dataclasses.field(default=(), compare=False, repr=False)
     """The details as data. The one that the message is about comes first."""
+    free_pod_slots: Mapping[str, int] = dataclasses.field(
+        default_factory=dict[str, int], compare=False, repr=False
+    )
+    """How many more pods each of our pods' nodes takes, where the check has counted them."""
+    admitted: k8s.Pod | None = dataclasses.field(default=None, compare=False, repr=False)
+    """The new pod as the server would admit it, unless that is only a forecast."""
 
     @classmethod
     def of(cls, answer: Answer, reason: Reason, details: tuple[str, ...] = ()) -> Verdict:
@@ -142,8 +149,9 @@ class Verdict:
 
     def as_dict(self) -> dict[str, Any]:
         """Return the whole verdict as JSON values."""
-        fields = dataclasses.asdict(dataclasses.replace(self, reason=None, findings=()))
-        del fields["reason"], fields["findings"]
+        hidden = dict.fromkeys(each.name for each in dataclasses.fields(self) if not each.repr)
+        whole = dataclasses.asdict(dataclasses.replace(self, **hidden))
+        fields = {name: value for name, value in whole.items() if name not in hidden}
         return json.loads(json.dumps(fields, default=str))
 
     def _lines(self) -> Iterator[tuple[int, str]]:

@@ -6,10 +6,15 @@ import json
 import urllib.parse
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
+from unittest import mock
 
-from .._errors import Unavailable
+import lightkube.core.client
+from lightkube.core.generic_client import GenericSyncClient
+
+from .._errors import NO_SUCH_API, Unavailable
+from .._kube.client import Api
 from .._kube.objects import Json, name_of
-from .._kube.transport import Request, Response
+from .._kube.transport import httpx
 from ._autoscaler import Autoscaler
 from ._node import OnlyNode
 from ._replies import ApiRefusal
@@ -30,13 +35,12 @@ EXTRA_KINDS = {
 """What an override can refer to, with each kind's name in a URL."""
 
 _OF_HELPER_PODS = ("events", "jobs", "priorityclasses")
+_ABSENT_GROUPS = ("resource.k8s.io", "topology.node.k8s.io")
 _BUILT_IN_PRIORITIES = ("system-cluster-critical", "system-node-critical")
 
 
 class Server:
-    """A `Transport`. It ignores selectors: the library filters what it lists in any case."""
-
-    namespace = NAMESPACE
+    """It ignores selectors: the library filters what it lists in any case."""
 
     def __init__(self, after_write: Callable[[], None]) -> None:
         self.node = OnlyNode()
@@ -47,24 +51,30 @@ class Server:
         self.is_reachable = True
         self._after_write = after_write
 
-    def send(self, request: Request, timeout: float) -> Response:
+    def connect(self) -> Api:
+        """Return a client whose requests go through lightkube to this server."""
+        transport = httpx.MockTransport(lambda request: self.send(request))
+        # Many charms' tests put a mock in this class's place, which a `Client` looks up only once.
+        with mock.patch.object(lightkube.core.client, "GenericSyncClient", GenericSyncClient):
+            return Api(transport, "https://cluster.invalid", NAMESPACE)
+
+    def send(self, request: httpx.Request) -> httpx.Response:
         """Answer one request."""
         if not self.is_reachable:
             raise Unavailable("connection refused")
         try:
-            response = Response(200, json.dumps(self._answer(request)).encode())
+            response = httpx.Response(200, content=json.dumps(self._answer(request)))
         except ApiRefusal as refusal:
-            return Response(refusal.code, json.dumps(refusal.status).encode())
-        if request.method != "GET" and "dryRun" not in request.params:
+            return httpx.Response(refusal.code, content=json.dumps(refusal.status))
+        if request.method != "GET" and "dryRun" not in request.url.params:
             self._after_write()
         return response
 
-    def _answer(self, request: Request) -> object:
-        if request.path == "/apis":
-            return {"kind": "APIGroupList", "groups": []}
-        if request.path == "/api/v1":
-            return {"kind": "APIResourceList", "resources": [{"name": "pods/resize"}]}
-        steps = [urllib.parse.unquote(step) for step in request.path.split("/")]
+    def _answer(self, request: httpx.Request) -> object:
+        path = request.url.raw_path.decode().partition("?")[0]
+        steps = [urllib.parse.unquote(step) for step in path.split("/")]
+        if steps[2] in _ABSENT_GROUPS:
+            raise ApiRefusal(404, NO_SUCH_API)
         steps = steps[3 if steps[1] == "api" else 4 :]
         is_namespaced = steps[0] == "namespaces" and len(steps) > 2
         plural, *names = steps[2:] if is_namespaced else steps
@@ -75,10 +85,10 @@ class Server:
             denial = f'{plural} is forbidden: User "charm" cannot {verb} resource "{plural}"'
             raise ApiRefusal(403, denial)
         if request.method == "POST":
-            return self._admit(json.loads(request.body or ""))
-        is_placeholder = plural == "pods" and "-placeholder-" in request.path
+            return self._admit(json.loads(request.content))
+        is_placeholder = plural == "pods" and "-placeholder-" in path
         if request.method != "GET" and (is_placeholder or plural in _OF_HELPER_PODS):
-            body = json.loads(request.body or "")
+            body = json.loads(request.content)
             return self.autoscaler.write(names[0], body, is_delete=request.method == "DELETE")
         if not names:
             return {
@@ -103,12 +113,12 @@ class Server:
                 return [_revision(*entry) for entry in statefulset.revisions.items()]
         return [each for each in self.extras if EXTRA_KINDS[each["kind"]] == plural]
 
-    def _write(self, request: Request, plural: str, names: Sequence[str]) -> object:
+    def _write(self, request: httpx.Request, plural: str, names: Sequence[str]) -> object:
         statefulset = self.statefulset
         assert statefulset is not None
-        body, dry_run = json.loads(request.body or ""), "dryRun" in request.params
-        if plural == "statefulsets" and "apply" in request.content_type:
-            return statefulset.apply(body, force="force" in request.params, dry_run=dry_run)
+        body, dry_run = json.loads(request.content), "dryRun" in request.url.params
+        if plural == "statefulsets" and "apply" in request.headers["Content-Type"]:
+            return statefulset.apply(body, force="force" in request.url.params, dry_run=dry_run)
         if plural == "statefulsets":
             return statefulset.hand_back(body)
         ordinal = int(names[0].rpartition("-")[2])

@@ -8,7 +8,6 @@ import pytest
 from resource_patch._errors import ClusterError, OutOfTime, Unavailable
 from resource_patch._kube import client
 from resource_patch._preflight.check_rollout import check_rollout
-from resource_patch._preflight.scheduler import read_cluster, storage
 from resource_patch._preflight.verdict import Answer
 
 from .asking import HOSTNAME, ZONE, affinity, ask, change_of, patch_of, starting_with, storages
@@ -34,7 +33,6 @@ def short_pauses(monkeypatch):
 def as_if_large(monkeypatch):
     """With pages of two, a handful of pods and nodes is a large cluster."""
     monkeypatch.setattr(client, "PAGE_SIZE", 2)
-    monkeypatch.setattr(read_cluster, "PAGE_SIZE", 2)
 
 
 def grant_all_but(app, resource):
@@ -172,7 +170,7 @@ def test_many_volumes_are_read_as_one_page_and_the_rest_by_name(cluster, juju, m
     cluster.patch("Node", "home", {"spec": {"unschedulable": True}})
     cluster.add_node("other")
     for page_size, reads in ((500, 1), (2, 3)):
-        monkeypatch.setattr(storage, "PAGE_SIZE", page_size)
+        monkeypatch.setattr(client, "PAGE_SIZE", page_size)
         with cluster.recording() as requests:
             verdict = ask(app, {"memory": "1Gi"})
         assert verdict.replicas[0].rejected == {"cordon": 1, "volume binding": 1}

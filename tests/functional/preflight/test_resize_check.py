@@ -3,7 +3,7 @@
 import pytest
 
 from resource_patch._errors import Rejected
-from resource_patch._kube.client import path
+from resource_patch._kube import kinds
 from resource_patch._preflight.check_resize import check_resize, explain_rejection
 from resource_patch._preflight.verdict import Answer
 from tests.sandbox import wait_for
@@ -26,9 +26,10 @@ def ask_resize(app, request, limit="12Gi"):
     change = change_of(app, patch)
     body = {"spec": patch["spec"]["template"]["spec"]}
     names = [pod["metadata"]["name"] for pod in change.pods]
-    paths = [path("v1", "pods", name, "resize", namespace=app.namespace) for name in names]
     try:
-        resized = [api.patch(each, body, dry_run=True) for each in paths]
+        resized = [
+            api.patch(kinds.POD_RESIZE, name, body, app.namespace, dry_run=True) for name in names
+        ]
     except Rejected as error:
         return explain_rejection(api, change, error)
     return check_resize(api, change, resized)

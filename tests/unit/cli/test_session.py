@@ -15,7 +15,7 @@ from resource_patch._cli.connect.session import Session
 from resource_patch._cli.failure import Failure
 from resource_patch._errors import BadCertificate, Unavailable
 from tests.sandbox import certificates
-from tests.unit.kube.test_transport import REQUEST, Server, as_in_python_3_13
+from tests.unit.kube.test_transport import Server, as_in_python_3_13, request_to
 
 __all__ = ["as_in_python_3_13"]
 
@@ -38,8 +38,7 @@ def serving(files):
 
 def send(cluster, user):
     session = Session(Context("prod", "default", cluster, user))
-    with contextlib.closing(session._transport._session):
-        return session.send(REQUEST, 60).code
+    return session.handle_request(request_to(session.server)).status_code
 
 
 def test_a_client_certificate_from_files_from_the_kubeconfig_or_from_a_plugin(tmp_path):

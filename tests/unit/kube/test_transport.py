@@ -1,6 +1,8 @@
 """The in-cluster connection, against a small TLS server on the loopback address."""
 
+import base64
 import contextlib
+import json
 import logging
 import socket
 import ssl
@@ -11,11 +13,16 @@ import pytest
 from lightkube.config import kubeconfig
 
 from resource_patch import _errors as errors
+from resource_patch._kube import client, connection, kinds
 from resource_patch._kube import transport as _transport
+from resource_patch._kube.transport import httpx
 from tests.sandbox import certificates
 
 TOKEN = "a-secret.token"
-REQUEST = _transport.Request("GET", "/api", {})
+
+
+def request_to(server, timeout=60):
+    return httpx.Request("GET", server, extensions={"timeout": httpx.Timeout(timeout).as_dict()})
 
 
 def answer(body=b"{}", code=200, headers=""):
@@ -77,9 +84,8 @@ def server(tmp_path, account, monkeypatch):
 
 
 def send(timeout=60):
-    transport = _transport.in_cluster()
-    with contextlib.closing(transport):
-        return transport.send(REQUEST, timeout)
+    transport = _transport.ServiceAccount()
+    return transport.handle_request(request_to(transport.server, timeout))
 
 
 @pytest.mark.parametrize("ending", ["", "\n"])
@@ -87,9 +93,10 @@ def test_it_connects_as_the_service_account(server, account, ending):
     (account / "token").write_text(TOKEN + ending)
     (account / "namespace").write_text("controller-lab" + ending)
     server.always(answer(b"busy", 429, "Retry-After: 3\r\n"))
-    assert send() == (429, b"busy", "3")
+    reply = send()
+    assert (reply.status_code, reply.content, reply.headers["Retry-After"]) == (429, b"busy", "3")
     assert f"Authorization: Bearer {TOKEN}\r\n".encode() in server.requests[0]
-    assert _transport.in_cluster().namespace == "controller-lab"
+    assert client.in_cluster().namespace == "controller-lab"
 
 
 def test_the_models_proxy_is_not_used(monkeypatch):
@@ -98,7 +105,7 @@ def test_the_models_proxy_is_not_used(monkeypatch):
             monkeypatch.setenv(name, f"http://127.0.0.1:{proxy.getsockname()[1]}")
         for name in ("NO_PROXY", "no_proxy"):
             monkeypatch.delenv(name, raising=False)
-        assert send().code == 200
+        assert send().status_code == 200
         proxy.setblocking(False)
         with pytest.raises(BlockingIOError):
             proxy.accept()
@@ -106,7 +113,7 @@ def test_the_models_proxy_is_not_used(monkeypatch):
 
 def test_a_redirect_is_not_followed(server):
     server.always(answer(b"", 302, "Location: /elsewhere\r\n"))
-    assert send().code == 302
+    assert send().status_code == 302
     assert len(server.requests) == 1
 
 
@@ -188,7 +195,7 @@ def test_a_ca_without_key_usage_is_accepted_for_its_own_servers_only(
         strict = ssl.create_default_context(cafile=files.authority)
         with pytest.raises(ssl.SSLCertVerificationError, match="key usage"):
             strict.wrap_socket(plain, server_hostname="127.0.0.1")
-    assert send().code == 200
+    assert send().status_code == 200
 
     server.present(certificates.issue(tmp_path, "stranger", key_usage=False))
     with pytest.raises(errors.BadCertificate, match="unable to get local issuer certificate"):
@@ -237,15 +244,43 @@ def test_a_reply_that_quotes_the_token_does_not_pass_it_on(server, caplog):
     server.respond = lambda connection, request: connection.sendall(
         answer(request, 400, f"X-Refused: {TOKEN}\r\n")
     )
-    body = send().body.decode()
+    body = send().text
     assert "Bearer [token]" in body
-    assert TOKEN not in body + caplog.text
+    caplog.clear()
+    with pytest.raises(errors.Unavailable) as caught:
+        client.in_cluster().get(kinds.NODE, "n")
+    assert TOKEN not in body + caplog.text + "".join(traceback.format_exception(caught.value))
 
 
-def test_our_requests_log_nothing(caplog):
+def test_our_requests_log_nothing_and_the_charms_own_still_do(server, caplog):
     caplog.set_level(logging.DEBUG)
-    send()
-    assert caplog.records == []
+    server.always(answer(b'{"kind": "List", "items": [{}]}'))
+    for _ in client.in_cluster().items(kinds.NODE):
+        assert caplog.records == []
+        own = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200)))
+        own.get("https://cluster.invalid")
+    assert len(caplog.records) == 1
+
+
+def test_a_token_that_is_rotated_during_a_hook_is_read_again(server, account):
+    api = client.in_cluster()
+    (account / "token").write_text("rotated")
+    server.respond = lambda connection, request: connection.sendall(
+        answer(b'{"kind": "Node"}', 200 if b"Bearer rotated" in request else 401)
+    )
+    assert api.get(kinds.NODE, "n") == {"kind": "Node"}
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("claims", "uid"),
+    [({"kubernetes.io": {"pod": {"uid": "1-2"}}}, "1-2"), ({"sub": "legacy"}, None), ([], None)],
+)
+def test_a_bound_token_names_its_pod(account, claims, uid):
+    assert connection.pod_uid() is None
+    payload = base64.urlsafe_b64encode(json.dumps(claims).encode()).rstrip(b"=")
+    (account / "token").write_bytes(b"header." + payload + b".signature")
+    assert connection.pod_uid() == uid
 
 
 def test_a_connection_is_used_again_until_the_server_closes_it(server):
@@ -259,7 +294,8 @@ def test_a_connection_is_used_again_until_the_server_closes_it(server):
         closed.set()
 
     server.respond = twice
-    with contextlib.closing(_transport.in_cluster()) as transport:
-        assert [transport.send(REQUEST, 60).code for _ in range(2)] == [200, 200]
-        assert closed.wait(60) and len(server.requests) == 1
-        assert transport.send(REQUEST, 60).code == 200
+    transport = _transport.ServiceAccount()
+    request = request_to(transport.server)
+    assert [transport.handle_request(request).status_code for _ in range(2)] == [200, 200]
+    assert closed.wait(60) and len(server.requests) == 1
+    assert transport.handle_request(request).status_code == 200

@@ -1,5 +1,6 @@
 """Pods and nodes as plain JSON, and a view of them that needs no cluster."""
 
+from resource_patch._kube import kinds
 from resource_patch._kube.selectors import Namespaces
 from resource_patch._preflight.scheduler.model import Pod
 from resource_patch._preflight.scheduler.plugin import Inputs
@@ -35,16 +36,13 @@ def affinity(kind, labels, key):
 
 
 class _Listings:
+    page_size = 10**6
+
     def __init__(self, nodes, pods):
         self._nodes, self._pods = nodes, pods
 
-    def items(self, path):
-        assert path == "/api/v1/nodes"
-        return self._nodes
-
-    def get(self, path, params):
-        assert path == "/api/v1/pods"
-        return {"metadata": {}, "items": self._pods}
+    def items(self, kind, **_):
+        return iter({kinds.NODE: self._nodes, kinds.POD: self._pods}[kind])
 
 
 def view_of(nodes, others, steps):

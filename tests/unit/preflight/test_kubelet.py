@@ -122,7 +122,7 @@ def listing(*names, **features):
 def test_what_a_node_shows_that_it_lacks(new, status, expected):
     taints = [{"key": "node.kubernetes.io/disk-pressure", "effect": "NoSchedule"}]
     node = Node.of({"metadata": {"name": "n"}, "spec": {"taints": taints}, "status": status})
-    api, new = types.SimpleNamespace(find=lambda _: {"handler": "kata"}), Pod.of(new, is_new=True)
+    api, new = types.SimpleNamespace(find=lambda *_: {"handler": "kata"}), Pod.of(new, is_new=True)
     finding = node_features.load(Inputs(api, [new], [], [], None, None, {})).filter_node(
         new, node, None
     )

@@ -6,11 +6,9 @@ versions reads no address range in `NO_PROXY`.
 
 from __future__ import annotations
 
-import contextlib
 import ipaddress
 import os
 import urllib.parse
-from collections.abc import Generator
 
 from ..._kube.objects import Json
 
@@ -26,25 +24,6 @@ def proxy_for(cluster: Json) -> str:
     if host == "localhost" or any(_covers(entry.strip(), host, port) for entry in exempt):
         return ""
     return _variable(f"{server.scheme}_proxy")
-
-
-@contextlib.contextmanager
-def through(proxy: str) -> Generator[None]:
-    """Make a session that is built in the block use this proxy, or none, whatever the host.
-
-    lightkube 0.17 takes a proxy only from the environment, which a credential plugin also sees.
-    """
-    saved = {name: value for name, value in os.environ.items() if name.lower().endswith("_proxy")}
-    chosen = {"all_proxy": proxy} if proxy else {"no_proxy": "*"}
-    for name in saved:
-        del os.environ[name]
-    try:
-        os.environ.update(chosen)
-        yield
-    finally:
-        for name in chosen:
-            os.environ.pop(name, None)
-        os.environ.update(saved)
 
 
 def _variable(name: str) -> str:

@@ -14,58 +14,61 @@ import re
 import subprocess
 import sys
 
-import lightkube
-
 from ..._errors import ClusterError, NoCredentials
+from ..._kube.client import Api
 from ..._kube.objects import Json
-from ..._kube.transport import LightkubeTransport, Request, Response
+from ..._kube.transport import Transport, httpx
 from ..._text import quote
 from ..failure import Failure, bad_input
 from .kubeconfig import Context
-from .proxy import proxy_for, through
+from .proxy import proxy_for
 
 _IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
 _CLIENT_PAIR = ("client-certificate", "client-key")
 
 
-class Session:
-    """A `Transport` that renews its credentials when they expire, as in a long wait they may."""
+class Session(httpx.BaseTransport):
+    """A transport that renews its credentials when they expire, as in a long wait they may."""
 
     def __init__(self, context: Context) -> None:
-        self.namespace = context.namespace
         self.server = _server(context)
         self._context = context
         self._transport = _connect(context)
-        self._replies: dict[str, Response] | None = None
+        self._replies: dict[httpx.URL, bytes] | None = None
+
+    def api(self) -> Api:
+        """Return a client that has a budget for faults of its own."""
+        return Api(self, self.server, self._context.namespace)
 
     def read_once(self) -> None:
         """From now on repeat the first reply to each read, so that all answers rest on one view."""
         self._replies = {}
 
-    def send(self, request: Request, timeout: float) -> Response:
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
         """Make one attempt, and after a 401 another with new credentials."""
         if self._replies is None or request.method != "GET":
-            return self._send(request, timeout)
-        key = repr(request)
-        response = self._replies.get(key) or self._send(request, timeout)
+            return self._send(request)
+        if request.url in self._replies:
+            return httpx.Response(200, content=self._replies[request.url])
+        response = self._send(request)
         # A gateway's page in place of an object has to be asked for again.
-        if response.code == 200 and response.body.rstrip().endswith(b"}"):
-            self._replies[key] = response
+        if response.status_code == 200 and response.content.rstrip().endswith(b"}"):
+            self._replies[request.url] = response.content
         return response
 
-    def _send(self, request: Request, timeout: float) -> Response:
-        response = self._transport.send(request, timeout)
-        if response.code == 401:
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        response = self._transport.handle_request(request)
+        if response.status_code == 401:
             self._transport = _connect(self._context)
-            response = self._transport.send(request, timeout)
-        if response.code == 401:
+            response = self._transport.handle_request(request)
+        if response.status_code == 401:
             raise NoCredentials(
                 f"the cluster does not accept those of context {self._context.name}"
             )
         return response
 
 
-def _connect(context: Context) -> LightkubeTransport:
+def _connect(context: Context) -> Transport:
     if any(key in context.user for key in _IMPERSONATION):
         raise bad_input(f"context {context.name} impersonates a user, which is not supported")
     has = {part: {part, f"{part}-data"} & context.user.keys() for part in _CLIENT_PAIR}
@@ -73,16 +76,8 @@ def _connect(context: Context) -> LightkubeTransport:
         raise bad_input(f"the user of context {context.name} has no {lacks[0]}")
     try:
         cluster = {**context.cluster, "server": _server(context)}
-        config = {
-            "clusters": [{"name": "only", "cluster": cluster}],
-            "users": [{"name": "only", "user": _with_clean_token(context)}],
-            "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-        }
-        single = lightkube.KubeConfig.from_dict(config).get("only")  # pyright: ignore
-        assert single is not None
-        with through(proxy_for(cluster)):
-            name = cluster.get("tls-server-name")
-            return LightkubeTransport(single, use_proxy=True, server_name=name and str(name))
+        user, proxy = _with_clean_token(context), proxy_for(cluster)
+        return Transport(cluster, user, _as_url(proxy, "http") if proxy else None)
     except (ClusterError, Failure):
         raise
     except ImportError as error:
@@ -94,8 +89,11 @@ def _connect(context: Context) -> LightkubeTransport:
 
 
 def _server(context: Context) -> str:
-    server: str = context.cluster["server"]
-    return server if "://" in server else f"https://{server}"
+    return _as_url(context.cluster["server"], "https")
+
+
+def _as_url(address: str, default_scheme: str) -> str:
+    return address if "://" in address else f"{default_scheme}://{address}"
 
 
 def _with_clean_token(context: Context) -> Json:

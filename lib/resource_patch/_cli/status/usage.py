@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..._errors import ClusterError, Forbidden, NotFound
+from ..._kube import kinds
 from ..._kube.amounts import nest
-from ..._kube.client import Api, path
 from ..._kube.objects import Json, Slot, name_of, ordinal_of
 from ..._kube.units import count
 from ..._quantity import Quantity
@@ -68,9 +68,9 @@ class Usage:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._missing: list[str] = []
-        samples = self._list("metrics.k8s.io/v1beta1", "pods", "use")
+        samples = self._list(kinds.POD_METRICS, "use")
         self._samples = {sample["metadata"]["name"]: sample for sample in samples}
-        self._autoscalers = self._list("autoscaling.k8s.io/v1", "verticalpodautoscalers", "advice")
+        self._autoscalers = self._list(kinds.VERTICAL_POD_AUTOSCALER, "advice")
 
     @property
     def note(self) -> str:
@@ -99,13 +99,12 @@ class Usage:
                     each["metadata"]["name"], mode, _recommended(live, each.get("status", {}))
                 )
 
-    def _list(self, api_version: str, plural: str, subject: str) -> list[Json]:
+    def _list(self, kind: kinds.Kind, subject: str) -> list[Json]:
         # A client of its own, so that faults here leave the retries for the other requests.
-        api, group = Api(self._model.session), api_version.partition("/")[0]
+        api, group = self._model.session.api(), kind.api_version.partition("/")[0]
         try:
             with api.time_limit(_TIME_LIMIT):
-                where = path(api_version, plural, namespace=self._model.namespace)
-                return api.get(where, patient=False).get("items") or []
+                return list(api.items(kind, self._model.namespace, patient=False))
         except NotFound:
             why = f"no {group}"
         except Forbidden:

@@ -13,8 +13,9 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
+from ..._kube import kinds
 from ..._kube.amounts import amounts_of
-from ..._kube.client import Api, path
+from ..._kube.client import Api
 from ..._kube.objects import (
     APPLICATION_LABEL,
     ROLE_LABEL,
@@ -102,10 +103,8 @@ def guard_with_last_pod(api: Api, namespace: str, application: str, refusal: str
     """Return the application's guard, if the quota that refused would allow a pod without it."""
     if {left for (_, key), (_, left) in _totals(refusal).items() if key.endswith("pods")} != {0}:
         return None
-    selector = {"labelSelector": f"{APPLICATION_LABEL}={application},{ROLE_LABEL}=guard"}
-    return next(
-        filter(is_placed, api.items(path("v1", "pods", namespace=namespace), selector)), None
-    )
+    labels = {APPLICATION_LABEL: application, ROLE_LABEL: "guard"}
+    return next(filter(is_placed, api.items(kinds.POD, namespace, labels=labels)), None)
 
 
 def is_left_as_sent(change: Change, sent: k8s.Pod) -> bool:

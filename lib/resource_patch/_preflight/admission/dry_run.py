@@ -8,7 +8,8 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..._errors import Forbidden, Rejected, Unavailable
-from ..._kube.client import Api, path
+from ..._kube import kinds
+from ..._kube.client import Api
 from ..._kube.objects import Json, name_of
 from ..._kube.pod_totals import all_containers
 from ..._reasons.admission import Admission, LimitRange, Quota
@@ -24,9 +25,7 @@ if TYPE_CHECKING:
 _PREFIX = re.compile(r'^(pods|Pod) "[^"]*" is (forbidden|invalid): (pod rejected: )?')
 _BY_LIMIT_RANGE = re.compile(r"(minimum|maximum) \S+ usage per |max limit to request ratio per ")
 _ABOVE_LIMIT = re.compile(r"must be (less than or )?equal to \S+ limit")
-_BY_POLICY = re.compile(r"admission webhook .* denied|ValidatingAdmissionPolicy '([^']+)'")
-_CONTROLLER = ("kube-system", "statefulset-controller")
-"""The service account with which most clusters create a StatefulSet's pods."""
+_BY_POLICY = re.compile(r"ValidatingAdmissionPolicy '([^']+)'")
 
 
 class DryRun(NamedTuple):
@@ -37,6 +36,8 @@ class DryRun(NamedTuple):
     findings: list[Finding]
     within_quota: bool = False
     """Whether the quotas have room for this pod even on top of the live ones."""
+    is_certain: bool = False
+    """Whether the pod is the server's own answer, and no forecast."""
 
 
 def admit(api: Api, change: Change, pod: k8s.Pod, limits: NamespaceLimits) -> DryRun:
@@ -49,29 +50,23 @@ def admit(api: Api, change: Change, pod: k8s.Pod, limits: NamespaceLimits) -> Dr
             return DryRun(None, [doubt])
         return DryRun(expected, [doubt, *limit_range.findings(change, expected, limits)])
 
-    create = functools.partial(_create, api, change, "")
+    create = functools.partial(_create, api, change)
     try:
         answer = create(pod)
     except Forbidden as error:
         return guess(Finding.denied(error))
-    if isinstance(answer, str) and _BY_POLICY.search(answer):
-        # A policy may object to us and not to the pod, so ask as the controller would.
-        as_controller = functools.partial(
-            _create, api, change, "system:serviceaccount:" + ":".join(_CONTROLLER)
-        )
-        with contextlib.suppress(Forbidden):
-            answer, create = as_controller(pod), as_controller
-        if policy := _policy_on_creator(api, answer, create is as_controller):
-            return guess(Finding(Admission.REFUSES_US(policy=policy), doubt=True))
     if not isinstance(answer, str):
-        return DryRun(answer, [], True)
+        return DryRun(answer, [], within_quota=True, is_certain=True)
 
+    if policy := _policy_on_creator(api, answer):
+        return guess(Finding(Admission.REFUSES_US(policy=policy), doubt=True))
     if webhook := re.search(r'admission webhook "([^"]+)" does not support dry run', answer):
         return guess(Finding(Admission.NO_DRY_RUN(webhook=webhook[1]), doubt=True))
     if quota := re.match(r"exceeded quota: ([^,\s]+)", _PREFIX.sub("", answer)):
         hidden = Finding(Quota.HIDES_POD(quota=quota[1]), doubt=True)
         if revealed := behind_quota.reveal(create, change, pod, limits, answer):
-            return DryRun(revealed[0], [] if revealed[1] else [hidden])
+            admitted, is_certain = revealed
+            return DryRun(admitted, [] if is_certain else [hidden], is_certain=is_certain)
         if expected := guess(hidden).pod:
             # It costs a request, so it is done only where admission is seen to add containers.
             if any(len(all_containers(live)) > len(all_containers(pod)) for live in change.pods):
@@ -85,37 +80,31 @@ def admit(api: Api, change: Change, pod: k8s.Pod, limits: NamespaceLimits) -> Dr
         return DryRun(expected, [hidden])
     rejection = describe_rejection(answer)
     if is_by_limit_range(answer):
-        expected, (_, *findings), _ = guess(rejection)
+        expected, (_, *findings), *_ = guess(rejection)
         if findings:
             return DryRun(expected, findings)
     return DryRun(None, [rejection])
 
 
-def _create(api: Api, change: Change, user: str, pod: k8s.Pod) -> k8s.Pod | str:
+def _create(api: Api, change: Change, pod: k8s.Pod) -> k8s.Pod | str:
     """Return the pod as admitted, or else the server's refusal."""
     # The replica's own name is taken, and a dry run reports that only after admission.
     metadata = {key: value for key, value in pod["metadata"].items() if key != "name"}
     sent = {**pod, "metadata": {**metadata, "generateName": f"{name_of(change.statefulset)}-"}}
-    pods = path("v1", "pods", namespace=change.namespace)
     try:
-        admitted: k8s.Pod = api.dry_run_create(pods, sent, as_user=user)
+        admitted: k8s.Pod = api.dry_run_create(kinds.POD, sent, change.namespace)
     except Rejected as error:
         return str(error)
     return {**admitted, "status": {}}
 
 
-def _policy_on_creator(api: Api, answer: k8s.Pod | str, was_as_controller: bool) -> str | None:
-    """Name a policy that looks only at who creates a pod, unless it has refused the controller."""
-    policy = _BY_POLICY.search(answer) if isinstance(answer, str) else None
-    if policy is None or not policy[1]:
+def _policy_on_creator(api: Api, refusal: str) -> str | None:
+    """Name the policy behind a refusal, if it looks only at who creates a pod."""
+    policy = _BY_POLICY.search(refusal)
+    if policy is None:
         return None
-    account = path("v1", "serviceaccounts", _CONTROLLER[1], namespace=_CONTROLLER[0])
     with contextlib.suppress(Forbidden):
-        if was_as_controller and api.find(account):
-            return None
-        found = api.find(
-            path("admissionregistration.k8s.io/v1", "validatingadmissionpolicies", policy[1])
-        )
+        found = api.find(kinds.VALIDATING_ADMISSION_POLICY, policy[1])
         spec: Json = found["spec"] if found else {}
         rules = (
             rule

@@ -9,7 +9,8 @@ import copy
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..._kube.client import Api, path
+from ..._kube import kinds
+from ..._kube.client import Api
 from ..._kube.objects import Json, name_of, newest_revision, revision_of
 from ..._kube.pod_totals import all_containers
 from ..change import Change
@@ -41,11 +42,11 @@ def forecast(api: Api, change: Change, sent: k8s.Pod, limits: NamespaceLimits) -
     if live and name == written.get("priorityClassName"):
         _set_priority(spec, live.get("priorityClassName"), live.get("priority", 0), live)
     else:
-        for item in api.items(path("scheduling.k8s.io/v1", "priorityclasses")):
+        for item in api.items(kinds.PRIORITY_CLASS):
             if name_of(item) == name or (not name and item.get("globalDefault")):
                 _set_priority(spec, name_of(item), item["value"], item)
     if name := spec.get("runtimeClassName"):
-        runtime_class: Json = api.find(path("node.k8s.io/v1", "runtimeclasses", name)) or {}
+        runtime_class: Json = api.find(kinds.RUNTIME_CLASS, name) or {}
         scheduling = runtime_class.get("scheduling", {})
         spec["overhead"] = runtime_class.get("overhead", {}).get("podFixed", {})
         spec.setdefault("nodeSelector", {}).update(scheduling.get("nodeSelector", {}))

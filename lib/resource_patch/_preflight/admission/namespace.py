@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..._errors import Forbidden
-from ..._kube.client import Api, path
+from ..._kube import kinds
+from ..._kube.client import Api
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
@@ -23,16 +24,17 @@ class NamespaceLimits:
 
     def quotas(self) -> list[ResourceQuota]:
         """Return the ResourceQuotas."""
-        return self._list("resourcequotas")
+        return self._list(kinds.RESOURCE_QUOTA)
 
     def limit_ranges(self) -> list[LimitRange]:
         """Return the LimitRanges."""
-        return self._list("limitranges")
+        return self._list(kinds.LIMIT_RANGE)
 
-    def _list(self, plural: str) -> list[k8s.AnyObject]:
+    def _list(self, kind: kinds.Kind) -> list[k8s.AnyObject]:
+        plural = kind.plural
         if plural not in self._lists:
             try:
-                items = list(self._api.items(path("v1", plural, namespace=self._namespace)))
+                items = list(self._api.items(kind, self._namespace))
             except Forbidden as error:
                 self.denials[plural], items = error, []
             self._lists[plural] = items

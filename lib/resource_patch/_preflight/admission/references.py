@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ..._errors import Forbidden
-from ..._kube.client import Api, path
+from ..._kube import kinds
+from ..._kube.client import Api
 from ..._kube.objects import Json, name_of
 from ..._kube.pod_totals import all_containers
 from ..._reasons.kubelet import Kubelet
@@ -17,6 +18,7 @@ from ..finding import Finding
 if TYPE_CHECKING:
     from ..._kube import types as k8s
 
+_KINDS = {"Secret": kinds.SECRET, "ConfigMap": kinds.CONFIG_MAP}
 _OBJECT_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
 
 Reference = tuple[str, str, frozenset[str]]
@@ -31,10 +33,10 @@ def missing_references(api: Api, change: Change) -> Iterator[Finding]:
     # It holds the application's password, and Juju keeps it for as long as the StatefulSet.
     needed.pop(("Secret", f"{name_of(change.statefulset)}-application-config"), None)
     for (kind, name), keys in needed.items():
+        # A pod may refer to a name that no object can have, and that no URL would reach.
+        is_valid = _OBJECT_NAME.fullmatch(name)
         try:
-            where = path("v1", f"{kind.lower()}s", name, namespace=change.namespace)
-            # A pod may refer to a name that no object can have, and that no URL would reach.
-            found = api.find(where) if _OBJECT_NAME.fullmatch(name) else None
+            found = api.find(_KINDS[kind], name, change.namespace) if is_valid else None
         except Forbidden as error:
             yield Finding.denied(error)
             continue

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._kube.client import path
+from ..._kube import kinds
 from ..._kube.pod_totals import all_containers
 from ..._kube.selectors import tolerates
 from ..._reasons.kubelet import Kubelet, KubeletDoubt
@@ -37,8 +37,11 @@ def load(inputs: Inputs) -> Filter | None:
     if not (class_name or features or is_strict or sysctls or pressures):
         return None
 
-    classes = path("node.k8s.io/v1", "runtimeclasses", class_name or "")
-    found = class_name and discovery.once(inputs, classes, lambda: inputs.api.find(classes))
+    found = class_name and discovery.once(
+        inputs,
+        f"RuntimeClass {class_name}",
+        lambda: inputs.api.find(kinds.RUNTIME_CLASS, class_name),
+    )
     handler: str = found["handler"] if found else ""
 
     def filter_node(node: Node) -> Finding | None:

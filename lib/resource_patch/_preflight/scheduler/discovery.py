@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from ..._errors import NotFound, Unavailable
-from ..._kube.client import Api, path
-
-DEVICE_GROUP = "resource.k8s.io"
+from ..._kube import kinds
+from ..._kube.client import Api
 
 _T = TypeVar("_T")
 
@@ -30,39 +30,23 @@ def once(inputs: Source, key: str, read: Callable[[], _T]) -> _T:
     return inputs.shared[key]
 
 
-def versions_of(inputs: Source, group: str) -> set[str]:
-    """Return the versions of an API group that the cluster serves."""
-    groups = once(inputs, "/apis", lambda: inputs.api.get("/apis")["groups"])
-    return {
-        entry["version"] for each in groups if each["name"] == group for entry in each["versions"]
-    }
-
-
-def serves(inputs: Source, api: str, plural: str) -> bool:
-    """Report whether a group's version has a resource."""
-    return any(each["name"] == plural for each in inputs.api.get(f"/apis/{api}")["resources"])
-
-
-def read_first_served(
-    inputs: Source,
-    group: str,
-    versions: Iterable[str],
-    plural: str,
-    read: Callable[[Iterable[Any]], _T],
-) -> _T | None:
-    """Read a collection under the first of these versions that has it, if one does."""
-    served = versions_of(inputs, group)
-    for api in (f"{group}/{version}" for version in versions if version in served):
+def first_served(api: Api, *versions: kinds.Kind) -> Iterator[Any] | None:
+    """List a kind under the first of these versions that the cluster serves, if it serves one."""
+    for kind in versions:
+        listing = api.items(kind)
         try:
-            return read(inputs.api.items(path(api, plural)))
+            return itertools.chain(list(itertools.islice(listing, 1)), listing)
         except NotFound as error:
-            # A gateway's 404 must not switch a plugin off.
-            if serves(inputs, api, plural):
+            if not error.is_missing_api:  # A gateway's 404 must not switch a plugin off.
                 raise Unavailable(f"HTTP 404: {error}", error.status) from error
     return None
 
 
-def device_classes(inputs: Source) -> list[Any]:
-    """Return the DeviceClasses."""
-    classes = path(f"{DEVICE_GROUP}/v1", "deviceclasses")
-    return once(inputs, classes, lambda: list(inputs.api.items(classes)))
+def device_classes(inputs: Source) -> list[Any] | None:
+    """Return the DeviceClasses, or None if the cluster does not serve them."""
+
+    def read() -> list[Any] | None:
+        classes = first_served(inputs.api, kinds.DEVICE_CLASS)
+        return None if classes is None else list(classes)
+
+    return once(inputs, kinds.DEVICE_CLASS.plural, read)

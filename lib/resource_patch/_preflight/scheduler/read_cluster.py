@@ -5,14 +5,15 @@ from __future__ import annotations
 import collections
 import contextlib
 import gc
-import weakref
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..._errors import Forbidden, Unavailable
-from ..._kube.client import PAGE_SIZE, Api, path
-from ..._kube.objects import Json, is_terminating, is_unscheduled
-from ..._kube.selectors import Term
+from ..._errors import Forbidden
+from ..._kube import kinds
+from ..._kube.client import Api, not_in
+from ..._kube.objects import is_terminating, is_unscheduled
+from ..._kube.selectors import Term, as_labels
 from ..finding import Finding
 from ..known_fields import MODELLED
 from ..rollout_order import Step
@@ -28,19 +29,21 @@ from .storage import is_claim
 if TYPE_CHECKING:
     from ..._kube import types as k8s
 
-_PODS = path("v1", "pods")
-_CACHED_AND_PAGED = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-_free_slots: weakref.WeakKeyDictionary[Api, dict[str, int]] = weakref.WeakKeyDictionary()
+UNFINISHED = {"status.phase": not_in(["Succeeded", "Failed"])}
+"""The fields of the pods that hold room."""
 
 
 def free_pod_slots(api: Api, name: str) -> int:
-    """Return how many more pods a node takes. If a check has just counted, it costs no request."""
-    if name in _free_slots.get(api, ()):
-        return _free_slots[api][name]
-    node = Node.of(api.get(path("v1", "nodes", name)))
-    query = {"fieldSelector": f"spec.nodeName={name},{_UNFINISHED}", "resourceVersion": "0"}
-    return node.allocatable.get("pods", 0) - sum(1 for _ in api.items(_PODS, query))
+    """Return how many more pods a node takes."""
+    node = Node.of(api.get(kinds.NODE, name))
+    return node.allocatable.get("pods", 0) - sum(1 for _ in _listed_on(api, name))
+
+
+def _listed_on(api: Api, node: str) -> Iterator[k8s.Pod]:
+    # The server's cache, from which the scheduler is fed too, has them by node; etcd has not.
+    # Version 0 always comes from there, but unpaged, and there is no cap on waiting pods.
+    fields = {"spec.nodeName": node, **UNFINISHED}
+    return api.items(kinds.POD, fields=fields, not_older_than="0" if node else "1")
 
 
 class Nodes:
@@ -59,7 +62,7 @@ class Nodes:
         if len(missing) > 2:
             self.read_all()
         for name in () if self.complete else missing:
-            if manifest := self._api.find(path("v1", "nodes", name)):
+            if manifest := self._api.find(kinds.NODE, name):
                 self.known[name] = self._adjust(Node.of(manifest))
             else:
                 self._absent.add(name)
@@ -67,7 +70,7 @@ class Nodes:
     def read_all(self) -> None:
         """Read every node."""
         if not self.complete:
-            for node in map(Node.of, self._api.items(path("v1", "nodes"))):
+            for node in map(Node.of, self._api.items(kinds.NODE)):
                 self.known[node.name] = self._adjust(node)
             self.complete = True
 
@@ -77,54 +80,46 @@ class Pods:
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._first_page: Json | None = None
+        self._all: list[k8s.Pod] = []
+        self._begun: Iterator[k8s.Pod] | None = None
+        """The listing that the first page began, if it is not all, and nobody has taken it."""
+        self._are_few: bool | None = None
 
     @property
     def are_few(self) -> bool:
-        """Whether they have all been read already."""
-        return not self._page()["metadata"].get("continue")
+        """Whether one page holds them all."""
+        if self._are_few is None:
+            listing = self._api.items(kinds.POD, fields=UNFINISHED)
+            page = list(itertools.islice(listing, self._api.page_size))
+            self._are_few = len(page) < self._api.page_size
+            if self._are_few:
+                self._all = page
+            else:
+                self._begun = itertools.chain(iter(page), listing)
+        return self._are_few
 
     def everywhere(self) -> Iterator[k8s.Pod]:
         """Yield all of them, a page at a time."""
-        return self._from(self._page(), _UNFINISHED)
+        if self.are_few:
+            return iter(self._all)
+        begun, self._begun = self._begun, None
+        return begun or self._api.items(kinds.POD, fields=UNFINISHED)
 
     def on(self, node: str, *, only: bool = False) -> Iterable[k8s.Pod]:
         """Yield those on one node, or with an empty name those on none.
 
         If it is the `only` node of interest, the first page of all pods is not worth a request.
         """
-        pods = self.everywhere() if not only and self.are_few else self._listed_on(node)
+        pods = self.everywhere() if not only and self.are_few else _listed_on(self._api, node)
         return (pod for pod in pods if pod["spec"].get("nodeName", "") == node)
-
-    def _listed_on(self, node: str) -> Iterator[k8s.Pod]:
-        # The server's cache, from which the scheduler is fed too, has them by node; etcd has not.
-        selector = f"spec.nodeName={node},{_UNFINISHED}"
-        # Version 0 always comes from there, but unpaged, and there is no cap on waiting pods.
-        cached = {"resourceVersion": "0"} if node else _CACHED_AND_PAGED
-        return self._from(self._first(selector, cached), selector)
 
     def selected_by(self, term: Term) -> Iterator[k8s.Pod]:
         """Yield at least those that a term selects."""
         if term.selector is not None:
             in_one = len(term.namespaces) == 1 and term.namespace_selector is None
-            pods = path("v1", "pods", namespace=min(term.namespaces) if in_one else None)
-            query = {"fieldSelector": _UNFINISHED, "labelSelector": term.query}
-            yield from self._api.items(pods, query)
-
-    def _page(self) -> Json:
-        self._first_page = self._first_page or self._first(_UNFINISHED, {})
-        return self._first_page
-
-    def _first(self, selector: str, query: Mapping[str, str]) -> Json:
-        page = self._api.get(_PODS, {"fieldSelector": selector, "limit": str(PAGE_SIZE), **query})
-        if "items" not in page:
-            raise Unavailable("a listing had no items")
-        return page
-
-    def _from(self, page: Json, selector: str) -> Iterator[k8s.Pod]:
-        yield from page["items"] or ()
-        if token := page["metadata"].get("continue"):
-            yield from self._api.items(_PODS, {"fieldSelector": selector, "continue": token})
+            namespace = min(term.namespaces) if in_one else None
+            labels = as_labels(term.selector)
+            yield from self._api.items(kinds.POD, namespace, labels=labels, fields=UNFINISHED)
 
 
 class ClusterReader:
@@ -149,6 +144,7 @@ class ClusterReader:
         """
         self.nodes = Nodes(inputs.api, lambda node: extended.offered(inputs, node))
         self.fixed = Fixed(inputs)
+        self.free_pod_slots: dict[str, int] = {}
         self._inputs = inputs
         self._gives_way = gives_way
         self._known = {(inputs.new[0].key.namespace, name) for name in ours}
@@ -196,7 +192,7 @@ class ClusterReader:
         view.usage.scope = "all" if homes is None else "near"
         usage, occupied = view.usage, {pod.node for pod in self._occupying}
         usage.nodes_read = frozenset(homes or ())
-        _free_slots[self._inputs.api] = {
+        self.free_pod_slots = {
             name: node.allocatable.get("pods", 0) - usage.count("pods", node)
             for name, node in usage.nodes.items()
             if name in occupied and usage.is_read(node)

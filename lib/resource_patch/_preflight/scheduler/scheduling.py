@@ -76,6 +76,11 @@ class Scheduling:
         """Whether we were denied the pods."""
         return self._whole is not None and self._whole.usage.scope == "none"
 
+    @property
+    def free_pod_slots(self) -> dict[str, int]:
+        """How many more pods each of our pods' nodes takes, where they have been counted."""
+        return self._reader.free_pod_slots
+
     def beyond_any_node(self, steps: Sequence[Step]) -> Simulation | None:
         """Find a replica that no node could take even if it were empty. Lists no pods."""
         nodes = self._reader.nodes

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..._errors import Forbidden
-from ..._kube.client import PAGE_SIZE, Api, path
+from ..._kube import kinds
+from ..._kube.client import Api
 from ..._kube.objects import Json, name_of
 from .model import Pod, PodKey
 
@@ -15,7 +17,6 @@ if TYPE_CHECKING:
     from .types import CSIStorageCapacity, PersistentVolume, PersistentVolumeClaim, StorageClass
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
-STORAGE_API = "storage.k8s.io/v1"
 _MIGRATED_DRIVERS = {
     "awsElasticBlockStore": "ebs.csi.aws.com",
     "azureDisk": "disk.csi.azure.com",
@@ -44,7 +45,7 @@ class Storage:
     def __init__(self, api: Api, statefulset: k8s.StatefulSet) -> None:
         self._api = api
         self._statefulset = statefulset
-        self._lists: dict[str, dict[str, Any]] = {}
+        self._lists: dict[tuple[kinds.Kind, str | None], dict[str, Any]] = {}
         self._volumes: dict[str, PersistentVolume | None] = {}
         self._capacities: list[CSIStorageCapacity] | None = None
         self._has_read_page = False
@@ -65,7 +66,7 @@ class Storage:
 
     def class_of(self, claim: Claim) -> tuple[str, StorageClass | None]:
         """Return the name of the class that would provision a claim, and the class if it exists."""
-        classes: dict[str, StorageClass] = self._list(path(STORAGE_API, "storageclasses"))
+        classes: dict[str, StorageClass] = self._list(kinds.STORAGE_CLASS)
         name = claim.manifest["spec"].get("storageClassName") if claim.manifest else None
         if name is None:
             every = (item["metadata"] for item in classes.values())
@@ -75,7 +76,7 @@ class Storage:
 
     def has_free_volume(self, class_name: str) -> bool:
         """Report whether some PersistentVolume of that class is still to be had."""
-        volumes: dict[str, PersistentVolume] = self._list(path("v1", "persistentvolumes"))
+        volumes: dict[str, PersistentVolume] = self._list(kinds.PERSISTENT_VOLUME)
         return any(
             volume["spec"].get("storageClassName", "") == class_name
             and volume["status"].get("phase") in ("Pending", "Available")
@@ -84,12 +85,12 @@ class Storage:
 
     def csi_driver(self, name: str) -> Json:
         """Return the spec of a CSIDriver; an empty one if there is no such object."""
-        return self._list(path(STORAGE_API, "csidrivers")).get(name, {}).get("spec", {})
+        return self._list(kinds.CSI_DRIVER).get(name, {}).get("spec", {})
 
     def capacities(self, class_name: str) -> list[CSIStorageCapacity]:
         """Return what drivers have published about the room for new volumes of a class."""
         if self._capacities is None:
-            self._capacities = list(self._api.items(path(STORAGE_API, "csistoragecapacities")))
+            self._capacities = list(self._api.items(kinds.CSI_STORAGE_CAPACITY))
         return [item for item in self._capacities if item["storageClassName"] == class_name]
 
     def _claim(self, pod: Pod, volume: Json) -> Claim:
@@ -101,7 +102,7 @@ class Storage:
         else:
             name = volume["persistentVolumeClaim"]["claimName"]
             template = self._template(pod, name)
-        claims = self._list(path("v1", "persistentvolumeclaims", namespace=pod.key.namespace))
+        claims = self._list(kinds.PERSISTENT_VOLUME_CLAIM, pod.key.namespace)
         if name not in claims:
             return Claim(name, template)
         return Claim(name, claims[name], True, self._volume(claims[name]["spec"].get("volumeName")))
@@ -115,7 +116,7 @@ class Storage:
         if name and name not in self._volumes and self._is_worth_a_page():
             self._read_page()
         if name and name not in self._volumes:
-            self._volumes[name] = self._api.find(path("v1", "persistentvolumes", name))
+            self._volumes[name] = self._api.find(kinds.PERSISTENT_VOLUME, name)
         return self._volumes.get(name or "")
 
     def _is_worth_a_page(self) -> bool:
@@ -127,14 +128,15 @@ class Storage:
         """No selector picks volumes by claim, but one page is all of them in most clusters."""
         self._has_read_page = True
         with contextlib.suppress(Forbidden):
-            query = {"limit": str(PAGE_SIZE)}
-            page = self._api.get(path("v1", "persistentvolumes"), query, patient=False)
-            self._volumes.update((name_of(volume), volume) for volume in page.get("items") or ())
+            volumes = self._api.items(kinds.PERSISTENT_VOLUME, patient=False)
+            page = itertools.islice(volumes, self._api.page_size)
+            self._volumes.update((name_of(volume), volume) for volume in page)
 
-    def _list(self, collection: str) -> dict[str, Any]:
-        if collection not in self._lists:
-            self._lists[collection] = {name_of(item): item for item in self._api.items(collection)}
-        return self._lists[collection]
+    def _list(self, kind: kinds.Kind, namespace: str | None = None) -> dict[str, Any]:
+        if (kind, namespace) not in self._lists:
+            items = self._api.items(kind, namespace)
+            self._lists[kind, namespace] = {name_of(item): item for item in items}
+        return self._lists[kind, namespace]
 
 
 def claim_name(template: Json, pod_name: str) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from resource_patch._kube.client import Api
 from resource_patch._kube.objects import Slot
+from resource_patch._kube.transport import httpx
 from resource_patch._preflight.change import Change
 from resource_patch._preflight.check_rollout import check_rollout
 from resource_patch._preflight.verdict import Answer, Verdict
@@ -40,27 +41,37 @@ class Trial(NamedTuple):
     """The faults with which the pre-flight would have let this case strand."""
 
 
-class _Snapshot:
-    """A transport that asks for each thing once. If `paged`, no listing of pods fits one page."""
+class _Snapshot(httpx.BaseTransport):
+    """A transport that asks for each thing once, and is in no hurry."""
 
-    def __init__(self, transport, *, paged=False):
-        self.namespace = transport.namespace
-        self._transport, self._paged, self._replies = transport, paged, {}
+    def __init__(self, transport):
+        self._transport, self._replies = transport, {}
 
-    def send(self, request, timeout):
-        if self._paged and request.path == "/api/v1/pods" and "continue" not in request.params:
-            is_filtered = "labelSelector" in request.params or "resourceVersion" in request.params
-            request = request._replace(
-                params={**request.params, "limit": "500" if is_filtered else "1"}
-            )
-        key = repr(request)
+    def handle_request(self, request):
+        key = request.method, request.url, request.content
         if key not in self._replies:
-            self._replies[key] = self._transport.send(request, 120)
-        return self._replies[key]
+            request.extensions["timeout"] = httpx.Timeout(120).as_dict()
+            self._replies[key] = self._transport.handle_request(request)
+        return httpx.Response(self._replies[key].status_code, content=self._replies[key].content)
+
+
+class _AsIfLarge(Api):
+    """A client for which the cluster's pods do not fit one page."""
+
+    page_size = 1
+
+
+class _FullPages(_Snapshot):
+    """Spares `_AsIfLarge` a request for each object."""
+
+    def handle_request(self, request):
+        if "limit" in request.url.params:
+            request.url = request.url.copy_set_param("limit", 500)
+        return super().handle_request(request)
 
 
 def run_all(cluster, seeds, *, at_once=8, report=lambda trial: None):
-    transport = cluster.api()._transport
+    transport = cluster.transport()
 
     def run(seed):
         trial = _run(cluster, transport, seed)
@@ -80,9 +91,10 @@ def _run(cluster, transport, seed):
         options = {Slot("workload", "requests", case.resource): "request"}
         # The other cases' rollouts keep to nodes of their own, and would only cost time.
         change = Change(site.statefulset(), list(pods.values()), template, options, statefulsets=[])
-        api = Api(_Snapshot(transport))
+        where = f"https://127.0.0.1:{cluster.plane.port}", cluster.namespace
+        api = Api(_Snapshot(transport), *where)
         verdict = check_rollout(api, change, budget=600)
-        as_large = check_rollout(Api(_Snapshot(transport, paged=True)), change, budget=600)
+        as_large = check_rollout(_AsIfLarge(_FullPages(transport), *where), change, budget=600)
         is_sprung = case.trap and verdict.answer is Answer.DOES_NOT_FIT
         fooled = [name for name in faults.NAMES if is_sprung and _fits_without(name, api, change)]
 

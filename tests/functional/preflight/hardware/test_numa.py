@@ -101,12 +101,13 @@ def test_a_cluster_that_serves_only_another_version(cluster, juju, version):
     assert "fits no NUMA zone" in verdict.message
 
 
-def test_no_crd_costs_one_request_and_no_object_is_no_obstacle(cluster, juju):
+def test_no_crd_costs_one_request_a_version_and_no_object_is_no_obstacle(cluster, juju):
     app = juju.deploy()
     wait_for(lambda: GROUP not in str(cluster.request("GET", "/apis")), "an earlier CRD to go")
     with cluster.recording() as requests:
         assert two_gpus(app, cluster.api()).fits
-    assert [r.path for r in requests if r.path == "/apis" or GROUP in r.path] == ["/apis"]
+    asked = [r.path.split("/")[3] for r in requests if GROUP in r.path]
+    assert asked == ["v1beta1", "v1alpha2", "v1alpha1"]
     install(cluster, published_crd())
     assert two_gpus(app, cluster.api()).fits
 

@@ -11,6 +11,7 @@ from resource_patch._preflight.scheduler.plugins.dra.search import Search
 from .devices import BY_NAME, GPU, held, miss_for, plain, rule, size, wanting
 from .manifests import ask, card, device, resource_slice
 from .rollouts import answer, ask_last, node, pod
+from .test_discovery import Server
 
 
 def verdict(*objects, **options):
@@ -155,8 +156,7 @@ def test_nodes_are_alike_if_they_serve_as_many_of_our_pods():
 
 
 def test_a_cluster_with_only_a_beta_api_is_a_doubt():
-    group = {"name": "resource.k8s.io", "versions": [{"version": "v1beta1"}]}
-    api = mock.Mock(**{"get.return_value": {"groups": [group]}})
+    api = Server({"resource.k8s.io/v1beta1": {"deviceclasses": []}}).api
     new = pod(resourceClaims=BY_NAME)
     loaded = device_rule.load(mock.Mock(api=api, new=[new], shared={}))
     miss = ask_last(loaded.filter_node, [(new, "n")])

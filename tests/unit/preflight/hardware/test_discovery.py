@@ -1,12 +1,10 @@
 """Which requests the rules make, and what they take a 404 to mean."""
 
-import json
-
 import pytest
 
-from resource_patch._errors import Unavailable
+from resource_patch._errors import NO_SUCH_API, Unavailable
 from resource_patch._kube.client import Api
-from resource_patch._kube.transport import Response
+from resource_patch._kube.transport import httpx
 from resource_patch._preflight.kubelet import numa
 from resource_patch._preflight.scheduler.model import Node
 from resource_patch._preflight.scheduler.plugin import Inputs
@@ -23,28 +21,28 @@ GPU = "nvidia.com/gpu"
 class Server:
     """Serves collections by group and version; one that is None is lost behind a gateway."""
 
-    namespace = NAMESPACE
-
     def __init__(self, apis):
         self.paths = []
         self.pod = pod("demo-0", {GPU: 1}, resourceClaims=BY_NAME)
-        self._inputs = Inputs(Api(self), [self.pod], [], [], None, None, {})
-        groups = {}
-        self._replies = {}
-        for api, collections in apis.items():
-            group, version = api.split("/")
-            groups.setdefault(group, []).append({"version": version})
-            self._replies[f"/apis/{api}"] = {"resources": [{"name": x} for x in collections]}
-            for plural, items in collections.items():
-                if items is not None:
-                    self._replies[f"/apis/{api}/{plural}"] = {"items": items}
-        self._replies["/apis"] = {"groups": [{"name": k, "versions": v} for k, v in groups.items()]}
+        self.api = Api(httpx.MockTransport(self.send), "https://cluster.invalid", NAMESPACE)
+        self._inputs = Inputs(self.api, [self.pod], [], [], None, None, {})
+        self._served = [f"/apis/{api}" for api in apis]
+        self.listings = {
+            f"/apis/{api}/{plural}": items
+            for api, collections in apis.items()
+            for plural, items in collections.items()
+        }
 
-    def send(self, request, _timeout):
-        self.paths.append(request.path)
-        if request.path not in self._replies:
-            return Response(404, b"no route")
-        return Response(200, json.dumps({"kind": "List", **self._replies[request.path]}).encode())
+    def send(self, request):
+        path = request.url.path
+        self.paths.append(path)
+        if self.listings.get(path) is not None:
+            return httpx.Response(200, json={"kind": "List", "items": self.listings[path]})
+        if path in self.listings:
+            return httpx.Response(404, text="no route")
+        if path.rpartition("/")[0] in self._served:
+            return httpx.Response(404, json={"kind": "Status", "message": NO_SUCH_API})
+        return httpx.Response(404, text="404 page not found\n")
 
     def load(self, rule):
         return rule.load(self._inputs)
@@ -79,8 +77,8 @@ def test_a_version_that_only_another_crd_serves_is_passed_over():
 )
 def test_a_device_class_may_serve_an_extended_resource_and_is_read_once(offered, expected):
     backing = {"metadata": {"name": "gpu"}, "spec": {"extendedResourceName": GPU}}
-    server = Server(device_api(deviceclasses=[backing]))
-    server._replies[f"/api/v1/namespaces/{NAMESPACE}/resourcequotas"] = {"items": []}
+    server = Server(device_api(deviceclasses=[backing], devicetaintrules=[]))
+    server.listings[f"/api/v1/namespaces/{NAMESPACE}/resourcequotas"] = []
     server.load(dra)
     server.load(numa)
     node = Node("n", {}, {"pods": 1, **offered})
@@ -90,9 +88,12 @@ def test_a_device_class_may_serve_an_extended_resource_and_is_read_once(offered,
     assert len(server.paths) == len(set(server.paths))
 
 
-@pytest.mark.parametrize("rules", [{}, {"devicetaintrules": []}])
-def test_taint_rules_are_listed_only_where_they_are_served(rules):
-    server = Server({**device_api(**rules), f"{DEVICES}/v1beta2": {}})
+@pytest.mark.parametrize(
+    ("rules", "versions"),
+    [({}, ["v1alpha3", "v1", "v1", "v1beta2"]), ({"devicetaintrules": []}, ["v1alpha3", "v1"])],
+)
+def test_taint_rules_are_looked_for_until_a_version_serves_them(rules, versions):
+    server = Server(device_api(**rules))
     server.load(dra)
-    asked = [path for path in server.paths if path.endswith("devicetaintrules")]
-    assert asked == [f"/apis/{DEVICES}/v1/{plural}" for plural in rules]
+    asked = [path.split("/")[3] for path in server.paths if path.endswith("devicetaintrules")]
+    assert asked == versions

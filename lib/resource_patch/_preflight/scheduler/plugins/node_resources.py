@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ...._errors import Forbidden, NotFound
+from ...._errors import Forbidden
 from ...._kube.objects import name_of
 from ...._reasons.scheduler import NodeFilter, SchedulingDoubt
 from ...finding import Finding
@@ -68,8 +68,8 @@ def places(pod: Pod, node: Node, usage: NodeUsage) -> int:
 def _device_classes(inputs: Inputs) -> dict[str, str]:
     """Return by extended resource the class from whose devices the scheduler would serve it."""
     try:
-        classes = discovery.device_classes(inputs)
-    except (NotFound, Forbidden):
+        classes = discovery.device_classes(inputs) or []
+    except Forbidden:
         return {}  # The refusal stands.
     implicit = {
         f"deviceclass.resource.kubernetes.io/{name}": name for name in map(name_of, classes)

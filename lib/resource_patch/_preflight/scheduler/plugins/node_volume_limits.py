@@ -8,14 +8,14 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ...._kube.client import path
+from ...._kube import kinds
 from ...._kube.objects import name_of
 from ...._reasons.scheduler import VolumeFilter
 from ...finding import Finding
 from ..model import Node, Pod
 from ..node_usage import NodeUsage
 from ..plugin import Filter, Inputs
-from ..storage import STORAGE_API, claim_names, driver_of
+from ..storage import claim_names, driver_of
 
 if TYPE_CHECKING:
     from ...._kube import types as k8s
@@ -119,14 +119,14 @@ class _Limits:
     def _bound(self) -> dict[_Name, _Volume]:
         return {
             (claim["namespace"], claim["name"]): (driver_of(volume), name_of(volume))
-            for volume in self._inputs.api.items(path("v1", "persistentvolumes"))
+            for volume in self._inputs.api.items(kinds.PERSISTENT_VOLUME)
             if (claim := volume["spec"].get("claimRef")) and "namespace" in claim
         }
 
     @functools.cached_property
     def _attached(self) -> dict[str, set[_Volume]]:
         attached: dict[str, set[_Volume]] = collections.defaultdict(set)
-        for item in self._inputs.api.items(path(STORAGE_API, "volumeattachments")):
+        for item in self._inputs.api.items(kinds.VOLUME_ATTACHMENT):
             if volume := item["spec"]["source"].get("persistentVolumeName"):
                 attached[item["spec"]["nodeName"]].add((item["spec"]["attacher"], volume))
         return attached
@@ -134,8 +134,8 @@ class _Limits:
     def _limits_of(self, node: Node, usage: NodeUsage) -> dict[str, int | None]:
         if node.name not in self._limits and not self._has_all_limits:
             is_alone = len(usage.nodes) == 1
-            query = {"fieldSelector": f"metadata.name={node.name}"} if is_alone else {}
-            for item in self._inputs.api.items(path(STORAGE_API, "csinodes"), query):
+            fields = {"metadata.name": node.name} if is_alone else {}
+            for item in self._inputs.api.items(kinds.CSI_NODE, fields=fields):
                 self._limits[name_of(item)] = {
                     driver["name"]: driver.get("allocatable", {}).get("count")
                     for driver in item["spec"].get("drivers") or ()

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from ....._errors import Forbidden, NotFound
+from ....._errors import Forbidden
 from ....._kube.objects import name_of
 from ....._kube.resources import is_extended
 from ... import discovery
@@ -35,9 +35,9 @@ def served(inputs: Inputs) -> list[str]:
 
     def read() -> list[str]:
         wanted = list(filter(is_extended, inputs.new[0].requests))
-        with contextlib.suppress(Forbidden, NotFound):  # Then only device plugins count.
-            if wanted and "v1" in discovery.versions_of(inputs, discovery.DEVICE_GROUP):
-                classes = classes_by_resource(discovery.device_classes(inputs))
+        with contextlib.suppress(Forbidden):  # Then only device plugins count.
+            if wanted:
+                classes = classes_by_resource(discovery.device_classes(inputs) or ())
                 return [resource for resource in wanted if resource in classes]
         return []
 

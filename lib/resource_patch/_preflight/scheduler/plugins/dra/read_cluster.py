@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ....._errors import Forbidden, NotFound
-from ....._kube.client import path
+from ....._errors import Forbidden
+from ....._kube import kinds
 from ....._kube.objects import name_of
 from ....._reasons.dra import DeviceClaim, DeviceDoubt, DevicePhrase
 from ... import discovery
-from ...model import Pod
+from ...model import Node, Pod
 from ...plugin import Inputs
 from . import extended
 from .allocator import Allocator
@@ -25,8 +27,11 @@ if TYPE_CHECKING:
     from ....admission.types import ResourceQuota
     from . import types
 
-_GROUP = discovery.DEVICE_GROUP
-_V1 = f"{_GROUP}/v1"
+_TAINT_RULES = [
+    kinds.Kind(f"resource.k8s.io/{version}", "devicetaintrules")
+    for version in ("v1alpha3", "v1", "v1beta2")
+]
+"""The later versions are often served without this kind, and that 404 has to be said twice."""
 
 
 class Objects(NamedTuple):
@@ -39,27 +44,28 @@ class Objects(NamedTuple):
     taint_rules: Sequence[k8s.AnyObject] = ()
     quotas: Sequence[ResourceQuota] = ()
     version: Callable[[], str] = str
-    """Asks for the server's version, which few checks need."""
+    """Asks for the scheduler's version, which few checks need."""
 
 
 def fetch(inputs: Inputs) -> Objects:
     """Read what is needed to allocate our new pods' claims."""
     api, pod = inputs.api, inputs.new[0].manifest
     namespace = pod["metadata"]["namespace"]
-    if "v1" not in discovery.versions_of(inputs, _GROUP):
-        raise Unsupported(DeviceDoubt.NOT_SERVED(api=_V1))
+    classes = discovery.device_classes(inputs)
+    if classes is None:
+        raise Unsupported(DeviceDoubt.NOT_SERVED(api=kinds.DEVICE_CLASS.api_version))
     templated = any(
         entry.get("resourceClaimTemplateName") for entry in pod["spec"].get("resourceClaims", ())
     )
-    templates = path(_V1, "resourceclaimtemplates", namespace=namespace)
-    quotas = path("v1", "resourcequotas", namespace=namespace)
+    templates = api.items(kinds.RESOURCE_CLAIM_TEMPLATE, namespace)
+    quotas = api.items(kinds.RESOURCE_QUOTA, namespace)
     return Objects(
-        classes=discovery.device_classes(inputs),
-        slices=[_slim(each) for each in api.items(path(_V1, "resourceslices"))],
-        claims=[_slim(claim) for claim in api.items(path(_V1, "resourceclaims"))],
-        templates=list(api.items(templates)) if templated else (),
-        taint_rules=_taint_rules(inputs),
-        quotas=list(api.items(quotas)) if templated or extended.served(inputs) else (),
+        classes=classes,
+        slices=[_slim(each) for each in api.items(kinds.RESOURCE_SLICE)],
+        claims=[_slim(claim) for claim in api.items(kinds.RESOURCE_CLAIM)],
+        templates=list(templates) if templated else (),
+        taint_rules=list(discovery.first_served(api, *_TAINT_RULES) or ()),
+        quotas=list(quotas) if templated or extended.served(inputs) else (),
         version=functools.cache(lambda: _version(inputs)),
     )
 
@@ -69,22 +75,14 @@ def _slim(obj: k8s.AnyObject) -> k8s.AnyObject:
     return obj
 
 
-def _taint_rules(inputs: Inputs) -> list[k8s.AnyObject]:
-    """Try the versions that have held DeviceTaintRule, with the fewest requests."""
-    plural = "devicetaintrules"
-    rules = discovery.read_first_served(inputs, _GROUP, ["v1alpha3"], plural, list)
-    # The later versions are often served without it, and a 404 costs more than asking.
-    for version in sorted({"v1", "v1beta2"} & discovery.versions_of(inputs, _GROUP), reverse=True):
-        if rules is None and discovery.serves(inputs, f"{_GROUP}/{version}", plural):
-            rules = list(inputs.api.items(path(f"{_GROUP}/{version}", plural)))
-    return rules or []
-
-
 def _version(inputs: Inputs) -> str:
+    """Take the scheduler to be as new as the newest kubelet, which may not be newer than it."""
     try:
-        return str(inputs.api.get("/version")["gitVersion"])
-    except (Forbidden, NotFound):
+        page = itertools.islice(inputs.api.items(kinds.NODE), inputs.api.page_size)
+        versions = {Node.of(node).kubelet_version for node in page}
+    except Forbidden:
         return ""  # Then every version's behaviour counts.
+    return max(versions, key=lambda text: [*map(int, re.findall(r"[0-9]+", text))], default="")
 
 
 def template_specs(objects: Objects, pod: k8s.Pod) -> dict[str, types.ClaimSpec]:

@@ -1,0 +1,83 @@
+"""What a reply means. lightkube has one error for every refusal, and none for a gateway's page."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any, cast
+
+from .. import _errors as errors
+from .objects import Json
+from .transport import httpx
+
+_RBAC_DENIAL = re.compile(r'is forbidden: User ".*" cannot \w+ resource ')
+_ADMISSION_DENIAL = re.compile(r'" is forbidden: |admission webhook .* denied')
+_APPLY_PREAMBLE = re.compile(r"^failed to create typed patch object \(.*?\): (\.spec\.template\.)?")
+_WEBHOOK_DOWN = re.compile(r'failed calling webhook "([^"]+)": (?:.*: )?(.*)')
+_STILL_STARTING = "not yet ready to handle request"
+_PASSING_CODES = (401, 403, 408, 425, 429)
+"""Those below 500 that may go away by themselves: a token, for one, is rotated."""
+_LARGE = 2**16
+"""Bytes from which a page is not worth parsing twice, here and in lightkube."""
+
+
+def is_listing(request: httpx.Request) -> bool:
+    """Report whether a request asks for a page."""
+    return "limit" in request.url.params
+
+
+def may_pass(code: int) -> bool:
+    """Report whether a reply of no use may be better next time; a 405, say, will not be."""
+    return code < 300 or code in _PASSING_CODES or (code >= 500 and code not in (501, 505))
+
+
+def checked(request: httpx.Request, response: httpx.Response) -> httpx.Response:
+    """Return a reply that lightkube can read, or raise the `ClusterError` that it stands for."""
+    if not response.is_success:
+        raise _error_of(request, response)
+    content = response.content
+    is_whole = content.startswith(b"{") and content.endswith((b"}", b"}\n"))
+    if is_listing(request) and len(content) > _LARGE and is_whole and b'"items"' in content:
+        return response
+    body = _parse(content)
+    kind = body.get("kind")
+    if kind is None or (kind == "Status" and request.method != "DELETE"):
+        raise errors.Unavailable("the reply was not a Kubernetes object")
+    if is_listing(request) and "items" not in body:
+        raise errors.Unavailable("a listing had no items")
+    if is_listing(request) and body["items"] is None:  # Go's spelling of an empty list.
+        return httpx.Response(200, json={**body, "items": []})
+    return response
+
+
+def _parse(content: bytes) -> Json:
+    try:
+        parsed: Any = json.loads(content)
+    except (ValueError, RecursionError):
+        return {}
+    return cast("Json", parsed) if isinstance(parsed, dict) else {}
+
+
+def _error_of(request: httpx.Request, response: httpx.Response) -> errors.ClusterError:
+    code, body = response.status_code, _parse(response.content)
+    if code == 404 and response.content == b"404 page not found\n":  # A group that is not served.
+        return errors.NotFound(errors.NO_SUCH_API)
+    message = str(body.get("message") or f"HTTP {code}")
+    unavailable = f"HTTP {code}: {message}" if body.get("message") else message
+    if body.get("kind") != "Status":  # A gateway's own JSON can have any shape.
+        body = {}
+    # A read has no object to refuse, and admission says 403 while the server starts.
+    if (code in (400, 413, 422) and request.method == "GET") or _STILL_STARTING in message:
+        return errors.Unavailable(unavailable, body)
+    if code == 500 and (webhook := _WEBHOOK_DOWN.search(message)):
+        return errors.WebhookDown(webhook[1], webhook[2], body)
+    if code == 403:
+        by_admission = _ADMISSION_DENIAL.search(message) and not _RBAC_DENIAL.search(message)
+        return (errors.Rejected if by_admission else errors.Forbidden)(message, body)
+    # A webhook chooses its own code, and an apply of the wrong type is answered with a 500.
+    if code in (400, 413, 422) or re.search(r"admission webhook .* denied|typed patch", message):
+        return errors.Rejected(_APPLY_PREAMBLE.sub("", message), body)
+    lasting = {404: errors.NotFound, 409: errors.Conflict, 410: errors.Expired}
+    if code in lasting:
+        return lasting[code](message, body)
+    return errors.Unavailable(unavailable, body)
