@@ -22,7 +22,7 @@ MODULES = {
 _TABLE = re.compile(r"(<!-- codes: ([\w ]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 _FRAGMENTS = ("Advice", "Clause", "Phrase")
 """Enums whose names end so hold parts of other messages, and get no row."""
-_BY_EXAMPLE = ("desired", "overrides", "dra", "Doubt", "Filter")
+_BY_EXAMPLE = ("_reasons.spec", "overrides", "dra", "Doubt", "Filter")
 """These modules and enums hold many messages of which each says it all, so a few stand for them."""
 
 

@@ -59,7 +59,7 @@ def decode(kind: Any, stored: Any) -> Any:
     if origin is dict and type(stored) is dict:
         return {key: decode(arguments[1], value) for key, value in items.items()}
     if origin in (list, tuple) and type(stored) is list:
-        return origin(decode(arguments[0], item) for item in items)
+        return (list if origin is list else tuple)([decode(arguments[0], item) for item in items])
     if type(items) is kind and kind in (str, bool):
         return items
     if kind in (int, float) and type(items) in (int, kind) and 0 <= items < _LARGEST_NUMBER:
@@ -70,9 +70,8 @@ def decode(kind: Any, stored: Any) -> Any:
 def encode(value: Any) -> Any:
     """Return a record as JSON values."""
     if hasattr(value, "_fields"):
-        return {
-            name: _writer(kind)(getattr(value, name)) for name, kind in _hints(type(value)).items()
-        }
+        hints = _hints(value.__class__).items()
+        return {name: _writer(kind)(getattr(value, name)) for name, kind in hints}
     items: Any = value
     return [encode(item) for item in items] if isinstance(value, list | tuple) else value
 

@@ -11,9 +11,10 @@ import yaml
 
 import resource_patch
 from resource_patch._errors import Refusal
+from resource_patch._kube.objects import STATE_ANNOTATION
+from resource_patch._reconcile.state import read_record
 from resource_patch._spec import settings
 from resource_patch._spec.parse_amount import read_amount
-from resource_patch._reconcile.state import ANNOTATION, read_record
 from tests.docs_examples import ROOT, blocks
 
 API = "docs/reference/api.md"
@@ -71,7 +72,10 @@ def test_every_public_name_is_in_the_reference():
 
 def test_the_annotation_example_is_readable():
     (text,) = blocks("docs/reference/annotation.md", "json")
-    assert read_record({"metadata": {"annotations": {ANNOTATION: text}}}).resize.undo.template == {}
+    assert (
+        read_record({"metadata": {"annotations": {STATE_ANNOTATION: text}}}).resize.undo.template
+        == {}
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
 from .._kube.objects import Json, Slot
+from .._overrides.policy import OverridePolicy
 from .._text import digest
 from . import config
 from .builder import build
@@ -121,7 +122,5 @@ def _decode(stored: Json) -> Instance:
     fields["options"] = {Slot(*slot): option for *slot, option in stored.get("options", ())}
     fields["overrides"] = tuple(Override(*each[:4]) for each in stored.get("overrides", ()))
     if "override_policy" in stored:
-        from .._overrides.policy import OverridePolicy
-
         fields["override_policy"] = OverridePolicy(**stored["override_policy"])
     return Instance(**fields)

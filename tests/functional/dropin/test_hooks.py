@@ -8,7 +8,7 @@ from charms.observability_libs.v0.kubernetes_compute_resources_patch import (
     ResourcePatcher,
     ResourceRequirements,
 )
-from resource_patch._kube import connection
+from resource_patch._kube import client
 from tests.sandbox.juju_layout import TRUSTED_RULES
 
 from .sources import OLD_CHARM
@@ -87,7 +87,7 @@ def test_what_looks_like_a_mock_is_none_in_a_real_hook(deploy):
 
 def test_a_patcher_made_by_hand(deploy, cluster, monkeypatch):
     app = deploy(None, containers=["workload", "sidecar"])
-    monkeypatch.setattr(connection.cluster, "connect", lambda: app.api()._transport)
+    monkeypatch.setattr(client, "in_cluster", app.api)
     workload, sidecar, absent = (
         ResourcePatcher(cluster.namespace, app.name, name) for name in ("workload", "sidecar", "db")
     )

@@ -57,7 +57,7 @@ class Sandbox(World):
         if in_place:
             self.cluster.kubelet.answer_resize("InProgress")
             self.app.prelude = (
-                "from resource_patch._reconcile.in_place import steps; steps.RESIZE_WAIT = 1"
+                "from resource_patch._reconcile.resize import steps; steps.RESIZE_WAIT = 1"
             )
         return self.look(self.app.config(config, settle=False)[0].status)
 

@@ -57,7 +57,7 @@ def test_one_that_is_down_is_named_and_one_that_is_ignored_only_delays(cluster, 
     app = deploy(juju)
     register("Fail")
     wait_for(lambda: is_refused(cluster))
-    app.prelude = "from resource_patch._kube import connection; connection.cluster.time_scale = 0"
+    app.prelude = "from resource_patch._kube import client; client.RETRY_PAUSES = (0,) * 4"
     (hook,) = app.config({"memory": "1Gi"})
     assert (hook.status.name, hook.writes) == ("waiting", [])
     assert hook.status.message.startswith(

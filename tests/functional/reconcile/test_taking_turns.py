@@ -8,8 +8,8 @@ import time
 import ops
 import pytest
 
-from resource_patch._reconcile.turn import announcement_of
-from resource_patch._reconcile.state import CHANGES
+from resource_patch._kube.objects import CHANGES_ANNOTATION
+from resource_patch._reconcile.turn import announcer
 from tests.functional.charm.operating import ACTIVE, deploy, generation
 from tests.sandbox import Juju
 
@@ -22,11 +22,11 @@ def announces(request):
 
 def announcement(app):
     annotations = app.statefulset()["metadata"]["annotations"]
-    return json.loads(annotations.get(CHANGES, "{}")).get("announced")
+    return json.loads(annotations.get(CHANGES_ANNOTATION, "{}")).get("announced")
 
 
 def announce(app, stored):
-    annotations = {CHANGES: json.dumps({"announced": stored})}
+    annotations = {CHANGES_ANNOTATION: json.dumps({"announced": stored})}
     body = {"metadata": {"annotations": annotations}}
     app.cluster.patch("StatefulSet", app.name, body, app.namespace, how="merge")
 
@@ -118,7 +118,7 @@ def test_a_hook_that_cannot_get_its_turn_says_for_whom_it_waits(juju):
 
     for damaged in ("soon", {"at": 1, "until": 1e18}, {"at": None, "until": []}, {"until": 1}):
         announce(first, damaged)
-        assert announcement_of(first.statefulset()) is None
+        assert announcer(first.statefulset(), time.time()) is None
     second.config({})
     assert second.status() == ACTIVE
 

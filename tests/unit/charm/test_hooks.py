@@ -163,7 +163,7 @@ def test_a_pod_that_is_just_starting_does_not_stall_a_rollout(status, reasons):
     live = Snapshot(
         {"metadata": {}, "spec": {"template": {}}, "status": {"updateRevision": "new"}}, [pod]
     )
-    assert ([reason for _, reason in live.failing_pods], live.is_stalled) == (
+    assert ([live.diagnose(each).message for each in live.failing_pods], live.is_stalled) == (
         reasons,
         bool(reasons),
     )

@@ -10,7 +10,7 @@ from ops import testing
 import resource_patch
 from charms.observability_libs.v0 import kubernetes_compute_resources_patch as library
 from resource_patch._reasons.reconcile import Rollout
-from resource_patch._reconcile.turn import Turn
+from resource_patch._reconcile import turn
 from resource_patch.testing import FakeCluster
 
 PEERS = {"peers": {"refresh-v-three": {"interface": "refresh"}}}
@@ -191,7 +191,7 @@ def test_it_is_false_for_a_pod_that_has_the_amounts_and_is_replaced_anyway(parti
 
 
 def test_it_stays_true_while_another_application_goes_first(monkeypatch):
-    monkeypatch.setattr(Turn, "take", lambda *_: Rollout.OTHERS_FIRST(app="other"))
+    monkeypatch.setattr(turn, "take", lambda *_: Rollout.OTHERS_FIRST(app="other"))
     unit = Unit(from_config(), config={"memory": "1Gi"})
     with FakeCluster(deployed=False):
         assert [unit.fire(), unit.fire("start")] == [(True, 1)] * 2

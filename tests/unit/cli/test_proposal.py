@@ -7,11 +7,10 @@ from resource_patch._cli.failure import Failure
 from resource_patch._cli.rescue.config_step import config_step
 from resource_patch._cli.target import Model, Target
 from resource_patch._cli.template import Edit, edited, label, path_of, planned_edits
-from resource_patch._kube.objects import Slot
+from resource_patch._kube.objects import STATE_ANNOTATION, Slot
 from resource_patch._kube.units import as_typed
 from resource_patch._quantity import Quantity
-from resource_patch._reconcile.state import ANNOTATION
-from resource_patch._statefulset.client import StatefulSetClient
+from resource_patch._reconcile.loop import Application
 from resource_patch._reconcile.plan import make_plan
 from resource_patch._reconcile.snapshot import Snapshot
 from tests.sandbox.juju_layout import Layout
@@ -133,14 +132,14 @@ def test_bad_options_are_refused(words, message):
 def test_the_config_step_spells_a_change_as_options(options, step):
     live = live_with()
     if "pod-overrides" in options:
-        live.statefulset["metadata"]["annotations"][ANNOTATION] = '{"version":1}'
+        live.statefulset["metadata"]["annotations"][STATE_ANNOTATION] = '{"version":1}'
     found = step_to(live, options)
     assert found.command == f"juju config -m k8s:prod demo {step}"
     assert ("charm's default" in found.caveat) == ("--reset cpu-request" in step)
 
 
 def target_in(model):
-    app = StatefulSetClient(None, "demo", "prod")
+    app = Application(None, "demo", "prod")
     return Target(app, Model(None, None, model, "prod", "context", None))
 
 

@@ -8,8 +8,8 @@ import pytest
 import resource_patch
 from charms.observability_libs.v0 import kubernetes_compute_resources_patch as library
 from resource_patch._errors import Unavailable
-from resource_patch._kube import connection
 from resource_patch.testing import FakeCluster
+from resource_patch.testing._server import Server
 
 from .drivers import UnderContext, UnderHarness
 from .old_charm import OldCharm
@@ -110,13 +110,12 @@ def test_a_charm_that_emits_a_hook_of_its_own_waits_for_the_server_only_once():
             self.on.update_status.emit()
 
     def attempts(charm_type):
-        transport = mock.Mock(namespace="test", **{"send.side_effect": Unavailable("silence")})
-        with mock.patch.object(connection.cluster, "connect", lambda: transport):
+        with mock.patch.object(Server, "send", side_effect=Unavailable("silence")) as send:
             assert UnderContext(charm_type).fire().name == "waiting"
-        return transport.send.call_count
+        return send.call_count
 
-    with mock.patch.object(connection.cluster, "introduce"):
-        assert attempts(Emitting) == attempts(OldCharm)
+    with FakeCluster(deployed=False):
+        assert attempts(Emitting) == attempts(OldCharm) > 0
 
 
 def test_resize_mode_and_overrides_are_not_the_drop_ins_options(drive, cluster):

@@ -49,7 +49,7 @@ def test_a_charm_that_may_not_use_jobs_says_so_and_can_still_change(drive, clust
     answer = Server._answer
 
     def without_jobs(self, request):
-        if "/jobs" in request.path:
+        if "/jobs" in request.url.path:
             raise ApiRefusal(
                 403, 'jobs.batch is forbidden: User "charm" cannot use resource "jobs"'
             )

@@ -5,7 +5,7 @@ import pytest
 from resource_patch._kube.amounts import amounts_in_force
 from resource_patch._kube.objects import Slot
 from resource_patch._quantity import Quantity
-from resource_patch._reconcile.in_place.kubelet import gravest_answer
+from resource_patch._reconcile.resize.kubelet import gravest_answer
 
 LIMIT = Slot("db", "limits", "cpu")
 

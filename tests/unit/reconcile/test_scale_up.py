@@ -11,8 +11,8 @@ from resource_patch._errors import Forbidden, NotFound
 from resource_patch._preflight.in_need_of_room import InNeed
 from resource_patch._preflight.scheduler.model import Node, Pod
 from resource_patch._reconcile.scale_up import autoscalers, placement, waker
-from resource_patch._reconcile.scale_up.placeholders import Progress
-from resource_patch._reconcile.scale_up.record import Request, read_request
+from resource_patch._reconcile.snapshot import Snapshot
+from resource_patch._reconcile.state import NodeRequest
 
 FREE_TEXT = """NodeGroups:
   Name:        general
@@ -24,14 +24,16 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 ZONE, HOST = "topology.kubernetes.io/zone", "kubernetes.io/hostname"
 
 
-def api_with(**collections):
-    def get(path, *_, **__):
-        found = collections.get(path.rpartition("/")[2], NotFound("no such API"))
+def find(**collections):
+    def items(kind, *_, **__):
+        found = collections.get(kind.plural, NotFound("no such API"))
         if isinstance(found, Exception):
             raise found
-        return {"items": found}
+        return found
 
-    return types.SimpleNamespace(get=get)
+    return autoscalers.find(
+        types.SimpleNamespace(items=items), types.SimpleNamespace(now=time.time())
+    )
 
 
 def status_map(text, updated=None):
@@ -45,7 +47,7 @@ def status_map(text, updated=None):
     [(FREE_TEXT.format(3), True), (FREE_TEXT.format(2), False), ("Initializing", False)],
 )
 def test_the_status_before_release_1_30_is_read_too(text, is_full):
-    assert autoscalers.find(api_with(configmaps=[status_map(text)])).are_groups_full is is_full
+    assert find(configmaps=[status_map(text)]).are_groups_full is is_full
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,7 @@ def test_the_status_before_release_1_30_is_read_too(text, is_full):
     ],
 )
 def test_what_cannot_add_a_node_is_no_autoscaler(collections):
-    assert autoscalers.find(api_with(**collections)) is None
+    assert find(**collections) is None
 
 
 @pytest.mark.parametrize(
@@ -105,11 +107,19 @@ NO = event("NotTriggerScaleUp", "pod didn't trigger scale-up: 1 max node group s
     ],
 )
 def test_a_no_is_final_only_as_everybody_s_last_word(events, asked, is_final):
-    (answer,) = autoscalers.last_answers(api_with(events=events), [POD], asked)
+    (answer,) = autoscalers.last_words(events, [POD], asked)
     assert answer.is_final is is_final
 
 
-STORED = Request("values", "memory 1Gi", 1, 2, ["karpenter"], ["pod"], "job", "demo-0")._asdict()
+STORED = NodeRequest(
+    "values", "memory 1Gi", 1, 2, ["karpenter"], ["pod"], "job", "demo-0"
+)._asdict()
+
+
+def read_request(stored):
+    annotations = {"charm-resource-patch/changes": json.dumps({"scale_up": stored})}
+    statefulset = {"metadata": {"annotations": annotations}, "spec": {"template": {}}}
+    return Snapshot(statefulset, []).node_request
 
 
 @pytest.mark.parametrize(
@@ -117,12 +127,12 @@ STORED = Request("values", "memory 1Gi", 1, 2, ["karpenter"], ["pod"], "job", "d
     [7, [], {}, {**STORED, "pods": "pod"}, {**STORED, "since": 1e99}, {**STORED, "job": None}],
 )
 def test_a_damaged_request_is_none(stored):
-    assert read_request(types.SimpleNamespace(changes={"scale_up": stored})) is None
+    assert read_request(stored) is None
 
 
 def test_a_newer_library_s_keys_are_ignored():
     stored = json.loads(json.dumps({**STORED, "new": True}))
-    assert read_request(types.SimpleNamespace(changes={"scale_up": stored}))._asdict() == STORED
+    assert read_request(stored)._asdict() == STORED
 
 
 @pytest.mark.parametrize(("context", "processes"), [("", 0), ("demo/0-config-changed-1", 1)])
@@ -130,7 +140,7 @@ def test_only_a_hook_of_juju_s_own_leaves_a_process(monkeypatch, tmp_path, conte
     monkeypatch.setenv("JUJU_CONTEXT_ID", context)
     monkeypatch.setenv("JUJU_CHARM_DIR", str(tmp_path))
     with mock.patch("shutil.which"), mock.patch("subprocess.Popen") as popen:
-        waker.start(Progress.PENDING)
+        waker.start("PENDING")
     assert popen.call_count == processes
 
 

@@ -5,21 +5,25 @@ import types
 import pytest
 
 from resource_patch._errors import Forbidden
-from resource_patch._reconcile.slow_rollout import why_slow
-from resource_patch._reconcile.snapshot import Snapshot
+from resource_patch._reconcile.loop import Application
+from resource_patch._reconcile.report import why_slow
 
 STATEFULSET = {
-    "metadata": {"uid": "1"},
-    "spec": {"template": {}},
+    "metadata": {"uid": "1", "name": "app", "namespace": "model"},
+    "spec": {"template": {}, "selector": {}},
     "status": {"updateRevision": "new"},
 }
 LONG_AGO = "2020-01-01T00:00:00Z"
 FAILED = "create Pod app-0 in StatefulSet app failed error: "
 
 
-def said(pods, **api):
-    app = types.SimpleNamespace(api=types.SimpleNamespace(**api), namespace="model")
-    reason = why_slow(app, Snapshot(STATEFULSET, pods))
+def said(pods, events=(), find=None):
+    api = types.SimpleNamespace(
+        get=lambda *_, **__: STATEFULSET,
+        items=lambda kind, *_, **__: pods if kind.plural == "pods" else events,
+        find=find,
+    )
+    reason = Application(api, "app", "model").run(why_slow)
     return reason and reason.line()
 
 
@@ -39,7 +43,7 @@ def node(ready):
     ],
 )
 def test_a_late_pod_is_named(node_name, found, expected):
-    def find(_):
+    def find(*_):
         if isinstance(found, Forbidden):
             raise found
         return found
@@ -59,6 +63,9 @@ def test_a_late_pod_is_named(node_name, found, expected):
     ],
 )
 def test_the_latest_event_says_why_a_pod_is_missing(messages, expected):
-    events = [{"message": message, "lastTimestamp": LONG_AGO} for message in messages]
-    line = said([], items=lambda *_: events)
+    events = [
+        {"message": message, "lastTimestamp": LONG_AGO, "involvedObject": {"uid": "1"}}
+        for message in messages
+    ]
+    line = said([], events=events)
     assert line == (expected and f"pod app-0 cannot be created: {expected}")

@@ -2,103 +2,115 @@
 
 import copy
 import json
-import types
+import time
 
 import pytest
 
-from resource_patch._errors import Conflict
+from resource_patch._kube.objects import CHANGES_ANNOTATION
 from resource_patch._reconcile import turn
-from resource_patch._reconcile.state import ANNOUNCED, CHANGES
-from resource_patch._reconcile.snapshot import Snapshot
+from resource_patch._reconcile.loop import Application
 
 
 def statefulset(name, announced=None):
-    annotations = {CHANGES: json.dumps({ANNOUNCED: announced})}
-    metadata = {"name": name, "namespace": name, "uid": name, "annotations": annotations}
-    return {"metadata": metadata, "spec": {"template": {}}, "status": {}}
+    annotations = {CHANGES_ANNOTATION: json.dumps({"announced": announced})}
+    identity = dict.fromkeys(("name", "namespace", "uid", "resourceVersion"), name)
+    spec = {"template": {"spec": {"containers": []}}, "selector": {}}
+    return {"metadata": {**identity, "annotations": annotations}, "spec": spec, "status": {}}
 
 
 class Cluster:
-    """Stands for the clock, our StatefulSet's client, and an API that allows only listings."""
+    """Stands for the clock, the pre-flight, and an API that only lists other namespaces."""
 
-    name = namespace = "ours"
+    namespace = "ours"
 
     def __init__(self):
-        self.api, self.now, self.listing_takes = self, 1000.0, 0
-        self.live, self.other = Snapshot(statefulset("ours"), []), statefulset("other")
-        self.after_listing = lambda: None
+        self.now, self.listing_takes, self.checks = 1000.0, 0, 0
+        self.ours, self.other = statefulset("ours"), statefulset("other")
+        self.after_listing = self.during_check = self.before_write = lambda: None
 
     def sleep(self, seconds):
         self.now += seconds
 
-    def items(self, where, query=None):
-        seen = copy.deepcopy(self.other)
-        self.after_listing()
-        self.sleep(self.listing_takes)
-        yield seen
+    def get(self, *_, **__):
+        return self.ours
 
-    def annotate(self, live, changes):
-        self.live = Snapshot(statefulset("ours", changes[ANNOUNCED]), [])
-        return self.live
+    def items(self, kind, *_, **__):
+        if kind.plural == "statefulsets":
+            seen = copy.deepcopy(self.other)
+            self.after_listing()
+            self.sleep(self.listing_takes)
+            yield seen
+
+    def apply(self, kind, name, body, *_, **__):
+        self.ours = {**self.ours, "metadata": {**self.ours["metadata"], **body["metadata"]}}
+        return self.ours
 
     def other_writes(self):
         self.other = statefulset("other")
         self.other["metadata"]["generation"] = self.now
 
+    def check(self, *_):
+        self.checks += 1
+        self.during_check()
+
+    def prepare(self, *_):
+        self.before_write()
+
+    def change(self):
+        """Go as a hook does up to its write; return the seconds that its announcement has left."""
+        check, prepare = self.check, self.prepare
+
+        def decide(live):
+            live.ask_once(check, turn.others(live))
+            return turn.take(live) or live.ask_once(prepare)
+
+        assert Application(self, "ours").run(decide) is None
+        return turn.announcer(self.ours, self.now).until - self.now
+
 
 @pytest.fixture
 def cluster(monkeypatch):
     cluster = Cluster()
-    clock = {"time": lambda: cluster.now, "monotonic": lambda: cluster.now, "sleep": cluster.sleep}
-    monkeypatch.setattr(turn, "time", types.SimpleNamespace(**clock))
-    monkeypatch.setattr(turn, "wait_time", float)
+    for clock in ("time", "monotonic"):
+        monkeypatch.setattr(time, clock, lambda: cluster.now)
+    monkeypatch.setattr(time, "sleep", cluster.sleep)
     return cluster
 
 
-@pytest.fixture
-def ours(cluster):
-    """A hook whose check has just begun."""
-    ours = turn.Turn(cluster)
-    ours.other_rollouts(cluster.live)
-    return ours
+def test_a_quiet_cluster_costs_one_check(cluster):
+    assert (cluster.change(), cluster.checks) == (turn.LIFETIME, 1)
 
 
-def test_an_announcement_that_expires_during_our_listing_still_counts(cluster, ours):
-    cluster.other = statefulset("other", {"at": 1, "until": cluster.now + 2})
-    cluster.listing_takes, cluster.after_listing = 3, cluster.other_writes
-    with pytest.raises(Conflict):
-        ours.take(cluster.live)
+def test_an_announcement_that_expires_during_our_listing_still_counts(cluster):
+    def announce_and_write_late():
+        if cluster.checks == 1:
+            cluster.other = statefulset("other", {"at": 1, "until": cluster.now + 2})
+            cluster.listing_takes, cluster.after_listing = 3, cluster.other_writes
+
+    cluster.during_check = announce_and_write_late
+    cluster.change()
+    assert cluster.checks == 2
 
 
-def test_nothing_is_written_once_our_announcement_has_expired(cluster, ours):
-    ours.take(cluster.live)
-    ours.confirm()
-    cluster.sleep(turn.LIFETIME)
-    with pytest.raises(Conflict):
-        ours.confirm()
-    ours.take(cluster.live)
-    ours.confirm()
+def test_nothing_is_written_once_our_announcement_has_expired(cluster):
+    cluster.before_write = lambda: (cluster.sleep(turn.LIFETIME), cluster.other_writes())
+    assert (cluster.change() > turn.LIFETIME, cluster.checks) == (True, 2)
 
 
-def test_an_announcement_leaves_time_for_writes_that_are_as_slow_as_the_check(cluster, ours):
+def test_an_announcement_leaves_time_for_writes_that_are_as_slow_as_the_check(cluster):
     cluster.other = statefulset("other", {"at": 2000, "until": cluster.now + 60})
-    cluster.sleep(20)
-    cluster.listing_takes = 1
-    ours.take(cluster.live)
-    cluster.sleep(40)
-    ours.confirm()
+    cluster.during_check, cluster.listing_takes = lambda: cluster.sleep(20), 1
+    assert cluster.change() > 20
 
 
-@pytest.mark.parametrize("has_expired", [False, True])
+@pytest.mark.parametrize(("second_check_takes", "checks"), [(1, 2), (turn.LIFETIME + 10, 3)])
 def test_a_busy_cluster_costs_a_third_check_only_if_our_announcement_has_lapsed(
-    cluster, ours, has_expired
+    cluster, second_check_takes, checks
 ):
-    cluster.other_writes()
-    with pytest.raises(Conflict):
-        ours.take(cluster.live)
-    cluster.sleep(turn.LIFETIME + (1 if has_expired else -1))
-    cluster.other_writes()
-    if has_expired:
-        with pytest.raises(Conflict):
-            ours.take(cluster.live)
-    assert ours.take(cluster.live) is cluster.live
+    def others_keep_writing():
+        cluster.sleep(second_check_takes if cluster.checks == 2 else 1)
+        cluster.other_writes()
+
+    cluster.during_check = others_keep_writing
+    cluster.change()
+    assert cluster.checks == checks

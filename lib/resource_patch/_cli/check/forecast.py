@@ -59,17 +59,12 @@ class Forecast:
         """Return the pre-flight's verdict in the charm's mode, while other changes roll out."""
         if self._dead_end:
             return self._dead_end
-        app, live = self.app, self.app.snapshot()
         # With no unit anything would fit, and strand the first that is added.
-        units = units or (None if live.replicas else 1)
-        others = [each._rollout for each in alongside if each.edits]
+        units = units or (None if self.app.snapshot().replicas else 1)
         try:
-            verdict = verdict_on_template(
-                app, live, self._spec, self._plan, self._template, units, others
-            )
+            return self._ask(verdict_on_template, alongside, units)
         except WebhookDown as error:
-            verdict = verdict_on(error, app.name)
-        return for_operator(verdict)
+            return verdict_on(error, self.app.name)
 
     def refusal_with(self, verdict: Verdict) -> Refusal | None:
         """Return why the charm would refuse, apart from a verdict of "does not fit"."""
@@ -88,13 +83,10 @@ class Forecast:
 
     def verdict_in_place(self, alongside: Sequence[Forecast]) -> Verdict | None:
         """Return the verdict on resizing the running pods, if any would change."""
-        app, live = self.app, self.app.snapshot()
-        if self._dead_end or not (self._plan.changed and live.placed_pods):
+        if self._dead_end or not (self._plan.changed and self.app.snapshot().placed_pods):
             return None
-        change = change_of(live, self._template, self._spec.options)
-        change = change._replace(alongside=[each._rollout for each in alongside if each.edits])
         try:
-            return for_operator(verdict_in_place(app, live, self._spec, self._plan, change))
+            return self._ask(verdict_in_place, alongside)
         except OutOfTime:
             raise
         except ClusterError as error:
@@ -114,7 +106,7 @@ class Forecast:
     @property
     def _rollout(self) -> OtherRollout:
         """The change as another application's pre-flight counts it."""
-        mode = self._spec.for_change(self._plan.changed_slots).settings.mode
+        mode = self._desired.for_change(self._plan.changed_slots).settings.mode
         return OtherRollout(self.app.snapshot().statefulset, self._template, mode == "in-place")
 
     def _prepare(self, options: Mapping[str, str], timeout: float) -> None:
@@ -133,7 +125,7 @@ class Forecast:
             # The manager that owns a value can change it, so it still matters whether that fits.
             self.refusal = refusal
             plan = make_plan(_without_other_owners(live), desired)
-        self._spec, self._plan, self.edits = desired, plan, planned_edits(live, plan)
+        self._desired, self._plan, self.edits = desired, plan, planned_edits(live, plan)
         if plan.changed and not self.refusal and not _is_trusted(app, live):
             self.refusal = Refusal(Fault.NO_PERMISSION(app=app.name))
         self._template = edited(live.template, {edit.path: edit.after for edit in self.edits})

@@ -12,7 +12,9 @@ from ..._kube import kinds
 from ..._kube.client import Api
 from ..._kube.objects import Json, name_of
 from ..._kube.pod_totals import all_containers
+from ..._reasons import Reason
 from ..._reasons.admission import Admission, LimitRange, Quota
+from .. import new_pod
 from ..change import Change
 from ..finding import Finding
 from . import behind_quota, limit_range
@@ -25,7 +27,9 @@ if TYPE_CHECKING:
 _PREFIX = re.compile(r'^(pods|Pod) "[^"]*" is (forbidden|invalid): (pod rejected: )?')
 _BY_LIMIT_RANGE = re.compile(r"(minimum|maximum) \S+ usage per |max limit to request ratio per ")
 _ABOVE_LIMIT = re.compile(r"must be (less than or )?equal to \S+ limit")
-_BY_POLICY = re.compile(r"ValidatingAdmissionPolicy '([^']+)'")
+_BY_POLICY = re.compile(
+    r"""ValidatingAdmissionPolicy '[^']+'|admission webhook "[^"]+"(?= denied)"""
+)
 
 
 class DryRun(NamedTuple):
@@ -58,8 +62,8 @@ def admit(api: Api, change: Change, pod: k8s.Pod, limits: NamespaceLimits) -> Dr
     if not isinstance(answer, str):
         return DryRun(answer, [], within_quota=True, is_certain=True)
 
-    if policy := _policy_on_creator(api, answer):
-        return guess(Finding(Admission.REFUSES_US(policy=policy), doubt=True))
+    if doubt := _objection_to_sender(api, change, answer):
+        return guess(Finding(doubt, doubt=True))
     if webhook := re.search(r'admission webhook "([^"]+)" does not support dry run', answer):
         return guess(Finding(Admission.NO_DRY_RUN(webhook=webhook[1]), doubt=True))
     if quota := re.match(r"exceeded quota: ([^,\s]+)", _PREFIX.sub("", answer)):
@@ -98,23 +102,36 @@ def _create(api: Api, change: Change, pod: k8s.Pod) -> k8s.Pod | str:
     return {**admitted, "status": {}}
 
 
-def _policy_on_creator(api: Api, refusal: str) -> str | None:
-    """Name the policy behind a refusal, if it looks only at who creates a pod."""
-    policy = _BY_POLICY.search(refusal)
-    if policy is None:
+def policy_in(refusal: str) -> str | None:
+    """Name the policy or the webhook behind a refusal."""
+    found = _BY_POLICY.search(refusal)
+    return found[0] if found else None
+
+
+def _objection_to_sender(api: Api, change: Change, refusal: str) -> Reason | None:
+    """Return the sign that a policy objects to us, and might admit the controller's pod."""
+    if (policy := policy_in(refusal)) is None:
         return None
-    with contextlib.suppress(Forbidden):
-        found = api.find(kinds.VALIDATING_ADMISSION_POLICY, policy[1])
-        spec: Json = found["spec"] if found else {}
-        rules = (
-            rule
-            for key in ("matchConditions", "variables", "validations")
-            for rule in spec.get(key, ())
-        )
-        expressions = " ".join(rule["expression"] for rule in rules)
-        if "userInfo" in expressions and not re.search(r"\bobject\b", expressions):
-            return policy[1]
+    if policy.endswith("'") and _reads_only_the_user(api, name := policy.split("'")[1]):
+        return Admission.REFUSES_US(policy=name)
+    statefulset, first = change.statefulset, change.ordinals.start
+    present = _create(
+        api, change, new_pod.from_template(statefulset, change.live_template, first, None)
+    )
+    generated = re.compile(rf"{re.escape(name_of(statefulset))}-[a-z0-9]{{5}}\b")
+    if isinstance(present, str) and generated.sub("", present) == generated.sub("", refusal):
+        return Admission.REFUSES_ANY_POD(policy=policy, message=_PREFIX.sub("", refusal))
     return None
+
+
+def _reads_only_the_user(api: Api, policy: str) -> bool:
+    with contextlib.suppress(Forbidden):
+        found = api.find(kinds.VALIDATING_ADMISSION_POLICY, policy)
+        spec: Json = found["spec"] if found else {}
+        keys = ("matchConditions", "variables", "validations")
+        expressions = " ".join(rule["expression"] for key in keys for rule in spec.get(key, ()))
+        return "userInfo" in expressions and not re.search(r"\bobject\b", expressions)
+    return False
 
 
 def is_over_quota(reason: str) -> bool:

@@ -22,7 +22,7 @@ class StorageClass(TypedDict, total=False, closed=True):
     metadata: Required[k8s.ObjectMeta]
     provisioner: Required[str]
     volumeBindingMode: str
-    allowedTopologies: list[dict[str, list[k8s.Requirement]]]
+    allowedTopologies: list[dict[str, list[k8s.SelectorRequirement]]]
 
 
 class CSIStorageCapacity(TypedDict, total=False, closed=True):

@@ -93,7 +93,7 @@ def _try_patch(api: Api, live: Snapshot, request: WriteRequest) -> k8s.Pod:
     try:
         return api.patch(*where, dry_run=True)
     except NotFound as error:
-        if error.names_object or not error.status:
+        if not error.is_missing_api:
             raise Conflict(f"pod {request.name} went away during the check") from error
         raise
 

@@ -12,13 +12,13 @@ client.FAULT_BUDGET /= 10
 
 HASTY = """
 from resource_patch._kube import client
-from resource_patch._statefulset import client as statefulset_client
+from resource_patch._reconcile import loop
 client.RETRY_PAUSES = (0.0, 0.0)
-statefulset_client.POLL_PAUSE = 0.03
+loop.POLL_PAUSE = 0.03
 """
 
 GIVING_UP = """
-from resource_patch._reconcile.in_place import steps
+from resource_patch._reconcile.resize import steps
 steps.RESIZE_WAIT = 0.5
 """
 

@@ -4,12 +4,12 @@ import json
 
 import ops
 
-from resource_patch._reconcile.state import ANNOTATION
+from resource_patch._kube.objects import STATE_ANNOTATION
 
 OPTIONS = ["cpu", "memory", "cpu-request", "memory-request", "ephemeral-storage", "resize-mode"]
 START = {"memory": "1Gi", "memory-request": "512Mi"}
 GROWN = {"memory": "3Gi", "memory-request": "2Gi"}
-SHORT_WAIT = "from resource_patch._reconcile.in_place import steps; steps.RESIZE_WAIT = 0.5"
+SHORT_WAIT = "from resource_patch._reconcile.resize import steps; steps.RESIZE_WAIT = 0.5"
 
 CHARM = """
     import json
@@ -53,7 +53,7 @@ def workload_status(pod):
 
 
 def record(app):
-    return json.loads(app.statefulset()["metadata"]["annotations"][ANNOTATION])
+    return json.loads(app.statefulset()["metadata"]["annotations"][STATE_ANNOTATION])
 
 
 def partition(app):

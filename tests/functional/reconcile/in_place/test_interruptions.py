@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from resource_patch._reconcile.state import ANNOTATION
+from resource_patch._kube.objects import STATE_ANNOTATION
 from tests.sandbox import wait_for
 
 from .resizing import GROWN, START, assert_active, assert_at_rest, deploy, partition, record
@@ -99,7 +99,7 @@ def test_the_partition_is_released_whatever_the_config_has_become(juju, proxy, c
 def test_the_partition_is_released_even_if_the_record_is_lost(cluster, juju, proxy):
     app = deploy(juju)
     kill_after(app, proxy, 4, GROWN)
-    cluster.patch("StatefulSet", "demo", {"metadata": {"annotations": {ANNOTATION: None}}})
+    cluster.patch("StatefulSet", "demo", {"metadata": {"annotations": {STATE_ANNOTATION: None}}})
     app.fire("update-status")
     assert_at_rest(app, GROWN)
 

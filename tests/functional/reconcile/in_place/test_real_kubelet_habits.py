@@ -3,14 +3,14 @@
 import pytest
 
 from resource_patch._kube.objects import Slot
-from resource_patch._statefulset.client import StatefulSetClient
+from resource_patch._reconcile.loop import Application
 from tests.sandbox import wait_for
 
 from .resizing import GROWN, SHORT_WAIT, assert_at_rest, deploy, memory, workload_status
 
 NO_ROLLBACK = {"charm-resource-patch/rollback": "off"}
 RESTARTING = {"resize_policy": {"memory": "RestartContainer"}}
-QUICK = "from resource_patch._reconcile.in_place import kubelet; kubelet.MIN_READY = 2"
+QUICK = "from resource_patch._reconcile.resize import kubelet; kubelet.MIN_READY = 2"
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +29,7 @@ def test_a_first_limit_below_the_usage_is_not_in_force_and_the_status_says_why(c
         "resize of demo-0: memory 50 MiB is below current usage of 100 MiB; "
         "ask for more, or use in-place-or-recreate",
     )
-    live = StatefulSetClient(app.api(), app.name, app.namespace).live()
+    live = Application(app.api(), app.name, app.namespace).read()
     assert Slot("workload", "limits", "memory") not in live.in_force(live.pods[0])
 
 

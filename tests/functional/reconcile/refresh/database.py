@@ -114,7 +114,7 @@ def deploy(juju, source, leader=0):
         actions={"resume-refresh": {"params": health}},
         files=files(1),
         customize=pin_image,
-        prelude="from resource_patch._reconcile.in_place import steps; steps.LEADER_WAIT = 0",
+        prelude="from resource_patch._reconcile.resize import steps; steps.LEADER_WAIT = 0",
         settle=False,
     )
     app.leader = leader

@@ -2,7 +2,7 @@
 
 import ops
 
-from resource_patch._reconcile.rollback.record import read_change
+from resource_patch._guard.record import read_change
 from tests.functional.charm import operating
 from tests.sandbox import wait_for
 

@@ -3,9 +3,9 @@
 import ops
 import pytest
 
+from resource_patch._guard.record import read_change
 from resource_patch._kube.managed_fields import owned_part
 from resource_patch._kube.objects import partition_of
-from resource_patch._reconcile.rollback.record import read_change
 from tests.functional.charm.operating import ACTIVE, assert_stays_put, charm, patch
 from tests.sandbox import wait_for
 

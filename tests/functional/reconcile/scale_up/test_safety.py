@@ -8,7 +8,8 @@ import ops
 import pytest
 import yaml
 
-from resource_patch._reconcile.state import CHANGES, SCALE_UP
+from resource_patch._kube.objects import CHANGES_ANNOTATION
+from resource_patch._reconcile.state import SCALE_UP
 from tests.docs_examples import blocks
 from tests.sandbox import wait_for
 from tests.sandbox.autoscalers import ClusterAutoscaler, Group
@@ -137,16 +138,18 @@ def test_a_hook_can_be_killed_after_each_write(cluster, juju, proxy):
         ops.ActiveStatus(),
         {"memory": "12Gi"},
     )
-    assert SCALE_UP not in json.loads(app.statefulset()["metadata"]["annotations"][CHANGES])
+    assert SCALE_UP not in json.loads(
+        app.statefulset()["metadata"]["annotations"][CHANGES_ANNOTATION]
+    )
 
 
 # The process that a hook leaves behind lacks the launcher, which points it at the service account.
 SITE = """
 import os
 from lightkube.config import kubeconfig
-from resource_patch._kube import connection
+from resource_patch._reconcile.scale_up import waker
 kubeconfig.SERVICE_ACCOUNT = os.environ["JUJU_CHARM_DIR"] + "/../serviceaccount"
-connection.cluster.time_scale = 0.05
+waker.PAUSE = 0.5
 with open(os.environ["JUJU_CHARM_DIR"] + "/pids", "a") as file:
     print(os.getpid(), file=file)
 """

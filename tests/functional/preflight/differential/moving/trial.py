@@ -9,16 +9,17 @@ import time
 from typing import NamedTuple
 from unittest import mock
 
-from resource_patch._kube import connection
 from resource_patch._kube.client import Api
 from resource_patch._kube.objects import Slot
-from resource_patch._preflight import check_resize, check_rollout
+from resource_patch._kube.transport import httpx
 from resource_patch._preflight.verdict import Answer
 from resource_patch._quantity import Quantity
+from resource_patch._reconcile import checks, turn
 from resource_patch._reconcile.hook import Hook, Trigger
-from resource_patch._reconcile.loop import reconcile
+from resource_patch._reconcile.loop import Application
+from resource_patch._reconcile.reconciler import Reconciler
+from resource_patch._reconcile.resize import check, steps
 from resource_patch._spec.model import Desired, Settings
-from resource_patch._statefulset.client import StatefulSetClient
 from tests.sandbox.webhooks import webhook
 
 from .case import Case
@@ -46,29 +47,31 @@ class Trial(NamedTuple):
     message: str
 
 
-class _OneCase:
+class _OneCase(httpx.BaseTransport):
     """A transport to which the other cases' nodes, pods and StatefulSets do not exist."""
 
     def __init__(self, transport, case):
-        self.namespace, self._transport, self._case = transport.namespace, transport, case
+        self._transport, self._own = transport, f"case={case.name}"
 
-    def send(self, request, timeout):
-        if request.path in _WHOLE_CLUSTER:
-            terms = filter(None, (request.params.get("labelSelector"), f"case={self._case.name}"))
-            request = request._replace(params={**request.params, "labelSelector": ",".join(terms)})
-        return self._transport.send(request, 120)
+    def handle_request(self, request):
+        selector = request.url.params.get("labelSelector", "")
+        if request.url.path in _WHOLE_CLUSTER and not selector.endswith(self._own):
+            terms = ",".join(filter(None, (selector, self._own)))
+            request.url = request.url.copy_set_param("labelSelector", terms)
+        request.extensions["timeout"] = httpx.Timeout(120).as_dict()
+        return self._transport.handle_request(request)
 
 
-def _recording(check):
+def _recording(function):
     def call(*arguments, **options):
-        _last.verdict = check(*arguments, **options)
+        _last.verdict = function(*arguments, **options)
         return _last.verdict
 
     return call
 
 
 def run_all(cluster, seeds, *, at_once=8, report=lambda trials: None):
-    transport = cluster.api()._transport
+    transport = cluster.transport()
 
     def run(seed):
         trials = _run(Site(cluster, Case(seed)), transport)
@@ -76,10 +79,11 @@ def run_all(cluster, seeds, *, at_once=8, report=lambda trials: None):
         return trials
 
     with contextlib.ExitStack() as stack:
-        for module, name in ((check_rollout, "check_rollout"), (check_resize, "check_resize")):
+        for module, name in ((checks, "check_rollout"), (check, "check_resize")):
             stack.enter_context(mock.patch.object(module, name, _recording(getattr(module, name))))
         # A hook would wait for the pods that the test holds; it gets another hook instead.
-        stack.enter_context(mock.patch.object(connection.cluster, "time_scale", 0.3))
+        stack.enter_context(mock.patch.object(steps, "RESIZE_WAIT", 6))
+        stack.enter_context(mock.patch.object(turn, "TURN_WAIT", 14))
         cluster.add_namespace("default")
         cluster.patch("Namespace", cluster.namespace, {"metadata": {"labels": WITH_WEBHOOK}})
         stack.enter_context(webhook(cluster, inject))
@@ -96,9 +100,14 @@ def _run(site, transport):
     def hook(app, trigger=Trigger.CONFIG):
         settings = Settings(app.mode, "strict", 600, rollback_after=None, scale_up_timeout=None)
         amounts = {Slot("workload", "requests", "memory"): Quantity(f"{app.new}Mi")}
-        client = StatefulSetClient(Api(_OneCase(transport, case)), app.name, app.namespace)
+        api = Api(
+            _OneCase(transport, case), f"https://127.0.0.1:{site.cluster.plane.port}", app.namespace
+        )
+        pod = f"{app.name}-0"
         desired = Desired(("workload",), amounts, settings=settings)
-        return reconcile(Hook(client, f"{app.name}-0", {}), desired, trigger)
+        return Reconciler(Application(api, app.name), pod, {}).reconcile(
+            Hook(pod, trigger, desired)
+        )
 
     def decide(app):
         """Return None if the change has begun; or else the answer, and its message."""

@@ -4,13 +4,13 @@ import random
 import threading
 import time
 
+from resource_patch._guard.record import read_change
 from resource_patch._kube.objects import Slot, is_ready, runs_hooks
 from resource_patch._quantity import Quantity
 from resource_patch._reconcile.hook import Hook, Trigger
-from resource_patch._reconcile.loop import reconcile
-from resource_patch._reconcile.rollback.record import read_change
+from resource_patch._reconcile.loop import Application
+from resource_patch._reconcile.reconciler import Reconciler
 from resource_patch._spec.model import Desired, Override, Settings
-from resource_patch._statefulset.client import StatefulSetClient
 from tests.sandbox import Juju, wait_for
 
 AFTER = 2
@@ -76,8 +76,9 @@ class Site:
         pods = [pod for pod in self.app.pods().values() if runs_hooks(pod)]
         if pods := [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]:
             pod = min(pods, key=is_ready)
-            hook = Hook(StatefulSetClient(self._api, self.app.name), pod["metadata"]["name"], {})
-            self.outcome = reconcile(hook, self.desired, trigger)
+            name = pod["metadata"]["name"]
+            reconciler = Reconciler(Application(self._api, self.app.name), name, {})
+            self.outcome = reconciler.reconcile(Hook(name, trigger, self.desired))
             if self._has_run_hooks and not is_ready(pod):
                 self._has_run_hooks.add(pod["metadata"]["uid"])
                 self.kubelet.wake()

@@ -9,7 +9,7 @@ from lightkube.models.core_v1 import ResourceRequirements
 
 import resource_patch
 from charms.observability_libs.v0.kubernetes_compute_resources_patch import ResourcePatcher
-from resource_patch._reconcile.rollback.record import read_change
+from resource_patch._guard.record import read_change
 from resource_patch.testing import FakeCluster
 from resource_patch.testing._server import Server
 from tests.unit.dropin.drivers import OPTIONS, UnderContext
@@ -40,7 +40,7 @@ def wait(monkeypatch):
 @pytest.fixture
 def requests(monkeypatch):
     sent, send = [], Server.send
-    monkeypatch.setattr(Server, "send", lambda s, r, t: sent.append(r.method) or send(s, r, t))
+    monkeypatch.setattr(Server, "send", lambda s, r: sent.append(r.method) or send(s, r))
     return sent
 
 

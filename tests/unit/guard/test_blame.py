@@ -5,20 +5,18 @@ import math
 
 import pytest
 
-from resource_patch._reconcile.rollback.record import (
-    CHANGES_ANNOTATION,
-    Amount,
-    Change,
-    Failure,
-    read_change,
-)
-from resource_patch._reconcile.rollback.rule import NewPods
+from resource_patch import _stored
+from resource_patch._guard.blame import NewPods
+from resource_patch._guard.record import ChangedAmount, RecordedChange, RollbackCause, read_change
+from resource_patch._kube.objects import CHANGES_ANNOTATION
 
-MORE = Amount("workload", "requests", "memory", "6Gi", True, "memory-request")
-LESS = Amount("workload", "limits", "memory", "8Mi", False, "memory")
-CHANGE = Change("id", "values", 0, 120, False, ["demo-0"], ["old"], [MORE], [], [], {}, {}, None)
+MORE = ChangedAmount("workload", "requests", "memory", "6Gi", True, "memory-request")
+LESS = ChangedAmount("workload", "limits", "memory", "8Mi", False, "memory")
+CHANGE = RecordedChange(
+    "id", "values", 0, 120, False, ["demo-0"], ["old"], [MORE], [], [], {}, {}, None
+)
 STATEFULSET = {
-    "metadata": {"name": "demo", "generation": 2},
+    "metadata": {"name": "demo", "uid": "u", "generation": 2},
     "spec": {"replicas": 1},
     "status": {"observedGeneration": 2, "updateRevision": "new"},
 }
@@ -54,8 +52,8 @@ def event(reason, seconds, message="", uid="u"):
 
 def judge(pod, *events, now=200, refusal="", **change):
     """Return what is blamed and when it is due, or None if nothing is wrong."""
-    new_pods = NewPods(CHANGE._replace(**change), STATEFULSET, [pod] if pod else [])
-    for failure, _ in new_pods.problems(now, lambda _: list(events), lambda: refusal):
+    new_pods = NewPods(CHANGE._replace(**change), STATEFULSET, [pod] if pod else [], now)
+    for failure, _ in new_pods.problems(lambda _: list(events), lambda: refusal):
         return failure.what, failure.time
     return None
 
@@ -84,7 +82,7 @@ def test_a_node_that_is_coming_is_waited_for_but_not_for_ever():
 
 
 def test_a_pod_that_is_not_created():
-    refused = event("FailedCreate", 30, "create Pod demo-0 in StatefulSet demo failed")
+    refused = event("FailedCreate", 30, "create Pod demo-0 in StatefulSet demo failed error: no")
     assert judge(None, refused, refusal="exceeded quota: requests.memory") == ("memory 6Gi", 150)
     assert judge(None, refused, refusal="denied", fields=["env"]) == ("env", 150)
     assert judge(None, refused, refusal="") == NEVER
@@ -130,8 +128,8 @@ def stored(value):
 
 
 def test_the_record_ignores_what_it_does_not_know_or_cannot_read():
-    change = CHANGE._replace(failure=Failure("NO_ROOM", "memory 6Gi", "", "demo-0", "", 1))
-    text = change.as_json()
+    change = CHANGE._replace(failure=RollbackCause("NO_ROOM", "memory 6Gi", "", "demo-0", "", 1))
+    text = _stored.encode(change)
     assert read_change(stored({**text, "newer": 1})) == change
     for damage in ({"since": "now"}, {"amounts": [3]}, {"pods": [[]]}, {"failure": {"kind": 1}}):
         assert read_change(stored({**text, **damage})) is None

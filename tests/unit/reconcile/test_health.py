@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 from resource_patch._cli.health import _harms
-from resource_patch._statefulset import health
+from resource_patch._reconcile import observe
 from resource_patch._reconcile.snapshot import Snapshot
 from resource_patch.testing import FakeCluster
 
@@ -72,7 +72,7 @@ def test_two_evictions_are_a_loop(ages, is_loop):
 
 def test_each_new_pod_reads_the_evictions_once_even_if_the_stored_state_outlives_it():
     charm = UnderContext(NewCharm)
-    with FakeCluster(), mock.patch.object(health, "read_evictions", return_value=[]) as read:
+    with FakeCluster(), mock.patch.object(observe, "events_about", return_value=[]) as read:
         for limit in ("1Gi", "2Gi"):
             charm.configure({"ephemeral-storage": limit})
             charm.fire("update_status")

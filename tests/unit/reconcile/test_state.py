@@ -4,8 +4,15 @@ import pytest
 
 from resource_patch import Quantity
 from resource_patch._errors import Refusal
-from resource_patch._kube.objects import Slot
-from resource_patch._reconcile.state import ANNOTATION, Infeasible, Record, Resize, Size, read_record, write_record
+from resource_patch._kube.objects import STATE_ANNOTATION, Slot
+from resource_patch._reconcile.state import (
+    Infeasible,
+    Record,
+    Resize,
+    Size,
+    read_record,
+    write_record,
+)
 
 LIMIT, REQUEST = Slot("db", "limits", "memory"), Slot("db", "requests", "memory")
 
@@ -35,7 +42,7 @@ RECORD = Record(
 
 
 def read(text):
-    return read_record({"metadata": {"name": "db", "annotations": {ANNOTATION: text}}})
+    return read_record({"metadata": {"name": "db", "annotations": {STATE_ANNOTATION: text}}})
 
 
 def test_version_1_is_read_and_written_whole():

@@ -1,41 +1,48 @@
 """The guard's program, as a Job carries it."""
 
 import ast
-import collections
 import contextlib
 import http.server
 import ssl
+import subprocess
 import sys
 import threading
 
 import pytest
 
-from resource_patch._kube.objects import FIELD_MANAGER
-from resource_patch._reconcile.rollback import guard, job, record, undo
-from resource_patch._statefulset import annotation
+from resource_patch._guard.connection import Connection
+from resource_patch._kube import kinds
+from resource_patch._reconcile import guard_job
 from tests.sandbox import certificates
+from tests.staging import ROOT
 
 
-def test_it_needs_only_the_standard_library_of_python_3_10():
-    module = ast.parse(job.program(), feature_version=(3, 10))
-    imported = {a.name for node in module.body if isinstance(node, ast.Import) for a in node.names}
-    imported |= {node.module for node in module.body if isinstance(node, ast.ImportFrom)}
-    assert {name.partition(".")[0] for name in imported} <= sys.stdlib_module_names
-    assert len(job.program().encode()) < 128 * 1024  # Linux's limit for one argument.
+def program():
+    """The command line as the kubelet passes it on."""
+    command, arguments = guard_job.program({})
+    return [word.replace("$$", "$") for word in (*command, *arguments)]
 
 
-def test_its_modules_define_no_name_twice():
-    names = collections.Counter(
-        node.targets[0].id if isinstance(node, ast.Assign) else node.name
-        for node in ast.parse(job.program()).body
-        if isinstance(node, ast.Assign | ast.FunctionDef | ast.ClassDef)
-    )
-    assert {name for name, count in names.items() if count > 1} == {"logger"}
+def test_a_reviewer_reads_the_library_s_own_files_in_the_job():
+    _, _, _, bootstrap, _, *modules = program()
+    sources = dict(zip(modules[::2], modules[1::2], strict=True))
+    for name, source in {**sources, "resource_patch._guard.bootstrap": bootstrap}.items():
+        assert source == (ROOT / "lib" / f"{name.replace('.', '/')}.py").read_text()
+        ast.parse(source, feature_version=(3, 10))
+        assert len(source.encode()) < 128 * 1024  # Linux's limit for one argument.
 
 
-def test_its_own_copies_of_stored_names_agree_with_the_library_s():
-    copies = undo.MANAGER, undo.STATE_ANNOTATION, record.CHANGES_ANNOTATION
-    assert copies == (FIELD_MANAGER, annotation.ANNOTATION, annotation.CHANGES)
+def run_without_site_packages(words):
+    line = [sys.executable, "-S", *words[1:]]
+    return subprocess.run(line, capture_output=True, text=True).stderr.splitlines()[-1]
+
+
+def test_it_needs_only_the_standard_library_and_every_module_that_it_carries():
+    words = program()
+    assert run_without_site_packages(words) == "KeyError: 'credentials'"
+    for start in range(7, len(words), 2):
+        assert "Error: " in (error := run_without_site_packages(words[:start] + words[start + 2 :]))
+        assert words[start].rpartition(".")[2] in error
 
 
 class Hello(http.server.BaseHTTPRequestHandler):
@@ -74,4 +81,4 @@ def test_it_accepts_a_ca_without_key_usage_and_verifies_the_rest(tmp_path, monke
         monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
         monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(port))
         with pytest.raises(ssl.SSLCertVerificationError) if fault else contextlib.nullcontext():
-            assert guard.Connection(str(tmp_path)).get("/") == {"kind": "Hello"}
+            assert Connection(str(tmp_path), "model").get(kinds.POD) == {"kind": "Hello"}
