@@ -1,7 +1,9 @@
 """Retries, time limits and errors, with a scripted server and a clock that tests move."""
 
 import contextlib
+import gc
 import json
+import tracemalloc
 import typing
 
 import lightkube.codecs
@@ -41,7 +43,8 @@ def page(numbers, token=""):
     return reply(200, {"kind": "List", "metadata": {"continue": token}, "items": items})
 
 
-OK = reply(200, {"kind": "Pod"})
+A_POD = {"apiVersion": "v1", "kind": "Pod"}
+OK = reply(200, A_POD)
 
 
 class Server:
@@ -69,7 +72,7 @@ class Server:
         if isinstance(answer, Exception):
             raise answer
         headers = {"Retry-After": answer.retry_after}
-        return httpx.Response(answer.code, headers=headers, content=answer.body)
+        return httpx.Response(answer.code, headers=headers, content=bytes(answer.body))
 
 
 @contextlib.contextmanager
@@ -99,7 +102,7 @@ PASSING = [
 @pytest.mark.parametrize("fault", PASSING, ids=range(len(PASSING)))
 def test_a_passing_fault_is_retried_and_a_lasting_one_is_waiting(fault):
     with serving(fault, OK) as (api, _):
-        assert api.get(POD, "x") == {"kind": "Pod"}
+        assert api.get(POD, "x") == A_POD
     with serving(fault) as (api, _), pytest.raises(errors.Unavailable) as caught:
         api.dry_run_create(POD, {})
     assert after_error(caught.value, "demo").state == "waiting"
@@ -148,7 +151,7 @@ def test_a_silent_server_costs_at_most_25_seconds_however_often_it_is_asked():
 
 def test_a_write_outwaits_a_silent_webhook_and_a_silent_one_is_tried_twice():
     with serving(SILENCE, OK) as (api, server):
-        assert api.apply(POD, "x", {}, "model") == {"kind": "Pod"}
+        assert api.apply(POD, "x", {}, "model") == A_POD
         assert server.now > 30
     with serving(SILENCE) as (api, server):
         for _ in range(50):
@@ -351,6 +354,20 @@ def test_a_missing_object_is_told_from_a_missing_api(answer, names_object):
     with serving(answer) as (api, _), pytest.raises(errors.NotFound) as caught:
         api.get(POD, "x")
     assert caught.value.names_object is names_object
+
+
+def test_a_listing_keeps_no_old_page_while_the_collector_is_paused():
+    large = page(["x" * 10**6], "more")
+    with serving(*[large._replace(body=bytearray(large.body))] * 50, page([])) as (api, _):
+        gc.disable()
+        tracemalloc.start()
+        try:
+            assert sum(1 for _ in api.items(POD)) == 50
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+            gc.enable()
+    assert peak < 10**7
 
 
 def test_null_is_an_empty_listing_and_a_large_page_from_a_gateway_is_asked_for_again():

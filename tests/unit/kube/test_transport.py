@@ -268,7 +268,7 @@ def test_a_token_that_is_rotated_during_a_hook_is_read_again(server, account):
     server.respond = lambda connection, request: connection.sendall(
         answer(b'{"kind": "Node"}', 200 if b"Bearer rotated" in request else 401)
     )
-    assert api.get(kinds.NODE, "n") == {"kind": "Node"}
+    assert api.get(kinds.NODE, "n")["kind"] == "Node"
     assert len(server.requests) == 2
 
 
