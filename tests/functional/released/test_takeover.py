@@ -1,17 +1,16 @@
-"""This checkout carries on where version 0.1.0 stopped. The release's own code runs first."""
+"""This checkout carries on where a release stopped. The release's own code runs first."""
 
 import json
-import subprocess
 
 import ops
 import pytest
 
 from tests.sandbox import released
-from tests.unit.released.describe import key_paths
 
 from ..cli import command
 from ..reconcile.in_place import resizing
 from ..reconcile.in_place.test_interruptions import kill_after
+from .versions import CHECKOUT, HANDOVERS, compare_commands, files, switch
 
 ACTIVE = ops.ActiveStatus()
 CONFIG = {
@@ -27,21 +26,19 @@ def node(cluster):
     return cluster.add_node("node", memory="16Gi")
 
 
-def ran_the_release(hook):
-    return "resource_patch._engine" in hook.modules
-
-
-def test_a_settled_application_is_left_as_it_is(juju):
-    app = juju.deploy(released.tester(), config=CONFIG, files=released.files())
-    assert ran_the_release(app.hooks[-1]) and app.status() == ACTIVE
+@pytest.mark.parametrize("commit", released.COMMITS)
+def test_a_settled_application_is_left_as_it_is(juju, commit):
+    app = juju.deploy(released.tester(commit), config=CONFIG, files=files(commit))
+    assert (app.status(), released.commit_of(app.hooks[-1])) == (ACTIVE, commit)
     before, uids, report = app.statefulset(), app.uids(), app.run("report").results
     assert json.loads(report["events"]) == ["patch_applied"]
 
     released.remove(app)
     for name in ("upgrade-charm", "config-changed", "start", "update-status"):
         hook = app.fire(name)
-        assert (hook.status, ran_the_release(hook)) == (ACTIVE, False)
-        assert len(hook.writes) <= (name == "config-changed")  # It records its options, once.
+        assert (hook.status, released.commit_of(hook)) == (ACTIVE, CHECKOUT)
+        records_options = (commit, name) == (released.FIRST, "config-changed")
+        assert len(hook.writes) <= records_options
     assert app.run("report").results == report  # Nothing was announced a second time.
     assert (app.statefulset()["spec"], app.uids()) == (before["spec"], uids)
 
@@ -49,43 +46,44 @@ def test_a_settled_application_is_left_as_it_is(juju):
     app.config(dict.fromkeys(CONFIG))
     template = json.dumps(app.statefulset()["spec"]["template"])
     assert not any(word in template for word in ("readOnlyRoot", "gpu", "500m", '"966367'))
-    released.install(app)
+    switch(app, commit)
     hook = app.fire("config-changed")
-    assert (hook.status, hook.writes, ran_the_release(hook)) == (ACTIVE, [], True)
+    assert (hook.status, hook.writes, released.commit_of(hook)) == (ACTIVE, [], commit)
 
 
-def test_a_resize_in_place_is_finished_from_any_of_its_steps(juju, proxy):
-    app = resizing.deploy(juju, files=released.files())
+@pytest.mark.parametrize(("writer", "reader"), [(released.FIRST, CHECKOUT), *HANDOVERS])
+def test_a_resize_in_place_is_finished_from_any_of_its_steps(juju, proxy, writer, reader):
+    app = resizing.deploy(juju, files=files(writer))
     uids = app.uids()
     # Killed with one pod resized, with the partition raised, and with one pod relabelled.
     for step, writes in enumerate((2, 4, 5)):
         size = {"memory": f"{step + 2}Gi", "memory-request": f"{step + 1}Gi"}
-        released.install(app)
+        switch(app, writer)
         assert kill_after(app, proxy, writes, size).killed
         assert resizing.record(app)["resize"]
-        released.remove(app)
-        assert not ran_the_release(app.fire("update-status", unit=step % 2))
+        switch(app, reader)
+        assert released.commit_of(app.fire("update-status", unit=step % 2)) == reader
         resizing.assert_at_rest(app, size, uids)
         resizing.assert_active(app)
 
 
-def test_the_command_keeps_its_json_keys_and_exit_codes(juju, cluster, tmp_path):
+@pytest.mark.parametrize("commit", released.COMMITS)
+def test_the_command_keeps_its_json_keys_and_exit_codes(juju, cluster, tmp_path, commit):
     app = juju.deploy()
     operator = command.Operator(tmp_path, cluster.kubeconfig())
 
     def compare(*words):
-        line = [*released.command(), *words, "--format=json"]
-        old = json.loads(subprocess.run(line, env=operator.env, capture_output=True).stdout)
-        new = operator.ask(*words)
-        assert key_paths(old) - key_paths(new) == set()
-        assert new["exit_code"] == old["exit_code"]
-        return old["exit_code"]
+        return compare_commands(operator, commit, *words)["exit_code"]
 
     command.ran_with(app, command.SMALL)
     assert compare("status", "demo") == 0
     assert compare("check", "demo", "memory=2Gi") == 0
     assert compare("check", "demo", "memory=900Gi", "memory-request=900Gi") == 1
     assert compare("check", "nobody") == 2
+    if commit != released.FIRST:
+        assert compare("status") == 0
+        assert compare("check", "demo", "memory-request=1Gi", "--units=3") == 0
+        assert compare("retry", "demo") == 0
     command.apply(app, command.HUGE)
     command.stranded(app)
     assert compare("rescue", "demo", "--dry-run") == 1

@@ -1,11 +1,12 @@
 """Describe the public API of whichever `resource_patch` is first on the import path.
 
-`python -m tests.unit.released.describe` rewrites api.json from the released commit.
+`python -m tests.unit.released.describe` rewrites each release's COMMIT.json from git's history.
 """
 
 import contextlib
 import enum
 import importlib
+import importlib.metadata
 import inspect
 import json
 import os
@@ -15,7 +16,6 @@ import subprocess
 import sys
 import tempfile
 
-PINNED = pathlib.Path(__file__).with_name("api.json")
 DROP_IN = "charms.observability_libs.v0.kubernetes_compute_resources_patch"
 MODULES = ("resource_patch", "resource_patch.testing", DROP_IN)
 OPTIONS = {
@@ -32,7 +32,13 @@ OPTIONS = {
     "pod-overrides": "spec: {tolerations: [{key: gpu, operator: Exists}]}",
     "resize-mode": "nonsense",
     "resource-preflight": "nonsense",
+    "resource-rollback": "nonsense",
+    "resource-scale-up": "nonsense",
 }
+
+
+def pinned(commit):
+    return pathlib.Path(__file__).with_name(f"{commit}.json")
 
 
 def describe():
@@ -81,12 +87,13 @@ def _signature(function):
 
 
 def _flags():
-    from resource_patch._cli import main
-
+    (script,) = importlib.metadata.entry_points(name="juju-resource-patch")
+    main = script.load()
     found = {}
-    for command in ("status", "check", "rescue"):
+    for command in ("status", "check", "rescue", "retry"):
         with tempfile.TemporaryFile("w+") as text, contextlib.redirect_stdout(text):
-            assert main([command, "--help"]) == 0
+            if main([command, "--help"]) != 0:
+                continue  # This release has no such command.
             text.seek(0)
             found[command] = sorted(set(re.findall(r"(?<![\w-])--?[a-z][-a-z]*", text.read())))
     return found
@@ -126,7 +133,8 @@ def _behaviour():
                 spec = fake.template["spec"]
                 workload = spec["containers"][1]
                 effect += [fake.applied(), workload.get("securityContext"), spec.get("tolerations")]
-            options[f"{option}={value}"] = effect
+            if value != "nonsense" or effect[0] != "active":  # Else the release has no such option.
+                options[f"{option}={value}"] = effect
     with running({"memory": "1Gi"}, room={"memory": "4Gi"}) as (_, resources):
         verdict = resources.check_config({"memory": "9Gi"}).as_dict()
     return {"options": options, "verdict": sorted(key_paths(verdict))}
@@ -160,6 +168,7 @@ if __name__ == "__main__":
     else:
         from tests.sandbox import released
 
-        environment = {**os.environ, "PYTHONPATH": str(released.library())}
-        command = [sys.executable, __file__, "--print"]
-        PINNED.write_bytes(subprocess.check_output(command, env=environment))
+        for commit in released.COMMITS:
+            environment = {**os.environ, "PYTHONPATH": str(released.library(commit))}
+            command = [sys.executable, __file__, "--print"]
+            pinned(commit).write_bytes(subprocess.check_output(command, env=environment))
