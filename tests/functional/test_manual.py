@@ -117,15 +117,3 @@ def test_resizing_in_place(juju):
     assert (app.uids() == uids) == (app.cluster.plane.minor >= 33)
     app.config({"memory": "5Gi"})
     assert app.status().message.endswith("set at most 4Gi")
-
-
-def test_the_listed_permissions_are_enough_for_a_sure_verdict(cluster, juju):
-    groups = yaml.safe_load(blocks("docs/reference/permissions.md", "yaml")[0])
-    app = juju.deploy(EXAMPLE, units=2, storage=True)
-    app.grant([rule for rules in groups.values() for rule in rules])
-    # The sandbox runs no guard to its end, so an earlier one still has a pod at each dry run.
-    cluster.add_quota("roomy", {"pods": "5"})
-    for memory, mode in (("1Gi", "recreate"), ("2Gi", "in-place-or-recreate")):
-        app.config({"resource-preflight": "strict", "memory-request": memory, "resize-mode": mode})
-        assert app.statuses() == [ops.ActiveStatus()] * 2
-        assert app.resources(unit=1)["requests"]["memory"] == memory

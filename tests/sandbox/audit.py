@@ -4,10 +4,12 @@ import json
 import urllib.parse
 from typing import NamedTuple
 
+from .waiting import wait_for
+
 POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
-    "omitStages": ["ResponseStarted", "ResponseComplete"],
+    "omitStages": ["ResponseStarted"],
     "rules": [
         {"level": "Metadata", "userGroups": ["system:serviceaccounts"]},
         {"level": "Metadata", "users": ["operator"]},
@@ -62,14 +64,33 @@ class AuditLog:
         return self.path.stat().st_size
 
     def since(self, mark):
+        # The server logs this stage before it answers, so no finished request is missing.
+        return [_request(event) for event in self._events(mark, "RequestReceived")]
+
+    def answered_since(self, mark):
+        """The log's own entries for the same requests, with `responseStatus`.
+
+        Only these have `impersonatedUser`. The server writes them after it has answered.
+        """
+        received = [event["auditID"] for event in self._events(mark, "RequestReceived")]
+        answered = {}
+
+        def are_all_answered():
+            answered.update((e["auditID"], e) for e in self._events(mark, "ResponseComplete"))
+            return answered.keys() >= set(received)
+
+        wait_for(are_all_answered, "the audit log")
+        return [answered[each] for each in received]
+
+    def _events(self, mark, stage):
         with self.path.open("rb") as log:
             log.seek(mark)
             lines = log.read().split(b"\n")[:-1]
-        # The server logs this stage before it answers, so no finished request is missing.
+        marker = f'"stage":"{stage}"'.encode()
         return [
-            _request(json.loads(line))
+            json.loads(line)
             for line in lines
-            if line.startswith(b'{"kind":"Event"') and b'"stage":"RequestReceived"' in line
+            if line.startswith(b'{"kind":"Event"') and marker in line
         ]
 
 

@@ -6,10 +6,9 @@ import pathlib
 
 import ops
 import pytest
-import yaml
 
 from resource_patch._statefulset.annotation import CHANGES, SCALE_UP
-from tests.docs_examples import blocks
+from tests.functional.permissions import grant_only_the_table
 from tests.sandbox import wait_for
 from tests.sandbox.autoscalers import ClusterAutoscaler, Group
 
@@ -85,8 +84,7 @@ def test_the_listed_permissions_suffice_and_the_last_check_charges_them_to_no_qu
     app = deploy(juju)
     cluster.add_limit_range("defaults", {"defaultRequest": {"memory": "1Mi"}})
     cluster.add_quota("memory", {"requests.memory": "21Gi"})
-    groups = yaml.safe_load(blocks("docs/reference/permissions.md", "yaml")[0])
-    app.grant([rule for rules in groups.values() for rule in rules])
+    grant_only_the_table(app)
     (hook,) = app.config(BIG)
     assert hook.status == WAITING
     autoscaler.add_nodes()
