@@ -1,5 +1,6 @@
 """What the library adds to a hook with nothing to do: whole processes, in pairs beside the floor.
 
+Each charm asks for its status in a quiet hook, and in update-status, which reads the cluster.
 The floor is a charm that imports ops and lightkube, makes the same two reads and sets a status.
 A charm with no library, which makes no request, is the limit. All run from compiled bytecode, as
 a charm does after its first hook.
@@ -102,41 +103,59 @@ def spec(self):
     + STATUS,
 )
 NO_LIBRARY = ("", STATUS.replace("self.resources.get_status()", "ops.ActiveStatus()"))
-# Each with its target. The floor beside itself shows the noise.
-CASES = {
-    "floor": (FLOOR, None),
-    "no library": (NO_LIBRARY, None),
-    "drop-in": (DROP_IN, 1.0),
-    "from_config": (FROM_CONFIG, 1.0),
-    "mapping": (MAPPING, 1.0),
-    "Spec callback": (SPEC, 1.1),
+LIBRARY_CHARMS = {
+    "from_config": FROM_CONFIG,
+    "mapping": MAPPING,
+    "drop-in": DROP_IN,
+    "Spec callback": SPEC,
 }
+# The floor beside itself shows the noise.
+CASES = {"floor": FLOOR, "no library": NO_LIBRARY, **LIBRARY_CHARMS}
+QUIET = "leader-settings-changed"
+TARGETS = {
+    QUIET: {"from_config": 0.55, "mapping": 0.55, "drop-in": 0.85},
+    "update-status": {"from_config": 1.1, "mapping": 1.1, "drop-in": 1.1},
+}
+# While a first limit could be rolled back, no hook is quiet.
+CONFIG = {"cpu": "1", "memory": "1Gi", "resource-rollback": "off"}
+ROW = "{:15}{:15}{:<10}{:11}{:8}{:38}{}"
 FIND_ACCOUNT = """
-from resource_patch._kube import transport
-transport.SERVICE_ACCOUNT = "../serviceaccount"
+import os
+from resource_patch._kube import connection
+connection.SERVICE_ACCOUNT = os.path.abspath("../serviceaccount")
 """
 
 
-def deploy(juju, name, charm, bytecode):
+def deploy(juju, charm, name="demo"):
+    """Deploy a charm, and let it settle."""
     imports, body = charm
     source = CHARM.format(imports=imports, body=textwrap.indent(body, "    "))
-    config = {"cpu": "1", "memory": "1Gi"}
-    app = juju.deploy(source, name, options=config.keys(), config=config)
-    app.fresh, app.env = True, {"PYTHONPYCACHEPREFIX": bytecode}
-    if charm is not DROP_IN:  # Its interface has one of lightkube's classes.
-        app.env["SANDBOX_WITHOUT_LIGHTKUBE"] = "1"
-        app.prelude = FIND_ACCOUNT if "resource_patch" in imports else ""
-    measure(app)  # This one compiles.
+    prelude = "" if charm in (FLOOR, NO_LIBRARY) else FIND_ACCOUNT
+    return juju.deploy(source, name, options=CONFIG.keys(), config=CONFIG, prelude=prelude)
+
+
+def isolate(app):
+    """Give each hook a new interpreter, into which the sandbox imports no lightkube."""
+    app.fresh = True
+    app.env["SANDBOX_WITHOUT_LIGHTKUBE"] = "1"
+
+
+def prepare(juju, charm, name, bytecode):
+    app = deploy(juju, charm, name)
+    isolate(app)
+    app.env["PYTHONPYCACHEPREFIX"] = bytecode
+    for hook in ("update-status", QUIET):  # These compile.
+        app.fire(hook)
     return app
 
 
-def measure(app):
-    """Return the wall time and the CPU time of one update-status."""
+def measure(app, name, reads):
+    """Return the wall time and the CPU time of one hook. With `reads`, it must make just two."""
     before = children_cpu()
-    hook = app.fire("update-status")
+    hook = app.fire(name)
     assert hook.status == ops.ActiveStatus(), hook.status
-    reads = ["GET", "GET"] if "lightkube" in hook.modules or app.prelude else []
-    assert [request.method for request in hook.requests] == reads, hook.requests
+    if reads:
+        assert [request.method for request in hook.requests] == ["GET", "GET"], hook.requests
     return hook.seconds, children_cpu() - before
 
 
@@ -145,11 +164,12 @@ def children_cpu():
     return usage.ru_utime + usage.ru_stime
 
 
-def compare(floor, app, pairs):
+def compare(floor, app, hook, pairs, reads):
     """Return each pair's measurements, floor first. The two take turns at going first."""
     results = []
     for number in range(pairs):
-        taken = {each: measure(each) for each in ((floor, app), (app, floor))[number % 2]}
+        order = (app, floor) if number % 2 else (floor, app)
+        taken = {each: measure(each, hook, reads or each is floor) for each in order}
         results.append((taken[floor], taken[app]))
     return results
 
@@ -167,15 +187,27 @@ def main():
     pairs = max(parser.parse_args().pairs, 2)
     print(f"Python {sys.version.split()[0]}, ops {ops.__version__}, {pairs} pairs each")
     print("Median ratio to the floor (quartiles; median times)")
-    print(f"{'':15}{'target':8}{'wall':38}CPU")
+    print(ROW.format("", "hook", "requests", "lightkube", "target", "wall", "CPU"))
     with Cluster() as cluster, tempfile.TemporaryDirectory() as bytecode:
         cluster.add_node()
         juju = Juju(cluster)
-        floor = deploy(juju, "floor", FLOOR, bytecode)
-        for number, (name, (charm, target)) in enumerate(CASES.items()):
-            results = compare(floor, deploy(juju, f"case{number}", charm, bytecode), pairs)
-            wall, cpu = summary(results, 0), summary(results, 1)
-            print(f"{name:15}{f'{target}x' if target else '':8}{wall:38}{cpu}", flush=True)
+        floor = prepare(juju, FLOOR, "floor", bytecode)
+        for number, (name, charm) in enumerate(CASES.items()):
+            app = prepare(juju, charm, f"case{number}", bytecode)
+            for hook, targets in TARGETS.items():
+                reads = charm is FLOOR or (hook != QUIET and charm is not NO_LIBRARY)
+                results = compare(floor, app, hook, pairs, reads)
+                last = app.hooks[-1]
+                row = ROW.format(
+                    name,
+                    "quiet" if hook == QUIET else hook,
+                    len(last.requests),
+                    "yes" if "lightkube" in last.modules else "no",
+                    f"{targets[name]}x" if name in targets else "",
+                    summary(results, 0),
+                    summary(results, 1),
+                )
+                print(row, flush=True)
 
 
 if __name__ == "__main__":
