@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..._errors import Forbidden
 from ..._kube import kinds
 from ..._kube.client import Api
 from ..._kube.objects import Json, is_finished, name_of, ordinal_of
@@ -33,8 +34,11 @@ def pod_name(job: str, unit: InNeed) -> str:
 
 
 def find_job(api: Api, live: Snapshot, name: str) -> k8s.AnyObject | None:
-    """Return a request's Job, if it has been created."""
-    return api.find(kinds.JOB, name, live.namespace)
+    """Return a request's Job, if it has been created. Creating it will tell of a lack of rights."""
+    try:
+        return api.find(kinds.JOB, name, live.namespace)
+    except Forbidden:
+        return None
 
 
 def find_victim(api: Api, _: Snapshot, sizes: Sequence[Mapping[str, int]]) -> str | None:
