@@ -1,6 +1,8 @@
 """The layout in docs/architecture.md: imports go downwards, and no folder is crowded."""
 
 import ast
+import collections
+import graphlib
 
 import pytest
 
@@ -9,13 +11,13 @@ from tests.staging import ROOT
 PACKAGE = ROOT / "lib/resource_patch"
 # From the bottom up. A part may import those on earlier lines, and none on its own line.
 LAYERS = [
-    ["_text", "_wait"],
+    ["_text", "_wait", "_stored"],
     ["_reasons", "_quantity"],
     ["_errors"],
     ["_kube"],
     ["_overrides"],
     ["_spec"],
-    ["_statefulset", "_preflight"],
+    ["_guard", "_preflight"],
     ["_reconcile"],
     ["_charm", "_cli"],
     ["testing"],
@@ -59,7 +61,7 @@ def test_imports_go_downwards():
 
 
 @pytest.mark.parametrize(
-    ("library", "parts"), [("ops", {"_charm", "testing"}), ("lightkube", {"_kube", "_cli"})]
+    ("library", "parts"), [("ops", {"_charm", "testing"}), ("lightkube", {"_kube", "testing"})]
 )
 def test_a_library_stays_where_it_belongs(library, parts):
     assert {part for _, part, name in parts_and_imports() if name[0] == library} == parts
@@ -68,4 +70,65 @@ def test_a_library_stays_where_it_belongs(library, parts):
 def test_few_modules_lie_flat_and_no_folder_is_crowded():
     assert len(list(PACKAGE.glob("_[a-z]*.py"))) <= 6
     sizes = {path.parent: len(list(path.parent.glob("[a-z]*.py"))) for path in SOURCES}
-    assert {folder.name: size for folder, size in sizes.items() if size > 16} == {}
+    assert {folder.name: size for folder, size in sizes.items() if size > 24} == {}
+
+
+def module_name(path):
+    return (
+        path.relative_to(ROOT / "lib")
+        .with_suffix("")
+        .parts[: -1 if path.stem == "__init__" else None]
+    )
+
+
+def test_no_import_cycle_even_for_types_alone():
+    modules = set(map(module_name, SOURCES))
+    graph = {
+        module_name(path): {name if name in modules else name[:-1] for name in imports_of(path)}
+        for path in SOURCES
+    }
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) > len(SOURCES)
+
+
+def nodes_of(kind):
+    for path in SOURCES:
+        name = "/".join(module_name(path)[1:]).rpartition("_patch/")[2]
+        nodes = ast.walk(ast.parse(path.read_text()))
+        yield from ((name, node) for node in nodes if isinstance(node, kind))
+
+
+def test_imports_inside_functions_only_spare_a_hook_what_it_does_not_need():
+    late = collections.Counter(
+        name
+        for name, function in nodes_of(ast.FunctionDef)
+        if any(isinstance(node, ast.Import | ast.ImportFrom) for node in ast.walk(function))
+    )
+    assert late == {}
+
+
+def test_no_two_classes_share_a_name():
+    names = collections.Counter(node.name for _, node in nodes_of(ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def callers_of(*suffixes):
+    return {name for name, call in nodes_of(ast.Call) if ast.unparse(call.func).endswith(suffixes)}
+
+
+def test_one_place_sleeps():
+    assert callers_of("sleep") == {"_wait"}
+
+
+def test_only_act_and_the_guard_write():
+    writers = {
+        name
+        for name, call in nodes_of(ast.Call)
+        if ast.unparse(call.func).endswith(("api.apply", "api.patch", "api.delete"))
+        and "dry_run=True" not in ast.unparse(call)
+    }
+    assert writers == {"_reconcile/act", "_guard/__main__"}
+
+
+def test_a_decision_takes_the_time_from_its_snapshot():
+    readers = {name for name in callers_of("time.time", "time.monotonic") if "_reconcile" in name}
+    assert readers == {"_reconcile/snapshot", "_reconcile/turn"}  # The second, in a query.

@@ -14,8 +14,8 @@ class Admission(Code):
     )
     """The policy looks only at who creates the pod, and the controller may well be allowed to."""
     REFUSES_ANY_POD = (
-        "{policy:name} refuses a dry run of the present pod too",
-        "exempt dry runs from it",
+        "a dry run is refused for the present pod too: {message}",
+        "exempt dry runs from that policy",
     )
     """The policy may object only to who sends a pod. A hook finds that out with the guard."""
     CHANGES_TEMPLATE = (

@@ -83,7 +83,7 @@ def test_the_policy(
         live.ask_once(_try_pod, _manifest(live, change))
         raise refusal
     except (Rejected, Forbidden) as error:
-        if dry_run.policy_in(str(error)) != doubt.facts["policy"]:
+        if dry_run.policy_in(str(error)) != dry_run.policy_in(str(doubt.facts["message"])):
             raise refusal from None
 
     if not live.attempts(Purpose.START_GUARD, change.id):

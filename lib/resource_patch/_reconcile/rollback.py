@@ -39,6 +39,9 @@ KILL_WINDOW = 600
 
 _ADVICE = {
     RolledBack.NO_ROOM: RollbackAdvice.LOWER,
+    RolledBack.NO_NODE: RollbackAdvice.CHANGE,
+    RolledBack.NOT_CREATED: RollbackAdvice.CHANGE,
+    RolledBack.REJECTED: RollbackAdvice.CHANGE,
     RolledBack.NO_SANDBOX: RollbackAdvice.RAISE,
     RolledBack.NOT_STARTED: RollbackAdvice.RAISE,
     RolledBack.OOM_KILLED: RollbackAdvice.RAISE,
@@ -62,7 +65,7 @@ def rolled_back(live: Snapshot) -> Reason | None:
     """Return why the latest change was rolled back, if it was."""
     if not (cause := live.change and live.change.failure):
         return None
-    code = RolledBack.__members__.get(cause.kind, RolledBack.OTHER)
+    code = next((code for code in _ADVICE if code.name == cause.kind), RolledBack.OTHER)
     reason, advice = code(**cause._asdict()), _ADVICE.get(code, RollbackAdvice.CHANGE)
     return reason.advising(advice(option=cause.option)) if cause.option else reason
 

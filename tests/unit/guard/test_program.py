@@ -41,8 +41,8 @@ def test_it_needs_only_the_standard_library_and_every_module_that_it_carries():
     words = program()
     assert run_without_site_packages(words) == "KeyError: 'credentials'"
     for start in range(7, len(words), 2):
-        assert "Error: " in (error := run_without_site_packages(words[:start] + words[start + 2 :]))
-        assert words[start].rpartition(".")[2] in error
+        error = run_without_site_packages(words[:start] + words[start + 2 :])
+        assert error.startswith(("ImportError", "ModuleNotFoundError")), words[start]
 
 
 class Hello(http.server.BaseHTTPRequestHandler):

@@ -120,7 +120,7 @@ def _objection_to_sender(api: Api, change: Change, refusal: str) -> Reason | Non
     )
     generated = re.compile(rf"{re.escape(name_of(statefulset))}-[a-z0-9]{{5}}\b")
     if isinstance(present, str) and generated.sub("", present) == generated.sub("", refusal):
-        return Admission.REFUSES_ANY_POD(policy=policy, message=_PREFIX.sub("", refusal))
+        return Admission.REFUSES_ANY_POD(message=_PREFIX.sub("", refusal))
     return None
 
 
