@@ -7,30 +7,25 @@ import sys
 
 import pytest
 
-from resource_patch._kube import connection, transport
+from resource_patch._kube.transport import httpx
 from resource_patch.testing import FakeCluster
 
 from .dropin.drivers import OPTIONS, UnderContext
 
 ROOT = pathlib.Path(__file__).parents[2]
-CONFIG = {"cpu": "1", "memory": "0.9 GiB"}
-# All of the library that a hook with nothing to change may load, by folder.
-MAY_LOAD = {
-    "": "_errors _quantity _text",
-    "._charm": "coordinator patch refresh workload",
-    "._spec": "builder config mapping model parse_amount parse_time recorded settings spec",
-    "._kube": "amounts client connection managed_fields objects resources transport units",
-    "._overrides": "traces",
-    "._reasons": "spec reconcile refresh",
-    "._reconcile": "hook loop refresh report status upkeep workload",
-    "._reconcile.rollback": "record",
-    "._statefulset": "annotation client health plan snapshot",
+CONFIG = {"cpu": "1", "memory": "0.9 GiB", "resource-preflight": "off"}
+# All of the library that a quiet hook may load, by folder.
+QUIET = {
+    "": "_errors _quantity _stored _text",
+    "._charm": "cache coordinator patch refresh workload",
+    "._kube": "amounts connection kinds objects resources units",
+    "._overrides": "",
+    "._reasons": "in_place reconcile refresh spec",
+    "._reconcile": "hook outcome",
+    "._spec": "builder config mapping model parse_amount parse_time settings spec",
 }
-ALLOWED = {
-    f"resource_patch{folder}{module}"
-    for folder, modules in MAY_LOAD.items()
-    for module in ("", *(f".{name}" for name in modules.split()))
-}
+# What not even update-status loads, while there is nothing to change.
+ONLY_FOR_A_CHANGE = ("._preflight", "._reconcile.change", "._overrides.overlay", "._cli")
 # The packages that it may add to ops, lightkube and Python's own.
 PACKAGES = {
     "drop-in": {"charms"},
@@ -63,27 +58,31 @@ class Charm(scope["Charm"]):
         super().__init__(framework)
         io = None
 
-from resource_patch._kube import connection, transport
+from resource_patch._kube import connection
 
-class Replay:
-    namespace = "testing"
-
-    def send(self, request, timeout):
-        requests.append(request.method)
-        return transport.Response(200, job["replies"][request.path].encode())
+def reply(request):
+    requests.append(request.method)
+    return transport.httpx.Response(200, content=job["replies"][request.url.path])
 
 constructing, requests = [], []
-connection.cluster.connect = Replay
+connection.pod_uid = lambda: "uid"
+if not job["notes"]:
+    from resource_patch._kube import client, transport
+    replay = transport.httpx.MockTransport(reply)
+    client.in_cluster = lambda: client.Api(replay, "https://cluster.invalid", "testing")
 harness = ops.testing.Harness(Charm, meta=job["meta"], config=job["options"])
 harness.update_config(job["config"])
 harness.begin()
 early = [*importing, *constructing, *requests]
-harness.charm.on.config_changed.emit()
+notes = harness.charm._resource_patch_coordinator._notes
+notes.update(job["notes"])
+(harness.charm.on.start if job["notes"] else harness.charm.on.update_status).emit()
 harness.evaluate_status()
 print(json.dumps({
     "early": early,
     "requests": requests,
     "status": harness.charm.unit.status.name,
+    "notes": dict(notes),
     "modules": sorted(set(sys.modules) - before),
 }))
 """
@@ -113,10 +112,9 @@ def replies(api):
     )
     names = {"__name__": __name__}
     exec(CHARMS[api], names)
-    with FakeCluster(), UnderContext(names["Charm"]) as charm:
+    with FakeCluster() as cluster, UnderContext(names["Charm"]) as charm:
         charm.configure(CONFIG)
-        send = connection.cluster.connect().send
-        return {path: send(transport.Request("GET", path, {}), 1).body.decode() for path in paths}
+        return {path: cluster._server.send(httpx.Request("GET", path)).text for path in paths}
 
 
 def run(program, job=None):
@@ -135,11 +133,21 @@ def test_a_settled_hook_loads_only_what_it_needs_and_does_no_early_io(replies, a
         "config": CONFIG,
         "replies": replies,
     }
-    seen = run(PROGRAM, job)
-    assert seen["early"] == []
-    assert (seen["status"], seen["requests"]) == ("active", ["GET", "GET"])
-    ours = {name for name in seen["modules"] if name.startswith("resource_patch")}
-    assert ours - ALLOWED == set()
+    reading = run(PROGRAM, {**job, "notes": {}})
+    assert (reading["early"], reading["status"], reading["requests"]) == ([], "active", ["GET"] * 2)
+    assert [name for name in reading["modules"] if any(p in name for p in ONLY_FOR_A_CHANGE)] == []
+    assert ("pydantic" in reading["modules"]) == (api == "Spec")
+
+    seen = run(PROGRAM, {**job, "notes": reading["notes"]})
+    assert (seen["early"], seen["status"]) == ([], "active")
+    allowed = {
+        f"resource_patch{folder}{module}"
+        for folder, modules in QUIET.items()
+        for module in ("", *(f".{name}" for name in modules.split()))
+    }
+    assert {
+        name for name in seen["modules"] if name.startswith("resource_patch")
+    } - allowed == set()
     packages = {name.partition(".")[0] for name in seen["modules"] if name[0] != "_"}
     others = packages - sys.stdlib_module_names - {"resource_patch", "tests", "typing_extensions"}
     assert others <= PACKAGES.get(api, set())

@@ -23,10 +23,9 @@ class ScaleUp(Code):
         "cannot ask for a node: {why:name}",
         "to go ahead without one, set the pre-flight policy to warn",
     )
-    """A quota or a policy refuses the placeholder pods, or they could preempt another pod."""
-
-
-class ScaleUpPhrase(Code):
-    """Parts of the reasons above."""
-
-    WOULD_PREEMPT = "a placeholder could preempt {pod}"
+    """A quota or a policy refuses the placeholder pods. The log has the whole message."""
+    WOULD_PREEMPT = (
+        "cannot ask for a node: a placeholder could preempt {pod:name}",
+        "add a node yourself",
+    )
+    """A placeholder gets the cluster's default priority, which is above that pod's."""

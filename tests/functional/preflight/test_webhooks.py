@@ -13,6 +13,7 @@ from .asking import advised, ask, make, starting_with
 DEFAULTS = {"default": {"cpu": "100m", "memory": "1Gi"}, "defaultRequest": {"memory": "64Mi"}}
 GPU = "nvidia.com/gpu"
 CONTROLLERS = ["sandbox", "system:serviceaccount:kube-system:statefulset-controller"]
+HAS_NO_CPU = "!has(object.spec.containers[1].resources.requests)"
 HIDDEN = "ResourceQuota team has no room for a dry run of the pod"
 
 
@@ -96,15 +97,15 @@ def test_amounts_that_admission_derives_from_ours_are_a_guess_behind_a_quota(clu
 
 def test_a_webhook_that_refuses_us_is_told_from_one_that_refuses_the_pod(cluster, juju):
     def judge(pod, user):
-        if user not in CONTROLLERS:
-            raise Denied("only controllers create pods")
         if "unwelcome" in pod["metadata"].get("labels", {}):
             raise Denied("not here")
+        if user not in CONTROLLERS:
+            raise Denied("only controllers create pods")
 
     cluster.add_node()
     app = juju.deploy()
     with webhook(cluster, judge):
-        assert ask(app, {"cpu": "1"}).fits
+        assert ask(app, {"cpu": "1"}).answer is Answer.COULD_NOT_TELL
         cluster.add_quota("team", {"pods": "1"})
         verdict = ask(app, labels={"unwelcome": "yes"})
     assert verdict.answer is Answer.DOES_NOT_FIT
@@ -115,12 +116,14 @@ def test_a_webhook_that_refuses_us_is_told_from_one_that_refuses_the_pod(cluster
     ("expression", "answer"),
     [
         ("request.userInfo.username == 'sandbox'", Answer.COULD_NOT_TELL),
-        ("request.userInfo.username == 'sandbox' && has(object.spec.os)", Answer.DOES_NOT_FIT),
+        ("request.userInfo.username == 'sandbox' || has(object.spec.os)", Answer.COULD_NOT_TELL),
+        (f"request.userInfo.username == 'sandbox' || {HAS_NO_CPU}", Answer.DOES_NOT_FIT),
     ],
 )
 def test_a_policy_that_looks_only_at_the_creator_refuses_nothing(cluster, juju, expression, answer):
     def is_enforced():
         pod = {"kind": "Pod", "metadata": {"name": "probe"}, "spec": app.pod()["spec"]}
+        pod["spec"]["containers"][1]["resources"] = {"requests": {"cpu": "1"}}
         try:
             cluster.client("demo").create(pod, dryRun="All")
         except ApiError as error:

@@ -16,7 +16,7 @@ from ..._preflight.change import Change
 from ..._preflight.in_need_of_room import InNeed, in_need_of_room
 from ..._preflight.verdict import Answer, Verdict
 from ..._reasons import Common, Reason
-from ..._reasons.scale_up import ScaleUp, ScaleUpPhrase
+from ..._reasons.scale_up import ScaleUp
 from ..._spec.model import Desired
 from ..._spec.settings import with_annotations
 from ..checks import Question
@@ -56,7 +56,7 @@ def assess(live: Snapshot, question: Question, verdict: Verdict) -> Prospect | R
             reason = ScaleUp.POOL_LIMIT(size=size, pool=name_of(found.pools[0]), resource=resource)
         return advised(reason, verdict)
     if able and (reason := would_preempt(live, units)):
-        return ScaleUp.PLACEHOLDER_REFUSED(why=reason)
+        return reason
     return Prospect(units, able) if able else None
 
 
@@ -71,7 +71,7 @@ def would_preempt(live: Snapshot, units: Sequence[InNeed]) -> Reason | None:
         victim = live.ask(placeholders.find_victim, [unit.pod.requests for unit in units])
     except Forbidden:
         victim = "a pod that we may not read"
-    return ScaleUpPhrase.WOULD_PREEMPT(pod=victim) if victim else None
+    return ScaleUp.WOULD_PREEMPT(pod=victim) if victim else None
 
 
 def with_prospect(

@@ -113,7 +113,8 @@ def _create(
     is_recorded = named.keys() <= {*request.pods}
     if not (is_recorded and live.has_done(Purpose.REQUEST_NODES, request.job)):
         if reason := prospect.would_preempt(live, missing):
-            return _give_up(live, request, ScaleUp.PLACEHOLDER_REFUSED, str(reason), str(reason))
+            why = f"it could preempt {reason.facts['pod']}"
+            return _give_up(live, request, ScaleUp.PLACEHOLDER_REFUSED, why, why)
         return _ask(live, request._replace(by=hook.pod_name), {*present, *named})
 
     pods = [placeholders.pod_manifest(live, request, unit) for unit in missing]

@@ -25,7 +25,7 @@ def is_clean(cluster):
     return not placeholders(cluster) and not placeholders(cluster, "Job")
 
 
-def test_it_is_no_unit_passes_restricted_and_preempts_nobody(cluster, juju, autoscaler):
+def test_it_is_no_unit_passes_restricted_and_has_no_priority_class(cluster, juju, autoscaler):
     app = deploy(juju)
     app.config(BIG)
     (pod,) = placeholders(cluster)
@@ -34,23 +34,30 @@ def test_it_is_no_unit_passes_restricted_and_preempts_nobody(cluster, juju, auto
     strict = cluster.add_namespace("strict", {"pod-security.kubernetes.io/enforce": "restricted"})
     copy = {"kind": "Pod", "metadata": {"name": "copy"}, "spec": pod["spec"]}
     cluster.create(copy, strict, dryRun="All")
+    assert (pod["spec"]["priority"], pod["spec"].get("priorityClassName")) == (0, None)
+    app.config(RESET)
 
-    cluster.create({"kind": "PriorityClass", "metadata": {"name": "low"}, "value": -5})
-    # The taint keeps the placeholder off the node until the scheduler has put the tenant there.
-    taint = {"key": "new", "effect": "NoSchedule"}
-    cluster.add_node("big", memory="32Gi", taints=[taint])
-    cluster.add_tenant(
-        "low", requests={"memory": "20Gi"}, priorityClassName="low", tolerations=[taint]
-    )
-    wait_for(lambda: cluster.get("Pod", "low")["spec"].get("nodeName"))
-    cluster.patch("Node", "big", {"spec": {"taints": None}})
 
-    def scheduler_says():
-        return placeholders(cluster)[0]["status"].get("conditions", [{}])[0].get("message", "")
+@pytest.mark.parametrize(
+    ("tenant", "node", "is_asked"), [(0, "32Gi", False), (-5, "32Gi", True), (0, "16Gi", True)]
+)
+def test_none_is_started_where_it_could_preempt_a_pod(
+    cluster, juju, autoscaler, tenant, node, is_asked
+):
+    for name, value in (("tenant", tenant), ("unit", -9)):
+        cluster.create({"kind": "PriorityClass", "metadata": {"name": name}, "value": value})
+    lowest = {"pod-overrides": "spec: {priorityClassName: unit}"}
+    app = deploy(juju, config=lowest)
+    cluster.add_node("big", memory=node)
+    cluster.add_tenant("other", node="big", requests={"memory": "15Gi"}, priorityClassName="tenant")
+    default = {"value": 100, "globalDefault": True}
+    cluster.create({"kind": "PriorityClass", "metadata": {"name": "default"}, **default})
 
-    wait_for(lambda: "2 Insufficient memory" in scheduler_says())
-    assert "not eligible due to preemptionPolicy=Never" in scheduler_says()
-    assert cluster.find("Pod", "low")
+    (hook,) = app.config(BIG)
+    refusal = "cannot ask for a node: a placeholder could preempt"
+    assert hook.status == WAITING if is_asked else hook.status.message.startswith(refusal)
+    assert bool(placeholders(cluster)) is is_asked
+    assert tenant < 0 or "deletionTimestamp" not in cluster.get("Pod", "other")["metadata"]
     app.config(RESET)
 
 
