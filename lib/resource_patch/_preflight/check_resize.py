@@ -42,7 +42,7 @@ def check_resize(
 ) -> Verdict:
     """Check a resize in place, given the pods as a dry run of `/resize` returned them."""
     with api.time_limit(budget):
-        return Resize(api, change).check(resized)
+        return ResizeCheck(api, change).check(resized)
 
 
 def explain_rejection(api: Api, change: Change, error: Rejected, *, budget: float = 60) -> Verdict:
@@ -50,14 +50,14 @@ def explain_rejection(api: Api, change: Change, error: Rejected, *, budget: floa
     reason = str(error)
     if is_over_quota(reason) or is_by_limit_range(reason) or "enough allocatable" in reason:
         with api.time_limit(budget):
-            resize = Resize(api, change)
+            resize = ResizeCheck(api, change)
             verdict = resize.check(resize.forecast(), admitted=False)
         if verdict.answer is Answer.DOES_NOT_FIT:
             return verdict
     return conclude(change, [describe_rejection(reason)], {})
 
 
-class Resize:
+class ResizeCheck:
     """One change's pods, resized, and what has been read of the cluster for them."""
 
     def __init__(self, api: Api, change: Change) -> None:

@@ -53,7 +53,7 @@ def check_rollout(
         order = rollout_order(api, change)
         if not order.replaced:
             return Verdict(Answer.FITS)
-        return Rollout(api, change, order).check(thorough=thorough)
+        return RolloutCheck(api, change, order).check(thorough=thorough)
 
 
 def largest_fits(
@@ -68,14 +68,14 @@ def largest_fits(
     with api.time_limit(budget):
         order = rollout_order(api, change, replace_all=True)
         if order.replaced:
-            rollout = Rollout(api, change, order)
+            rollout = RolloutCheck(api, change, order)
             for slot in slots:
                 if (amount := rollout.largest(slot)) is not None:
                     largest[slot] = from_count(slot.resource, amount)
     return largest
 
 
-class Rollout:
+class RolloutCheck:
     """One change's pods, as admitted, and what has been read of the cluster for them."""
 
     def __init__(self, api: Api, change: Change, order: RolloutOrder) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._kube.client import Api
 from .change import Change
-from .check_rollout import Rollout
+from .check_rollout import RolloutCheck
 from .rollout_order import Step, rollout_order
 from .scheduler.model import Node, Pod
 from .scheduler.storage import Storage
@@ -33,7 +33,7 @@ def in_need_of_room(api: Api, change: Change, *, budget: float) -> list[InNeed]:
     """Return the replicas that would find no node, even if those before them got new ones."""
     with api.time_limit(budget), contextlib.ExitStack() as moves:
         order = rollout_order(api, change)
-        if not order.replaced or not (found := Rollout(api, change, order).scheduling()):
+        if not order.replaced or not (found := RolloutCheck(api, change, order).scheduling()):
             return []
         scheduling, steps = found
         view, rest = scheduling.simulate(steps, whole=True, quick=True).view, list(steps)

@@ -20,7 +20,7 @@ class _RejectedNode(NamedTuple):
     distance: tuple[float, ...]
 
 
-class Diagnosis(NamedTuple):
+class SchedulingDiagnosis(NamedTuple):
     """What the last replica that was reached ran into, and the tally of each."""
 
     replicas: tuple[ReplicaVerdict, ...]
@@ -30,7 +30,7 @@ class Diagnosis(NamedTuple):
     """Describes the nodes that are left, if a plugin alone excludes one that has room."""
 
 
-def diagnose(view: View, steps: Sequence[Step], result: Result) -> Diagnosis:
+def diagnose(view: View, steps: Sequence[Step], result: Result) -> SchedulingDiagnosis:
     """Follow the failure's bindings, or else those of the sample."""
     failure = result.failure
     bindings = failure.bindings if failure else result.sample
@@ -52,7 +52,9 @@ def diagnose(view: View, steps: Sequence[Step], result: Result) -> Diagnosis:
             stack.enter_context(view.usage.placing(step.new, node))
     alone = (entry.rejections[0].plugin for entry in ruled_out if len(entry.rejections) == 1)
     narrowed_to = next((plugin.passing for plugin in alone if plugin.passing), None)
-    return Diagnosis(tuple(replicas), ruled_out[0].rejections if ruled_out else (), narrowed_to)
+    return SchedulingDiagnosis(
+        tuple(replicas), ruled_out[0].rejections if ruled_out else (), narrowed_to
+    )
 
 
 def _tally(view: View, step: Step) -> tuple[ReplicaVerdict, list[_RejectedNode], Node | None]:

@@ -9,7 +9,7 @@ from ..._reasons.scheduler import NoNodeClause as Clause
 from ..change import Change
 from ..finding import Finding
 from ..verdict import Move, NearestMiss
-from .diagnosis import Diagnosis
+from .diagnosis import SchedulingDiagnosis
 from .plugins import VOLUME_PLUGINS, node_resources
 from .scheduling import Simulation
 from .simulate import Unschedulable
@@ -19,7 +19,7 @@ def describe(
     change: Change,
     simulation: Simulation,
     failure: Unschedulable,
-    diagnosis: Diagnosis,
+    diagnosis: SchedulingDiagnosis,
     *,
     empty: bool,
 ) -> Finding:

@@ -28,7 +28,7 @@ _MIGRATED_DRIVERS = {
 }
 
 
-class Claim(NamedTuple):
+class VolumeClaim(NamedTuple):
     """One of a pod's volume claims."""
 
     name: str
@@ -49,9 +49,9 @@ class Storage:
         self._volumes: dict[str, PersistentVolume | None] = {}
         self._capacities: list[CSIStorageCapacity] | None = None
         self._has_read_page = False
-        self._claims: dict[PodKey, list[Claim] | Forbidden] = {}
+        self._claims: dict[PodKey, list[VolumeClaim] | Forbidden] = {}
 
-    def claims(self, pod: Pod) -> list[Claim]:
+    def claims(self, pod: Pod) -> list[VolumeClaim]:
         """Return the claims that a pod mounts, generic ephemeral volumes included."""
         if pod.key not in self._claims:
             volumes = pod.spec.get("volumes") or ()
@@ -64,7 +64,7 @@ class Storage:
             raise claims
         return claims
 
-    def class_of(self, claim: Claim) -> tuple[str, StorageClass | None]:
+    def class_of(self, claim: VolumeClaim) -> tuple[str, StorageClass | None]:
         """Return the name of the class that would provision a claim, and the class if it exists."""
         classes: dict[str, StorageClass] = self._list(kinds.STORAGE_CLASS)
         name = claim.manifest["spec"].get("storageClassName") if claim.manifest else None
@@ -93,19 +93,21 @@ class Storage:
             self._capacities = list(self._api.items(kinds.CSI_STORAGE_CAPACITY))
         return [item for item in self._capacities if item["storageClassName"] == class_name]
 
-    def _claim(self, pod: Pod, volume: Json) -> Claim:
+    def _claim(self, pod: Pod, volume: Json) -> VolumeClaim:
         if "ephemeral" in volume:
             name = f"{pod.name}-{volume['name']}"
             template = volume["ephemeral"]["volumeClaimTemplate"]
             if pod.key.is_new or pod.owner:  # The old pod's claim goes with it.
-                return Claim(name, template)
+                return VolumeClaim(name, template)
         else:
             name = volume["persistentVolumeClaim"]["claimName"]
             template = self._template(pod, name)
         claims = self._list(kinds.PERSISTENT_VOLUME_CLAIM, pod.key.namespace)
         if name not in claims:
-            return Claim(name, template)
-        return Claim(name, claims[name], True, self._volume(claims[name]["spec"].get("volumeName")))
+            return VolumeClaim(name, template)
+        return VolumeClaim(
+            name, claims[name], True, self._volume(claims[name]["spec"].get("volumeName"))
+        )
 
     def _template(self, pod: Pod, claim: str) -> Any:
         owner = self._statefulset if pod.key.is_new else pod.owner

@@ -40,7 +40,7 @@ class Effort:
             raise Uncertain(KubeletPhrase.TOO_MANY_PLACEMENTS())
 
 
-class Rejection(NamedTuple):
+class Misalignment(NamedTuple):
     """What could not be aligned, and what it had to choose from."""
 
     demand: Demand
@@ -126,12 +126,12 @@ def plus(table: Table, other: Table, sign: int = 1) -> Table:
 
 def admit(
     topology: Topology, free: Table, demands: Sequence[Demand], effort: Effort, *, is_last: bool
-) -> set[Table | Rejection]:
+) -> set[Table | Misalignment]:
     """Return what could be left free after a pod, and the rejections that it could meet.
 
     With `is_last`, what is left free is not worked out to the end.
     """
-    outcomes: set[Table | Rejection] = set()
+    outcomes: set[Table | Misalignment] = set()
     # The room includes what init containers have finished with; the second table is that part.
     states = {(free, plus(free, free, -1))}
     for index, demand in enumerate(demands):
@@ -141,7 +141,7 @@ def admit(
             effort.spend(1)
             masks = _choices(topology, room, reusable, demand, is_final)
             if not masks:
-                outcomes.add(Rejection(demand, _within_reach(topology, room, reusable)))
+                outcomes.add(Misalignment(demand, _within_reach(topology, room, reusable)))
             elif is_final:
                 following.add((room, reusable))
                 continue

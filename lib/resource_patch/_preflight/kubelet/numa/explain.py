@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from ...._kube.units import for_people
 from ...._reasons.kubelet import KubeletPhrase, Numa
 from ...finding import Finding
-from .admission import Rejection, holds, masks_of, widths
+from .admission import Misalignment, holds, masks_of, widths
 from .topology import Topology
 
 
-def explain(topology: Topology, rejections: Sequence[Rejection], node: str) -> Finding:
+def explain(topology: Topology, rejections: Sequence[Misalignment], node: str) -> Finding:
     """Name the amount in the way, and the most of it that one zone could hold."""
     demand = min(rejection.demand for rejection in rejections)
     rooms = [rejection.room for rejection in rejections if rejection.demand == demand]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...._kube.objects import is_finished, name_of
 from ...._kube.units import is_bytes
 from ...._reasons.kubelet import KubeletPhrase
-from .admission import Effort, Rejection, Uncertain, admit, holds, plus, preferred_masks, shares
+from .admission import Effort, Misalignment, Uncertain, admit, holds, plus, preferred_masks, shares
 from .demand import Demand, demands_of
 from .topology import Table, Topology
 
@@ -30,7 +30,7 @@ def rejections(
     old: Sequence[k8s.Pod],
     arrivals: Sequence[Arrival],
     effort: Effort,
-) -> list[Rejection]:
+) -> list[Misalignment]:
     """Return how the last arrival is rejected, or nothing if it is always admitted.
 
     Raises:
@@ -46,7 +46,7 @@ def rejections(
         if not _fits_anyway(topology, arrivals):
             raise
         return []
-    rejected = [outcome for outcome in outcomes if isinstance(outcome, Rejection)]
+    rejected = [outcome for outcome in outcomes if isinstance(outcome, Misalignment)]
     if not outcomes or 0 < len(rejected) < len(outcomes):
         raise Uncertain(KubeletPhrase.ZONES_UNKNOWN())
     return rejected
@@ -57,17 +57,17 @@ def _outcomes(
     attributions: set[tuple[Table, ...]],
     arrivals: Sequence[Arrival],
     effort: Effort,
-) -> set[Table | Rejection]:
+) -> set[Table | Misalignment]:
     cases = {(topology.available, releases) for releases in attributions}
     for arrival in arrivals[:-1]:
         cases = {
-            (plus(free, releases[0]) if isinstance(left, Rejection) else left, releases[1:])
+            (plus(free, releases[0]) if isinstance(left, Misalignment) else left, releases[1:])
             for free, releases in cases
             for left in admit(
                 topology, plus(free, releases[0]), arrival.demands, effort, is_last=False
             )
             # The rollout never gets past a pod of ours that is rejected.
-            if not (arrival.is_ours and isinstance(left, Rejection))
+            if not (arrival.is_ours and isinstance(left, Misalignment))
         }
     return {
         outcome
@@ -133,7 +133,7 @@ def _total(demands: Sequence[Demand], resource: str) -> int:
     return sum(dict(demand.amounts).get(resource, 0) for demand in demands)
 
 
-def _never_fits(topology: Topology, old: Sequence[k8s.Pod], arrival: Arrival) -> list[Rejection]:
+def _never_fits(topology: Topology, old: Sequence[k8s.Pod], arrival: Arrival) -> list[Misalignment]:
     """Find a demand that would not fit even if every zone got back all that the old pods hold."""
     gone = [each for pod in old if name_of(pod) in arrival.gone for each in _running(topology, pod)]
     rows = zip(topology.resources, topology.available, topology.allocatable, strict=True)
@@ -142,7 +142,7 @@ def _never_fits(topology: Topology, old: Sequence[k8s.Pod], arrival: Arrival) ->
         for name, free, full in rows
     )
     return [
-        Rejection(demand, room)
+        Misalignment(demand, room)
         for demand in arrival.demands
         if not any(
             holds(topology, room, mask, demand) for mask in preferred_masks(topology, demand)

@@ -7,7 +7,7 @@ from ...finding import Finding
 from ..model import Node, Pod
 from ..node_usage import NodeUsage
 from ..plugin import Filter, Inputs
-from ..storage import Claim, Storage
+from ..storage import Storage, VolumeClaim
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -25,7 +25,7 @@ def load(inputs: Inputs) -> Filter:
     return Filter(filter_node, reads=True)
 
 
-def _filter_claim(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | None:
+def _filter_claim(pod: Pod, claim: VolumeClaim, node: Node, storage: Storage) -> Finding | None:
     if claim.manifest is None:
         return Finding(VolumeFilter.NO_CLAIM(claim=claim.name))
     if claim.exists and "deletionTimestamp" in claim.manifest["metadata"]:
@@ -42,7 +42,7 @@ def _filter_claim(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Findi
     return Finding(VolumeFilter.OUT_OF_REACH(volume=volume, node=node.name))
 
 
-def _filter_unbound(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | None:
+def _filter_unbound(pod: Pod, claim: VolumeClaim, node: Node, storage: Storage) -> Finding | None:
     """Trust a provisioner to make a volume wherever its class allows and it has the room."""
     name, storage_class = storage.class_of(claim)
     is_static = storage_class is None or storage_class["provisioner"] == _NO_PROVISIONER
@@ -73,7 +73,9 @@ def _filter_unbound(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Fin
     return None
 
 
-def _filter_capacity(claim: Claim, class_name: str, node: Node, storage: Storage) -> Finding | None:
+def _filter_capacity(
+    claim: VolumeClaim, class_name: str, node: Node, storage: Storage
+) -> Finding | None:
     """Compare each claim alone with what the driver has published, as the scheduler does."""
     resources = claim.manifest["spec"].get("resources") if claim.manifest else None
     size = milli(resources.get("requests", {}).get("storage", "0")) if resources else 0

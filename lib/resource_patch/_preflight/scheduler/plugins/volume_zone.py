@@ -10,7 +10,7 @@ from ...._reasons.scheduler import VolumeFilter
 from ...finding import Finding
 from ..model import Node
 from ..plugin import Filter, Inputs
-from ..storage import Claim
+from ..storage import VolumeClaim
 
 if TYPE_CHECKING:
     from ..types import PersistentVolume
@@ -34,7 +34,7 @@ def zones_of(volume: PersistentVolume) -> Iterator[tuple[str, str, list[str]]]:
             yield label, current_name, places
 
 
-def filter_node(claims: Iterable[Claim], node: Node) -> Finding | None:
+def filter_node(claims: Iterable[VolumeClaim], node: Node) -> Finding | None:
     """Name a volume that is elsewhere. A node with no such label at all passes."""
     volumes = [claim.volume for claim in claims if claim.volume]
     if not volumes or not any(label in node.labels for label in _CURRENT_NAMES):

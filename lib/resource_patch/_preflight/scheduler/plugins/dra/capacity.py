@@ -30,7 +30,7 @@ def read(amounts: Mapping[str, str]) -> Consumption:
     return frozenset((name, _exact(text)) for name, text in amounts.items())
 
 
-def consumption(requests: Mapping[str, str], device: types.Device) -> Consumption | None:
+def consumption(requests: Mapping[str, str], device: types.DeviceSpec) -> Consumption | None:
     """Return what a request would take of each capacity, or None if the device cannot serve it."""
     capacities = device.get("capacity", {})
     amounts = frozenset(
@@ -39,7 +39,7 @@ def consumption(requests: Mapping[str, str], device: types.Device) -> Consumptio
     return amounts if requests.keys() <= capacities.keys() and holds(device, [amounts]) else None
 
 
-def holds(device: types.Device, shares: Iterable[Consumption]) -> bool:
+def holds(device: types.DeviceSpec, shares: Iterable[Consumption]) -> bool:
     """Report whether a device has the capacity for all of these together."""
     left = {name: _exact(entry["value"]) for name, entry in device.get("capacity", {}).items()}
     for name, amount in (item for share in shares for item in share if item[0] in left):

@@ -52,7 +52,7 @@ class Evaluator:
         )
         self._programs: dict[str, tuple[cel.Expression, cel.Expression]] = {}
 
-    def matches(self, expression: str, driver: str, device: types.Device) -> bool:
+    def matches(self, expression: str, driver: str, device: types.DeviceSpec) -> bool:
         """Report whether a selector picks a device of a ResourceSlice.
 
         Raises:
@@ -97,7 +97,7 @@ class Evaluator:
             raise Unsupported(reason) from error
         return program, self._env.deserialize(program.serialize().replace(_EQUALS, _STRICT_EQUALS))
 
-    def _variable(self, driver: str, device: types.Device) -> Json:
+    def _variable(self, driver: str, device: types.DeviceSpec) -> Json:
         variable: Json = {
             "driver": driver,
             "attributes": {},

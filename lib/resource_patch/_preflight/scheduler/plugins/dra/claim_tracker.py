@@ -30,7 +30,7 @@ class Holding(NamedTuple):
 
 
 @dataclasses.dataclass(eq=False)
-class Claim:
+class TrackedClaim:
     """A claim of our new pods."""
 
     name: str
@@ -49,7 +49,7 @@ class Elsewhere(NamedTuple):
     claim: str
 
 
-class Step(NamedTuple):
+class Assignment(NamedTuple):
     """One of our new pods goes to a node, after these old pods have gone."""
 
     pod: str
@@ -74,9 +74,9 @@ class WaitingPod:
 class _State(NamedTuple):
     taken: frozenset[Held] = frozenset()
     """What was allocated since the rollout began."""
-    shared: frozenset[tuple[Claim, Device]] = frozenset()
+    shared: frozenset[tuple[TrackedClaim, Device]] = frozenset()
     """The new allocations of shared claims."""
-    kept: frozenset[Claim] = frozenset()
+    kept: frozenset[TrackedClaim] = frozenset()
     """The shared claims that a new pod took over with their present allocation."""
     unknown: Reason | None = None
     """Why a waiting pod may have taken more than `taken` shows."""
@@ -91,7 +91,7 @@ class ClaimTracker:
     def __init__(
         self,
         inventory: Inventory,
-        claims: Sequence[Claim],
+        claims: Sequence[TrackedClaim],
         holdings: Sequence[Holding],
         waiting: Sequence[WaitingPod],
         allocator: Callable[[Sequence[Request], Sequence[Pool], Set[Held]], Allocator],
@@ -107,9 +107,9 @@ class ClaimTracker:
         self._allocator = allocator
         self._theirs = frozenset(d for h in holdings if h.holders is None for d in h.devices)
         self._ours = [holding for holding in holdings if holding.holders is not None]
-        self._states_after: dict[tuple[Step, ...], set[_State]] = {(): {_State()}}
+        self._states_after: dict[tuple[Assignment, ...], set[_State]] = {(): {_State()}}
 
-    def results(self, earlier: Sequence[Step], step: Step) -> list[Result]:
+    def results(self, earlier: Sequence[Assignment], step: Assignment) -> list[Result]:
         """Return one of each kind of thing that could happen to a pod's claims on a node."""
         if self.is_self_contained(step.node):
             earlier = [each for each in earlier if each.node == step.node]
@@ -183,7 +183,7 @@ class ClaimTracker:
 
         return *within, *map(contents, self.inventory.pools_on(node))
 
-    def _states(self, steps: tuple[Step, ...]) -> set[_State]:
+    def _states(self, steps: tuple[Assignment, ...]) -> set[_State]:
         if steps not in self._states_after:
             step = steps[-1]
             self._states_after[steps] = {
@@ -197,7 +197,7 @@ class ClaimTracker:
             }
         return self._states_after[steps]
 
-    def _after_waiting_pods(self, state: _State, step: Step) -> set[_State]:
+    def _after_waiting_pods(self, state: _State, step: Assignment) -> set[_State]:
         """Add the states in which a waiting pod has taken what our old pods let go of."""
         states = {state}
         for other in self._waiting:
@@ -207,7 +207,9 @@ class ClaimTracker:
                 states = {each._replace(unknown=error.reason) for each in states}
         return states
 
-    def _after_waiting_pod(self, other: WaitingPod, states: set[_State], step: Step) -> set[_State]:
+    def _after_waiting_pod(
+        self, other: WaitingPod, states: set[_State], step: Assignment
+    ) -> set[_State]:
         pools = self.inventory.pools_on(step.node)
         taken_today = self._taken(_State(), frozenset())
         has_landed = other.pod in step.overtaken_by
@@ -228,7 +230,7 @@ class ClaimTracker:
         }
 
     def _try(
-        self, state: _State, step: Step, gone: frozenset[str], *, every_allocation: bool
+        self, state: _State, step: Assignment, gone: frozenset[str], *, every_allocation: bool
     ) -> Iterator[Result]:
         node = step.node
         requests: list[Request] = []
@@ -248,7 +250,7 @@ class ClaimTracker:
         allocator = self._allocator(requests, pools, self._taken(state, gone))
         yield from allocator.outcomes(every_allocation=every_allocation)
 
-    def _is_kept(self, claim: Claim, state: _State, gone: frozenset[str]) -> bool:
+    def _is_kept(self, claim: TrackedClaim, state: _State, gone: frozenset[str]) -> bool:
         if claim.holding is None or any(owner is claim for owner, _ in state.shared):
             return False
         holders = claim.holding.holders

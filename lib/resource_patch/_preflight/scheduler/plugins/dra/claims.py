@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ....._kube import types as k8s
     from . import types
 
-Evaluate = Callable[[str, str, "types.Device"], bool]
+Evaluate = Callable[[str, str, "types.DeviceSpec"], bool]
 """Takes a CEL expression, a driver's name and a device."""
 
 _REQUEST_FIELDS = {

@@ -14,7 +14,7 @@ from ...model import Node, Pod
 from ...node_usage import NodeUsage
 from . import extended, read_cluster
 from .allocator import Shortage
-from .claim_tracker import ClaimTracker, Elsewhere, Result, Step
+from .claim_tracker import Assignment, ClaimTracker, Elsewhere, Result
 from .errors import Aborted, AllocationError, Unsupported
 from .quota import Quotas
 
@@ -40,7 +40,7 @@ class DynamicResources:
         self._seconds_left = SEARCH_SECONDS
         self._deadline = 0.0
         self._nodes: dict[str, Node] = {}
-        self._answers: dict[tuple[Step, ...], Finding | None] = {}
+        self._answers: dict[tuple[Assignment, ...], Finding | None] = {}
         self._signatures: dict[str, Hashable] = {}
         self._places: dict[Hashable, Hashable] = {}
         self._tracker: ClaimTracker | Finding
@@ -82,7 +82,7 @@ class DynamicResources:
             self._check_time()
             self._nodes[node.name] = node
             self._signatures[node.name] = tracker.signature(node.name)
-        step = Step("", node.name, frozenset(), extended.amounts_on(new[0], node))
+        step = Assignment("", node.name, frozenset(), extended.amounts_on(new[0], node))
         signature = self._signatures[node.name], step.amounts
         if len(new) == 1 or not tracker.is_self_contained(node.name):
             return signature
@@ -90,7 +90,7 @@ class DynamicResources:
             self._places[signature] = self._fill(tracker, step, len(new))
         return self._places[signature]
 
-    def _fill(self, tracker: ClaimTracker, step: Step, pods: int) -> Hashable:
+    def _fill(self, tracker: ClaimTracker, step: Assignment, pods: int) -> Hashable:
         """Return how many of our pods the node's devices serve, and how the next one fares."""
         for count in range(pods):
             if finding := self._search(tracker, [step] * count, step):
@@ -108,13 +108,17 @@ class DynamicResources:
             self._answers[steps] = self._answer(self._tracker, earlier, step)
         return self._answers[steps]
 
-    def _answer(self, tracker: ClaimTracker, earlier: list[Step], step: Step) -> Finding | None:
+    def _answer(
+        self, tracker: ClaimTracker, earlier: list[Assignment], step: Assignment
+    ) -> Finding | None:
         if reason := self._quotas.exceeded(earlier, step):
             return Finding(reason, fatal=True)
         finding = self._search(tracker, earlier, step)
         return finding and finding._replace(resources=tuple(dict(step.amounts)))
 
-    def _search(self, tracker: ClaimTracker, earlier: list[Step], step: Step) -> Finding | None:
+    def _search(
+        self, tracker: ClaimTracker, earlier: list[Assignment], step: Assignment
+    ) -> Finding | None:
         try:
             with self._on_the_clock():
                 return _conclude(tracker.results(earlier, step), step.node)
@@ -138,12 +142,12 @@ class DynamicResources:
             raise Unsupported(DeviceDoubt.TIMEOUT(seconds=f"{SEARCH_SECONDS:g}"))
 
 
-def _steps(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Step, ...]:
+def _steps(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Assignment, ...]:
     ours = [(each, host) for each, host in usage.placed if each.key.is_new]
     ours.append((pod, node))
     gone = {*(each.name for each, _ in ours), *(each.name for each in usage.freed)}
     return tuple(
-        Step(
+        Assignment(
             each.name,
             host.name,
             frozenset(gone - {later.name for later, _ in ours[index + 1 :]}),

@@ -37,7 +37,7 @@ class Device:
     """One entry of a ResourceSlice."""
 
     id: DeviceId
-    spec: types.Device
+    spec: types.DeviceSpec
     reach: types.Reach
     """Holds the `nodeName`, `nodeSelector` or `allNodes` that applies to it."""
     consumes: dict[Counter, Decimal]
@@ -165,7 +165,7 @@ class Inventory:
         )
 
     def _taints(
-        self, id_: DeviceId, entry: types.Device
+        self, id_: DeviceId, entry: types.DeviceSpec
     ) -> tuple[list[k8s.Taint], list[k8s.Taint]]:
         taints = list(entry.get("taints", ()))
         doubtful: list[k8s.Taint] = []

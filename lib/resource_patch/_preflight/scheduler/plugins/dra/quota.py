@@ -12,7 +12,7 @@ from ....._reasons import Reason
 from ....._reasons.dra import DeviceClaim, DevicePhrase
 from ...model import Pod
 from . import extended
-from .claim_tracker import Step, owning_pod
+from .claim_tracker import Assignment, owning_pod
 from .read_cluster import Objects, template_specs
 from .search import MAX_DEVICES
 
@@ -50,7 +50,7 @@ class Quotas:
             and any(key in keys for key in each["spec"].get("hard", ()))
         ]
 
-    def exceeded(self, earlier: Sequence[Step], step: Step) -> Reason | None:
+    def exceeded(self, earlier: Sequence[Assignment], step: Assignment) -> Reason | None:
         """Name the quota that has no room for a step's claims, if there is one."""
         for quota in self.quotas:
             for key, text in quota["spec"].get("hard", {}).items():

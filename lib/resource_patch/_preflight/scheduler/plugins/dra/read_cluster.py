@@ -17,7 +17,7 @@ from ...model import Node, Pod
 from ...plugin import Inputs
 from . import extended
 from .allocator import Allocator
-from .claim_tracker import Claim, ClaimTracker, WaitingPod, holding_of, owning_pod
+from .claim_tracker import ClaimTracker, TrackedClaim, WaitingPod, holding_of, owning_pod
 from .claims import Evaluate, Request, read_requests
 from .errors import Aborted, Unsupported
 from .inventory import Inventory, NodeMatcher
@@ -125,11 +125,13 @@ def tracker_of(
         return read_requests("", extended.claim_for(amounts, serving), classes, evaluate)
 
     templated = template_specs(objects, pod)
-    claims: dict[str | tuple[str, str], Claim] = {}
+    claims: dict[str | tuple[str, str], TrackedClaim] = {}
     for entry in pod["spec"].get("resourceClaims", ()):
         name = entry["name"]
         if name in templated:
-            claims[name] = Claim(name, read_requests(name, templated[name], classes, evaluate))
+            claims[name] = TrackedClaim(
+                name, read_requests(name, templated[name], classes, evaluate)
+            )
             continue
         key = namespace, entry["resourceClaimName"]
         user = DevicePhrase.CLAIM(claim=name)
@@ -141,7 +143,7 @@ def tracker_of(
         stays = holding is not None and holding.holders is None
         requests = [] if stays else read_requests(name, by_name[key]["spec"], classes, evaluate)
         selector = by_name[key].get("status", {}).get("allocation", {}).get("nodeSelector")
-        claims.setdefault(key, Claim(name, requests, True, holding, selector))
+        claims.setdefault(key, TrackedClaim(name, requests, True, holding, selector))
 
     holdings = [each for c in objects.claims if (each := holding_of(c, namespace, our_pods))]
     others: dict[tuple[str, str], WaitingPod] = {}
@@ -201,7 +203,7 @@ def _lazy_evaluator() -> Evaluate:
             raise Unsupported(DeviceDoubt.NO_EXTRA()) from error
         return Evaluator().matches
 
-    def evaluate(expression: str, driver: str, device: types.Device) -> bool:
+    def evaluate(expression: str, driver: str, device: types.DeviceSpec) -> bool:
         key = expression, id(device)  # The inventory keeps every device alive.
         if key not in answers:
             answers[key] = load()(expression, driver, device)

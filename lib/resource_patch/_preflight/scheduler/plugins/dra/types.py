@@ -15,7 +15,7 @@ class Reach(TypedDict, total=False):
     allNodes: bool
 
 
-class Device(Reach, total=False):
+class DeviceSpec(Reach, total=False):
     name: Required[str]
     attributes: dict[str, dict[str, Any]]
     capacity: dict[str, dict[str, Any]]
@@ -27,7 +27,7 @@ class Device(Reach, total=False):
 class SliceSpec(Reach, total=False):
     driver: Required[str]
     pool: Required[dict[str, Any]]
-    devices: list[Device]
+    devices: list[DeviceSpec]
     sharedCounters: list[dict[str, Any]]
     perDeviceNodeSelection: bool
 
@@ -56,7 +56,7 @@ class Request(TypedDict, total=False):
     firstAvailable: list[RequestBody]
 
 
-class DeviceClaim(TypedDict, total=False):
+class ClaimDevices(TypedDict, total=False):
     requests: list[Request]
     constraints: list[dict[str, Any]]
 
@@ -71,7 +71,7 @@ class ClaimStatus(TypedDict, total=False):
     reservedFor: list[dict[str, str]]
 
 
-ClaimSpec = dict[str, DeviceClaim]
+ClaimSpec = dict[str, ClaimDevices]
 DeviceClass = Object[DeviceClassSpec, None]
 ResourceSlice = Object[SliceSpec, None]
 ResourceClaim = Object[ClaimSpec, ClaimStatus]
