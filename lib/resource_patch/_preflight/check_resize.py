@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .._errors import Forbidden, NotFound, Rejected
 from .._kube.amounts import amounts_of
@@ -22,7 +22,8 @@ from .admission.dry_run import describe_rejection, is_by_limit_range, is_over_qu
 from .admission.namespace import NamespaceLimits
 from .change import Change
 from .finding import Finding, conclude
-from .kubelet import numa, pod_spec
+from .kubelet import pod_spec
+from .kubelet.numa import topology_manager
 from .largest_fit import LargestFit
 from .other_rollouts import OtherRollouts, like_live_pod
 from .rollout_order import Step
@@ -62,7 +63,6 @@ class ResizeCheck:
 
     def __init__(self, api: Api, change: Change) -> None:
         self.api = api
-        self.shared: dict[str, Any] = {}
         self._change = change
         self._live = {name_of(pod): pod for pod in change.pods}
         self._limits = NamespaceLimits(api, change.namespace)
@@ -113,7 +113,7 @@ class ResizeCheck:
         """A kubelet that pins cpu or memory does not change that resource for a Guaranteed pod."""
         guaranteed = [pod for pod in pods if qos_class(pod) == "Guaranteed"]
         try:
-            pinned = numa.pinned_by_node(self) if guaranteed else {}
+            pinned = topology_manager.pinned_by_node(self.api) if guaranteed else {}
         except Forbidden as error:
             yield Finding.denied(error)
             return

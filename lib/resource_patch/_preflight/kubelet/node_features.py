@@ -7,7 +7,6 @@ from ..._kube.pod_totals import all_containers
 from ..._kube.selectors import tolerates
 from ..._reasons.kubelet import Kubelet, KubeletDoubt
 from ..finding import Finding
-from ..scheduler import discovery
 from ..scheduler.model import Node, Pod
 from ..scheduler.plugin import Filter, Inputs
 from .pod_spec import sysctls_of
@@ -37,10 +36,8 @@ def load(inputs: Inputs) -> Filter | None:
     if not (class_name or features or is_strict or sysctls or pressures):
         return None
 
-    found = class_name and discovery.once(
-        inputs,
-        f"RuntimeClass {class_name}",
-        lambda: inputs.api.find(kinds.RUNTIME_CLASS, class_name),
+    found = class_name and inputs.once(
+        "RuntimeClass", lambda: inputs.api.find(kinds.RUNTIME_CLASS, class_name)
     )
     handler: str = found["handler"] if found else ""
 

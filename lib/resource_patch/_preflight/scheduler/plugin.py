@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
+from ..._errors import NotFound, Unavailable
+from ..._kube import kinds
 from ..._kube.client import Api
 from ..._reasons import Code
 from ..finding import Finding
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
     from ..._kube.selectors import Namespaces, Term
     from .node_usage import NodeUsage
     from .storage import Storage
+
+_T = TypeVar("_T")
 
 
 class Inputs(NamedTuple):
@@ -31,12 +36,18 @@ class Inputs(NamedTuple):
     storage: Storage
     namespaces: Namespaces
     shared: dict[str, Any]
-    """Lasts for one check, for two plugins that share what they have read."""
+    """What `once` has read during this check."""
 
     @property
     def incoming(self) -> tuple[Pod, ...]:
         """Every pod that may yet be given a node."""
         return (*self.new, *self.waiting)
+
+    def once(self, key: str, read: Callable[[], _T]) -> _T:
+        """Read something at most once, although a check may load its plugins for two views."""
+        if key not in self.shared:
+            self.shared[key] = read()
+        return self.shared[key]
 
 
 @dataclasses.dataclass
@@ -96,3 +107,15 @@ class Plugin(NamedTuple):
 def stateless(filter_node: Callable[[Pod, Node], Finding | None]) -> Callable[[Inputs], Filter]:
     """Return the `load` of a plugin that needs only the pod and the node."""
     return lambda _: Filter(lambda pod, node, _: filter_node(pod, node))
+
+
+def first_served(api: Api, *versions: kinds.Kind) -> Iterator[Any] | None:
+    """List a kind under the first of these versions that the cluster serves, if it serves one."""
+    for kind in versions:
+        listing = api.items(kind)
+        try:
+            return itertools.chain(list(itertools.islice(listing, 1)), listing)
+        except NotFound as error:
+            if not error.is_missing_api:  # A gateway's 404 must not switch a plugin off.
+                raise Unavailable(f"HTTP 404: {error}", error.status) from error
+    return None

@@ -5,7 +5,8 @@ from unittest import mock
 
 import pytest
 
-from resource_patch._preflight.scheduler.plugins import dra as device_rule
+from resource_patch._preflight.scheduler.plugin import Inputs
+from resource_patch._preflight.scheduler.plugins.dra import dynamic_resources
 from resource_patch._preflight.scheduler.plugins.dra.search import Search
 
 from .devices import BY_NAME, GPU, held, miss_for, plain, rule, size, wanting
@@ -158,7 +159,7 @@ def test_nodes_are_alike_if_they_serve_as_many_of_our_pods():
 def test_a_cluster_with_only_a_beta_api_is_a_doubt():
     api = Server({"resource.k8s.io/v1beta1": {"deviceclasses": []}}).api
     new = pod(resourceClaims=BY_NAME)
-    loaded = device_rule.load(mock.Mock(api=api, new=[new], shared={}))
+    loaded = dynamic_resources.load(Inputs(api, [new], [], [], None, None, {}))
     miss = ask_last(loaded.filter_node, [(new, "n")])
     assert (str(miss.reason), miss.doubt) == ("the cluster does not serve resource.k8s.io/v1", True)
 

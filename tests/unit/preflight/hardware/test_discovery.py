@@ -5,10 +5,11 @@ import pytest
 from resource_patch._errors import NO_SUCH_API, Unavailable
 from resource_patch._kube.client import Api
 from resource_patch._kube.transport import httpx
-from resource_patch._preflight.kubelet import numa
+from resource_patch._preflight.kubelet.numa import topology_manager as numa
 from resource_patch._preflight.scheduler.model import Node
 from resource_patch._preflight.scheduler.plugin import Inputs
-from resource_patch._preflight.scheduler.plugins import dra, node_resources
+from resource_patch._preflight.scheduler.plugins import node_resources
+from resource_patch._preflight.scheduler.plugins.dra import dynamic_resources as dra
 
 from .devices import BY_NAME
 from .manifests import topology

@@ -4,16 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
+from ...._kube.client import Api
+from ...._kube.kinds import Kind
 from ...._kube.objects import Json
+from ...._kube.qos import qos_class
 from ...._reasons.kubelet import Numa
 from ...finding import Finding
 from ...scheduler.model import Node, Pod
 from ...scheduler.node_usage import NodeUsage
+from ...scheduler.plugin import Filter, Inputs, first_served
 from .admission import Effort, Uncertain
 from .demand import demands_of
 from .explain import explain
 from .simulate import Arrival, rejections
-from .topology import Malformed, Topology, read_topology
+from .topology import Malformed, Topology, pinned_resources, read_topology
+
+_TOPOLOGIES = [
+    Kind(f"topology.node.k8s.io/{version}", "noderesourcetopologies")
+    for version in ("v1beta1", "v1alpha2", "v1alpha1")
+]
+
+
+def load(inputs: Inputs) -> Filter | None:
+    """Read the nodes' zones, if our new pods have something to align and the cluster has zones."""
+    pod, api = inputs.new[0], inputs.api
+    if qos_class(pod.manifest) != "Guaranteed" and not any("/" in name for name in pod.requests):
+        return None
+    manager = inputs.once("zones", lambda: TopologyManager(_read(api), inputs.old, api.check_time))
+    return Filter(manager, twin=manager.twin, binds_others=False) if manager.strict else None
+
+
+def pinned_by_node(api: Api) -> dict[str, tuple[str, ...]]:
+    """Return the resources that each node's kubelet pins, as far as the cluster shows."""
+    return {obj["metadata"]["name"]: pinned_resources(obj) for obj in _read(api)}
+
+
+def _read(api: Api) -> Iterable[Json]:
+    return first_served(api, *_TOPOLOGIES) or ()
 
 
 class TopologyManager:

@@ -1,10 +1,11 @@
 """The filter plugins, under kube-scheduler's names and in its order within each stage."""
 
 from ...._reasons.scheduler import NoNodeClause as Nodes
-from ...kubelet import node_features, numa
+from ...kubelet import node_features
+from ...kubelet.numa import topology_manager
 from ..plugin import Plugin, stateless
+from . import inter_pod_affinity as inter_pod
 from . import (
-    dra,
     node_affinity,
     node_name,
     node_ports,
@@ -17,7 +18,7 @@ from . import (
     volume_restrictions,
     volume_zone,
 )
-from . import inter_pod_affinity as inter_pod
+from .dra import dynamic_resources
 
 PLUGINS = (
     Plugin("cordon", "fixed", stateless(node_unschedulable.filter_node), Nodes.UNCORDONED),
@@ -35,9 +36,9 @@ PLUGINS = (
     Plugin("pod affinity", "shared", inter_pod.load_affinity, Nodes.POD_AFFINITY),
     Plugin("pod anti-affinity", "shared", inter_pod.load_anti_affinity, Nodes.ANTI_AFFINITY),
     Plugin("others' anti-affinity", "shared", inter_pod.load_existing, Nodes.ANTI_AFFINITY),
-    Plugin("device claims", "shared", dra.load, Nodes.HAS_DEVICES),
+    Plugin("device claims", "shared", dynamic_resources.load, Nodes.HAS_DEVICES),
     Plugin("node features", "kubelet", node_features.load),
-    Plugin("NUMA zones", "kubelet", numa.load),
+    Plugin("NUMA zones", "kubelet", topology_manager.load),
 )
 
 VOLUME_PLUGINS = ("volume binding", "volume zone")

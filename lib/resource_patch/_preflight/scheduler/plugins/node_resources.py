@@ -1,13 +1,11 @@
 """A node's allocatable, less what its pods request, must cover the pod's requests and one pod."""
 
+import functools
 from collections.abc import Callable
 
-from ...._errors import Forbidden
-from ...._kube.objects import name_of
 from ...._reasons.scheduler import NodeFilter, SchedulingDoubt
 from ...finding import Finding
 from ...verdict import Shortfall
-from .. import discovery
 from ..model import Node, Pod
 from ..node_usage import NodeUsage
 from ..plugin import Filter, Inputs
@@ -18,10 +16,7 @@ NAME = "resources"
 
 def load(inputs: Inputs) -> Filter:
     """Return the plugin."""
-
-    def device_class(resource: str) -> str | None:
-        return discovery.once(inputs, NAME, lambda: _device_classes(inputs)).get(resource)
-
+    device_class = functools.partial(extended.class_serving, inputs)
     return Filter(lambda pod, node, usage: filter_node(pod, node, usage, device_class))
 
 
@@ -63,18 +58,6 @@ def places(pod: Pod, node: Node, usage: NodeUsage) -> int:
         max(node.allocatable.get(resource, 0) - usage.count(resource, node), 0) // needed
         for resource, needed in _needs(pod).items()
     )
-
-
-def _device_classes(inputs: Inputs) -> dict[str, str]:
-    """Return by extended resource the class from whose devices the scheduler would serve it."""
-    try:
-        classes = discovery.device_classes(inputs) or []
-    except Forbidden:
-        return {}  # The refusal stands.
-    implicit = {
-        f"deviceclass.resource.kubernetes.io/{name}": name for name in map(name_of, classes)
-    }
-    return implicit | extended.classes_by_resource(classes)
 
 
 def _needs(pod: Pod) -> dict[str, int]:

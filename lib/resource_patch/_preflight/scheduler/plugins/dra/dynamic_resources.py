@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
-from collections.abc import Callable, Generator, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING
 
 from ....._kube.selectors import node_matches
@@ -12,6 +11,7 @@ from ....._reasons.dra import DeviceClaim, DeviceDoubt
 from ....finding import Finding
 from ...model import Node, Pod
 from ...node_usage import NodeUsage
+from ...plugin import Filter, Inputs
 from . import extended, read_cluster
 from .allocator import Shortage
 from .claim_tracker import Assignment, ClaimTracker, Elsewhere, Result
@@ -23,6 +23,23 @@ if TYPE_CHECKING:
 
 SEARCH_SECONDS = 10.0
 """What the searches of one check may take, in all."""
+
+
+def load(inputs: Inputs) -> Filter | None:
+    """Read the cluster's devices and claims, if our new pods need a claim."""
+    if not (inputs.new[0].spec.get("resourceClaims") or extended.served(inputs)):
+        return None
+    try:
+        objects = inputs.once("devices", lambda: read_cluster.fetch(inputs))
+    except Unsupported as error:
+        doubt = _finding(error)
+        return Filter(lambda _pod, _node, _usage: doubt, binds_others=False)
+    plugin = DynamicResources(
+        objects, inputs.new, inputs.old, inputs.waiting, inputs.api.check_time
+    )
+    return Filter(
+        plugin, twin=plugin.twin, local=plugin.is_local, aborts=plugin.can_abort, binds_others=False
+    )
 
 
 class DynamicResources:
@@ -119,22 +136,16 @@ class DynamicResources:
     def _search(
         self, tracker: ClaimTracker, earlier: list[Assignment], step: Assignment
     ) -> Finding | None:
+        self._deadline = time.monotonic() + self._seconds_left
         try:
-            with self._on_the_clock():
-                return _conclude(tracker.results(earlier, step), step.node)
+            return _conclude(tracker.results(earlier, step), step.node)
         except Unsupported as error:
             return _finding(error)
+        finally:
+            self._seconds_left = self._deadline - time.monotonic()
 
     def _node_matches(self, selector: k8s.NodeSelector, node: str) -> bool:
         return node_matches(selector, self._nodes[node])
-
-    @contextlib.contextmanager
-    def _on_the_clock(self) -> Generator[None]:
-        self._deadline = time.monotonic() + self._seconds_left
-        try:
-            yield
-        finally:
-            self._seconds_left = self._deadline - time.monotonic()
 
     def _tick(self) -> None:
         self._check_time()

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from ....._errors import Forbidden
+from ....._kube import kinds
 from ....._kube.objects import name_of
 from ....._kube.resources import is_extended
-from ... import discovery
 from ...model import Node, Pod
-from ...plugin import Inputs
+from ...plugin import Inputs, first_served
 
 if TYPE_CHECKING:
     from . import types
 
 Amounts = tuple[tuple[str, int], ...]
 
+IMPLICIT_PREFIX = "deviceclass.resource.kubernetes.io/"
+"""Every class serves the resource that is named with this and the name of the class."""
 _UNCOUNTED = 2**70
 """Stands as the allocatable of such a resource, so that only its devices limit it."""
 
@@ -30,18 +31,34 @@ def classes_by_resource(classes: Iterable[types.DeviceClass]) -> dict[str, str]:
     return {resource: name for resource, name in names if resource}
 
 
+def device_classes(inputs: Inputs) -> list[types.DeviceClass] | None:
+    """Return the DeviceClasses, or None if the cluster does not serve them."""
+
+    def read() -> list[types.DeviceClass] | None:
+        classes = first_served(inputs.api, kinds.DEVICE_CLASS)
+        return None if classes is None else list(classes)
+
+    return inputs.once("DeviceClasses", read)
+
+
+def class_serving(inputs: Inputs, resource: str) -> str | None:
+    """Name the class from whose devices the scheduler would serve a resource."""
+
+    def read() -> dict[str, str]:
+        try:
+            classes = device_classes(inputs) or []
+        except Forbidden:
+            return {}  # Then only device plugins count.
+        implicit = {IMPLICIT_PREFIX + name: name for name in map(name_of, classes)}
+        return implicit | classes_by_resource(classes)
+
+    return inputs.once("DeviceClasses by resource", read).get(resource)
+
+
 def served(inputs: Inputs) -> list[str]:
-    """Return the resources of our new pods that a class serves."""
-
-    def read() -> list[str]:
-        wanted = list(filter(is_extended, inputs.new[0].requests))
-        with contextlib.suppress(Forbidden):  # Then only device plugins count.
-            if wanted:
-                classes = classes_by_resource(discovery.device_classes(inputs) or ())
-                return [resource for resource in wanted if resource in classes]
-        return []
-
-    return discovery.once(inputs, __name__, read)
+    """Return the extended resources of our new pods that a class serves."""
+    wanted = filter(is_extended, inputs.new[0].requests)
+    return [resource for resource in wanted if class_serving(inputs, resource)]
 
 
 def offered(inputs: Inputs, node: Node) -> Node:

@@ -81,7 +81,7 @@ class Quotas:
         """The devices of a class that serves an extended resource count as that resource too."""
         total = _charge_of(specs)
         for resource, name in self._serving.items():
-            for alias in (resource, f"deviceclass.resource.kubernetes.io/{name}"):
+            for alias in (resource, extended.IMPLICIT_PREFIX + name):
                 total[f"requests.{alias}"] = total[name + _DEVICES]
         return +total
 

@@ -12,9 +12,8 @@ from ....._errors import Forbidden
 from ....._kube import kinds
 from ....._kube.objects import name_of
 from ....._reasons.dra import DeviceClaim, DeviceDoubt, DevicePhrase
-from ... import discovery
 from ...model import Node, Pod
-from ...plugin import Inputs
+from ...plugin import Inputs, first_served
 from . import extended
 from .allocator import Allocator
 from .claim_tracker import ClaimTracker, TrackedClaim, WaitingPod, holding_of, owning_pod
@@ -51,7 +50,7 @@ def fetch(inputs: Inputs) -> Objects:
     """Read what is needed to allocate our new pods' claims."""
     api, pod = inputs.api, inputs.new[0].manifest
     namespace = pod["metadata"]["namespace"]
-    classes = discovery.device_classes(inputs)
+    classes = extended.device_classes(inputs)
     if classes is None:
         raise Unsupported(DeviceDoubt.NOT_SERVED(api=kinds.DEVICE_CLASS.api_version))
     templated = any(
@@ -64,7 +63,7 @@ def fetch(inputs: Inputs) -> Objects:
         slices=[_slim(each) for each in api.items(kinds.RESOURCE_SLICE)],
         claims=[_slim(claim) for claim in api.items(kinds.RESOURCE_CLAIM)],
         templates=list(templates) if templated else (),
-        taint_rules=list(discovery.first_served(api, *_TAINT_RULES) or ()),
+        taint_rules=list(first_served(api, *_TAINT_RULES) or ()),
         quotas=list(quotas) if templated or extended.served(inputs) else (),
         version=functools.cache(lambda: _version(inputs)),
     )
@@ -191,17 +190,18 @@ def _users(
     return users
 
 
-def _lazy_evaluator() -> Evaluate:
-    """Load CEL at the first selector: a claim that has none needs no extra."""
-    answers: dict[tuple[str, int], bool] = {}
+def _load_cel() -> Evaluate:
+    try:
+        from .cel import Evaluator
+    except ImportError as error:
+        raise Unsupported(DeviceDoubt.NO_EXTRA()) from error
+    return Evaluator().matches
 
-    @functools.cache
-    def load() -> Evaluate:
-        try:
-            from .cel import Evaluator
-        except ImportError as error:
-            raise Unsupported(DeviceDoubt.NO_EXTRA()) from error
-        return Evaluator().matches
+
+def _lazy_evaluator() -> Evaluate:
+    """Load CEL at the first selector, so that a claim without one works without the extra."""
+    answers: dict[tuple[str, int], bool] = {}
+    load = functools.cache(_load_cel)
 
     def evaluate(expression: str, driver: str, device: types.DeviceSpec) -> bool:
         key = expression, id(device)  # The inventory keeps every device alive.
