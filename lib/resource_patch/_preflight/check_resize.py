@@ -27,8 +27,7 @@ from .kubelet.numa import topology_manager
 from .largest_fit import LargestFit
 from .other_rollouts import OtherRollouts, like_live_pod
 from .rollout_order import Step
-from .scheduler.diagnosis import diagnose
-from .scheduler.explain import describe
+from .scheduler.diagnosis import describe, diagnose
 from .scheduler.model import Pod
 from .scheduler.read_cluster import Nodes, Pods
 from .scheduler.scheduling import Scheduling

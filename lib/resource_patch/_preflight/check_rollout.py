@@ -25,8 +25,7 @@ from .kubelet import pod_spec
 from .largest_fit import UNBOUNDED, LargestFit
 from .other_rollouts import OtherRollouts
 from .rollout_order import RolloutOrder, Step, rollout_order
-from .scheduler import explain
-from .scheduler.diagnosis import diagnose
+from .scheduler.diagnosis import describe, diagnose, moves
 from .scheduler.model import Pod
 from .scheduler.scheduling import Scheduling, Simulation
 from .verdict import Answer, Verdict
@@ -119,7 +118,7 @@ class RolloutCheck:
         diagnosis = diagnose(*simulation)
         if failure:
             empty = not self._has_counted_pods
-            finding = explain.describe(self._change, simulation, failure, diagnosis, empty=empty)
+            finding = describe(self._change, simulation, failure, diagnosis, empty=empty)
             # Under a strategy that we do not know, the order of several replicas is a guess.
             strategy = any(each.reason.code is SchedulingDoubt.UPDATE_STRATEGY for each in findings)
             is_guess = strategy and len(simulation.steps) > 1
@@ -132,7 +131,7 @@ class RolloutCheck:
             verdict = dataclasses.replace(verdict, details=(*verdict.details, AFTER_DEPARTURES))
         if failure and not failure.is_doubt:
             name = simulation.steps[failure.step].new.name
-            return dataclasses.replace(verdict, stranded=name, placement=explain.moves(failure))
+            return dataclasses.replace(verdict, stranded=name, placement=moves(failure))
         if verdict.answer is Answer.FITS and (name := simulation.result.left_pending):
             reason = Admission.STAYS_PENDING(pod=name)
             return dataclasses.replace(verdict, message=reason.line(), reason=reason)

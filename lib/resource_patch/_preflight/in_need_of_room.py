@@ -13,7 +13,7 @@ from .scheduler.model import Node, Pod
 from .scheduler.storage import Storage
 
 if TYPE_CHECKING:
-    from .scheduler.types import PersistentVolume, StorageClass
+    from .types import PersistentVolume, StorageClass
 
 
 class InNeed(NamedTuple):

@@ -1,7 +1,7 @@
 """What each field of a pod, and each of the scheduler's plugins, has to do with the pre-flight.
 
 Tests hold these lists against the API server's schema and the scheduler's default profile. A field
-that is in none of them raises a doubt.
+that is in neither list raises a doubt.
 """
 
 from __future__ import annotations
@@ -45,15 +45,6 @@ NO_EFFECT_ON_PLACEMENT = {
     "Volume": _words("""
         cephfs configMap csi downwardAPI emptyDir fc flexVolume flocker gitRepo glusterfs hostPath
         image nfs photonPersistentDisk projected quobyte scaleIO secret storageos
-    """),
-}
-IN_DOUBT = {
-    "PodSpec": _words("schedulingGroup workloadRef"),
-    "Container": _words(""),
-    # The scheduler keeps two users of such a disk apart, or counts it against an attach limit.
-    "Volume": _words("""
-        awsElasticBlockStore azureDisk azureFile cinder gcePersistentDisk iscsi portworxVolume rbd
-        vsphereVolume
     """),
 }
 UPDATE_STRATEGIES = ("RollingUpdate", "OnDelete")

@@ -37,7 +37,7 @@ from .scheduler.model import Pod
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
-    from .admission.types import ResourceQuota
+    from .types import ResourceQuota
 
 
 def is_under_way(statefulset: k8s.StatefulSet) -> bool:

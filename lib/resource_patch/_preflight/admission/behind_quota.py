@@ -38,7 +38,7 @@ from .quota import lacks_pods
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
-    from .types import LimitRange
+    from ..types import LimitRange
 
 Create = Callable[["k8s.Pod"], "k8s.Pod | str"]
 """Makes a dry run, and returns the admitted pod or the server's refusal."""

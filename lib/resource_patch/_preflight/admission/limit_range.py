@@ -21,7 +21,7 @@ from .namespace import NamespaceLimits
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
-    from . import types
+    from .. import types
 
 _Bound = Literal["min", "max", "maxLimitRequestRatio", "default"]
 _PREDICATES = {

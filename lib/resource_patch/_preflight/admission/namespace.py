@@ -10,7 +10,7 @@ from ..._kube.client import Api
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
-    from .types import LimitRange, ResourceQuota
+    from ..types import LimitRange, ResourceQuota
 
 
 class NamespaceLimits:

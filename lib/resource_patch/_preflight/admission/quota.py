@@ -19,7 +19,7 @@ from ..finding import Finding
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
-    from .types import ResourceQuota, Scope
+    from ..types import ResourceQuota, Scope
 
 Swap = tuple["k8s.Pod | None", "k8s.Pod"]
 """A live pod, if there is one, and the pod that takes its place."""

@@ -14,7 +14,7 @@ from .model import Pod, PodKey
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
-    from .types import CSIStorageCapacity, PersistentVolume, PersistentVolumeClaim, StorageClass
+    from ..types import CSIStorageCapacity, PersistentVolume, PersistentVolumeClaim, StorageClass
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _MIGRATED_DRIVERS = {

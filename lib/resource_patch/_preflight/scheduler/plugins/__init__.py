@@ -7,10 +7,8 @@ from ..plugin import Plugin, stateless
 from . import inter_pod_affinity as inter_pod
 from . import (
     node_affinity,
-    node_name,
     node_ports,
     node_resources,
-    node_unschedulable,
     node_volume_limits,
     pod_topology_spread,
     taint_toleration,
@@ -21,8 +19,8 @@ from . import (
 from .dra import dynamic_resources
 
 PLUGINS = (
-    Plugin("cordon", "fixed", stateless(node_unschedulable.filter_node), Nodes.UNCORDONED),
-    Plugin("node name", "fixed", stateless(node_name.filter_node), Nodes.NAMED, selects=True),
+    Plugin("cordon", "fixed", stateless(taint_toleration.cordon), Nodes.UNCORDONED),
+    Plugin("node name", "fixed", stateless(node_affinity.name), Nodes.NAMED, selects=True),
     Plugin("taints", "fixed", stateless(taint_toleration.filter_node), Nodes.TOLERATED),
     Plugin("nodeSelector", "fixed", stateless(node_affinity.selector), Nodes.SELECTED, True),
     Plugin("node affinity", "fixed", stateless(node_affinity.terms), Nodes.NODE_AFFINITY, True),

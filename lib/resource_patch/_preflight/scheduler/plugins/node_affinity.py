@@ -1,9 +1,16 @@
-"""A node must match the pod's nodeSelector, and one of its required node affinity terms."""
+"""A node must match the pod's nodeName, its nodeSelector, and its required node affinity."""
 
 from ...._kube.selectors import describe_node_selector, node_matches
 from ...._reasons.scheduler import NodeFilter
 from ...finding import Finding
 from ..model import Node, Pod
+
+
+def name(pod: Pod, node: Node) -> Finding | None:
+    """Pass only the node that the pod names, if it names one."""
+    if pod.node in ("", node.name):
+        return None
+    return Finding(NodeFilter.NAME(wanted=pod.node, node=node.name))
 
 
 def selector(pod: Pod, node: Node) -> Finding | None:

@@ -1,4 +1,4 @@
-"""A node's NoSchedule and NoExecute taints must each be tolerated."""
+"""A node's NoSchedule and NoExecute taints must each be tolerated, and so must a cordon."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from ...finding import Finding
 from ..model import Node, Pod
 
 _OWN = "node.kubernetes.io/"
+_CORDON = "node.kubernetes.io/unschedulable"
 # Kubernetes keeps these taints for as long as a node is unwell, so removing one is no cure.
 _NOT_READY = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _CONDITIONS = {
@@ -17,6 +18,15 @@ _CONDITIONS = {
     "node.kubernetes.io/pid-pressure": "PIDPressure",
     "node.kubernetes.io/network-unavailable": "NetworkUnavailable",
 }
+
+
+def cordon(pod: Pod, node: Node) -> Finding | None:
+    """A cordoned node takes no new pod, not even the replacement of one that runs there."""
+    if not node.cordoned or pod.node:  # A pod that names its node skips the scheduler.
+        return None
+    if tolerates(pod.spec.get("tolerations", ()), {"key": _CORDON, "effect": "NoSchedule"}):
+        return None
+    return Finding(NodeFilter.CORDONED(node=node.name))
 
 
 def filter_node(pod: Pod, node: Node) -> Finding | None:

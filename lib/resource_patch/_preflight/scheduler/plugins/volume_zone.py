@@ -13,7 +13,7 @@ from ..plugin import Filter, Inputs
 from ..storage import VolumeClaim
 
 if TYPE_CHECKING:
-    from ..types import PersistentVolume
+    from ...types import PersistentVolume
 
 _CURRENT_NAMES = {
     f"{prefix}/{level}": f"topology.kubernetes.io/{level}"

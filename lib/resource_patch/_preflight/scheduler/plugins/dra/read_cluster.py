@@ -23,7 +23,7 @@ from .inventory import Inventory, NodeMatcher
 
 if TYPE_CHECKING:
     from ....._kube import types as k8s
-    from ....admission.types import ResourceQuota
+    from ....types import ResourceQuota
     from . import types
 
 _TAINT_RULES = [

@@ -1,8 +1,29 @@
-"""The fields of the storage objects that we use. Import this only under `TYPE_CHECKING`."""
+"""The fields that we use of quotas, limit ranges and storage. Import only under `TYPE_CHECKING`."""
 
 from typing_extensions import Required, TypedDict
 
-from ..._kube import types as k8s
+from .._kube import types as k8s
+
+
+class Scope(TypedDict, total=False, closed=True):
+    scopeName: Required[str]
+    operator: Required[str]
+    values: list[str]
+
+
+class ResourceQuotaSpec(TypedDict, total=False, closed=True):
+    hard: k8s.ResourceList
+    scopes: list[str]
+    scopeSelector: dict[str, list[Scope]]
+
+
+class LimitRangeItem(TypedDict, total=False, closed=True):
+    type: Required[str]
+    min: k8s.ResourceList
+    max: k8s.ResourceList
+    default: k8s.ResourceList
+    defaultRequest: k8s.ResourceList
+    maxLimitRequestRatio: k8s.ResourceList
 
 
 class ClaimSpec(TypedDict, total=False, closed=True):
@@ -32,5 +53,7 @@ class CSIStorageCapacity(TypedDict, total=False, closed=True):
     maximumVolumeSize: str
 
 
+ResourceQuota = k8s.Object[ResourceQuotaSpec, dict[str, k8s.ResourceList]]
+LimitRange = k8s.Object[dict[str, list[LimitRangeItem]], None]
 PersistentVolumeClaim = k8s.Object[ClaimSpec, dict[str, str]]
 PersistentVolume = k8s.Object[VolumeSpec, dict[str, str]]
