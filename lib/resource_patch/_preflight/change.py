@@ -6,8 +6,10 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._kube.amounts import amounts_of, with_default_requests
-from .._kube.objects import APPLICATION_LABEL, ROLE_LABEL, Slot, labels_of, name_of
+from .._kube.objects import APPLICATION_LABEL, ROLE_LABEL, Slot, labels_of, name_of, ordinals_of
 from .._kube.units import count
+from .._reasons import Reason
+from .._reasons.admission import AmountPhrase
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
@@ -52,10 +54,11 @@ class Change(NamedTuple):
     @property
     def ordinals(self) -> range:
         """The units that there will be."""
-        spec = self.statefulset["spec"]
-        first = spec.get("ordinals", {}).get("start", 0)
-        units = spec.get("replicas", 1) if self.replicas is None else self.replicas
-        return range(first, first + units)
+        return ordinals_of(self.statefulset, self.replicas)
+
+    def option_for(self, slot: Slot) -> str | Reason:
+        """Return what the operator has to change: an option, if the amount has one."""
+        return self.options.get(slot) or AmountPhrase.THE(noun=slot)
 
     def gives_way(self, pod: k8s.Pod) -> bool:
         """Report whether a pod is deleted for this change, as an earlier change's guard is."""

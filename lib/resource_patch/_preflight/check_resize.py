@@ -19,18 +19,16 @@ from .._reasons.kubelet import Kubelet, KubeletPhrase
 from . import new_pod
 from .admission import limit_range, quota
 from .admission.dry_run import describe_rejection, is_by_limit_range, is_over_quota
-from .admission.namespace import NamespaceLimits
 from .change import Change
-from .finding import Finding, conclude
+from .check import Check, conclude
+from .finding import Finding, unless_denied
 from .kubelet import pod_spec
 from .kubelet.numa import topology_manager
-from .largest_fit import LargestFit
-from .other_rollouts import OtherRollouts, like_live_pod
+from .other_rollouts import like_live_pod
 from .rollout_order import Step
 from .scheduler.diagnosis import describe, diagnose
 from .scheduler.model import Pod
 from .scheduler.read_cluster import Nodes, Pods
-from .scheduler.scheduling import Scheduling
 from .verdict import Answer, Verdict
 
 if TYPE_CHECKING:
@@ -57,19 +55,15 @@ def explain_rejection(api: Api, change: Change, error: Rejected, *, budget: floa
     return conclude(change, [describe_rejection(reason)], {})
 
 
-class ResizeCheck:
-    """One change's pods, resized, and what has been read of the cluster for them."""
+class ResizeCheck(Check):
+    """Checks the resized pods on the nodes where they are."""
 
     def __init__(self, api: Api, change: Change) -> None:
-        self.api = api
-        self._change = change
+        super().__init__(api, change)
         self._live = {name_of(pod): pod for pod in change.pods}
-        self._limits = NamespaceLimits(api, change.namespace)
         self._nodes = Nodes(api)
         self._pods = Pods(api)
-        self._others = OtherRollouts(api, change, self._limits)
         self._neighbours: dict[str, list[Pod]] = {}
-        self._scheduling: Scheduling | None = None
 
     def forecast(self) -> list[k8s.Pod]:
         """Return the pods with the template's amounts, for when the server will not."""
@@ -91,31 +85,19 @@ class ResizeCheck:
         returning &= {f"{name_of(self._change.statefulset)}-{n}" for n in self._change.ordinals}
         returning -= set(map(name_of, pods))
         pods.extend({**pod, "status": {}} for pod in self.forecast() if name_of(pod) in returning)
-        findings = [*self._static_managers(pods)]
+        findings = [*unless_denied(self._static_managers(pods))]
         findings += (each for pod in pods[:1] for each in pod_spec.findings(self._change, pod))
         for pod in () if admitted else pods:
             findings += limit_range.findings(self._change, pod, self._limits)
-        findings += self._quota_findings(pods)
-        if denial := self._limits.denials.get("resourcequotas"):
-            findings.append(Finding.denied(denial))
-        findings += self._node_findings(pods)
-        findings += self._scheduling_findings(pods)
+        findings += self._room_findings(pods)
         if denial := self._others.denial:
             findings.append(Finding.denied(denial))
-
-        largest_fit = LargestFit(self._change, pods, self._limits, self._is_too_large)
-        lower = largest_fit.lower_to_fit(findings)
-        is_blind = any(finding.doubt for finding in findings) or self._limits.denials
-        return conclude(self._change, findings, lower, exact=not is_blind)
+        return self._verdict(findings, pods)
 
     def _static_managers(self, pods: Sequence[k8s.Pod]) -> Iterator[Finding]:
         """A kubelet that pins cpu or memory does not change that resource for a Guaranteed pod."""
         guaranteed = [pod for pod in pods if qos_class(pod) == "Guaranteed"]
-        try:
-            pinned = topology_manager.pinned_by_node(self.api) if guaranteed else {}
-        except Forbidden as error:
-            yield Finding.denied(error)
-            return
+        pinned = topology_manager.pinned_by_node(self._api) if guaranteed else {}
         for pod in guaranteed:
             node, now = pod["spec"].get("nodeName", ""), amounts_of(self._live[name_of(pod)])
             for slot, amount in amounts_of(pod).items():
@@ -123,14 +105,15 @@ class ResizeCheck:
                     yield Finding(Kubelet.STATIC_MANAGER(resource=slot.resource, node=node))
 
     def _is_too_large(self, pods: Sequence[k8s.Pod]) -> bool:
-        self.api.check_time()
-        checks = (self._quota_findings, self._node_findings, self._scheduling_findings)
-        return any(not finding.doubt for check in checks for finding in check(pods))
+        self._api.check_time()
+        return any(not finding.doubt for finding in self._room_findings(pods))
 
-    def _quota_findings(self, pods: Sequence[k8s.Pod]) -> Iterator[Finding]:
+    def _room_findings(self, pods: Sequence[k8s.Pod]) -> Iterator[Finding]:
         swaps = [(self._live.get(name_of(pod)), pod) for pod in pods]
-        for item in self._others.quotas:
-            yield from map(quota.describe, quota.in_resize(item, swaps))
+        overruns = (each for item in self._others.quotas for each in quota.in_resize(item, swaps))
+        yield from self._quota_findings(overruns)
+        yield from unless_denied(self._node_findings(pods))
+        yield from unless_denied(self._scheduling_findings(pods))
 
     def _node_findings(self, pods: Sequence[k8s.Pod]) -> Iterator[Finding]:
         by_node: dict[str, list[k8s.Pod]] = {}
@@ -138,11 +121,7 @@ class ResizeCheck:
             if node := pod["spec"].get("nodeName"):
                 by_node.setdefault(node, []).append(pod)
         growing = {node: self._growing(here) for node, here in by_node.items()}
-        try:
-            self._nodes.read([node for node in by_node if growing[node]])
-        except Forbidden as error:
-            yield Finding.denied(error)
-            return
+        self._nodes.read([node for node in by_node if growing[node]])
         for node, here in by_node.items():
             for resource in growing[node]:
                 if finding := self._on_node(node, here, resource):
@@ -230,16 +209,11 @@ class ResizeCheck:
         staying = [
             Pod.of(pod) for pod in change.pods if is_placed(pod) and name_of(pod) not in names
         ]
-        try:
-            self._scheduling = self._scheduling or Scheduling(
-                self.api, change, steps, staying, self._others
-            )
-            found = [self._scheduling.effect_on_others(steps, in_place=True)]
-            if absent:
-                with self._scheduling.after_resize(resized, absent) as simulation:
-                    if failure := simulation.result.failure:
-                        diagnosis = diagnose(*simulation)
-                        found.append(describe(change, simulation, failure, diagnosis, empty=False))
-        except Forbidden as error:
-            found = [Finding.denied(error)]
+        scheduling = self._scheduling_of(steps, staying)
+        found = [scheduling.effect_on_others(steps, in_place=True)]
+        if absent:
+            with scheduling.after_resize(resized, absent) as simulation:
+                if failure := simulation.result.failure:
+                    diagnosis = diagnose(*simulation)
+                    found.append(describe(change, simulation, failure, diagnosis, empty=False))
         yield from filter(None, found)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -17,13 +16,12 @@ from .._reasons.scheduler import SchedulingDoubt
 from . import known_fields, new_pod
 from .admission import quota
 from .admission.dry_run import admit
-from .admission.namespace import NamespaceLimits
 from .admission.references import missing_references
 from .change import Change
-from .finding import Amounts, Finding, conclude
+from .check import Check
+from .finding import Finding
 from .kubelet import pod_spec
-from .largest_fit import UNBOUNDED, LargestFit
-from .other_rollouts import OtherRollouts
+from .largest_fit import UNBOUNDED
 from .rollout_order import RolloutOrder, Step, rollout_order
 from .scheduler.diagnosis import describe, diagnose, moves
 from .scheduler.model import Pod
@@ -74,21 +72,18 @@ def largest_fits(
     return largest
 
 
-class RolloutCheck:
-    """One change's pods, as admitted, and what has been read of the cluster for them."""
+class RolloutCheck(Check):
+    """Checks the new pod, as admitted, in the place of each replica."""
 
     def __init__(self, api: Api, change: Change, order: RolloutOrder) -> None:
-        self._api = api
-        self._change = change
+        super().__init__(api, change)
         self._order = order
-        self._limits = NamespaceLimits(api, change.namespace)
         first = next(iter(order.replaced))
         self._sent = new_pod.from_template(
             change.statefulset, change.template, first, order.revision
         )
         self._admission = admit(api, change, self._sent, self._limits)
-        self._others = OtherRollouts(api, change, self._limits, self._admission)
-        self._scheduling: Scheduling | None = None
+        self._others.dry_run = self._admission
         self._empty_nodes = False
 
     def check(self, *, thorough: bool) -> Verdict:
@@ -98,7 +93,9 @@ class RolloutCheck:
         simulation = None
         if pod := self._admission.pod:
             steps = self._steps(pod)
-            findings += self._quota_findings(steps)
+            # The dry run has already shown the quota's answer for a single pod.
+            if not self._admission.within_quota or len(steps) > 1 or self._others.affect_quotas:
+                findings += self._quota_findings(self._overruns(steps))
             findings += missing_references(self._api, self._change)
             if unmodelled := _unmodelled(self._change, pod):
                 findings.append(unmodelled)
@@ -142,11 +139,8 @@ class RolloutCheck:
         pod = self._admission.pod
         if pod is None or _unmodelled(self._change, pod):
             return None
-        steps, staying = self._steps(pod), self._order.staying
-        self._scheduling = self._scheduling or Scheduling(
-            self._api, self._change, steps, staying, self._others
-        )
-        return self._scheduling, steps
+        steps = self._steps(pod)
+        return self._scheduling_of(steps, self._order.staying), steps
 
     def largest(self, slot: Slot) -> int | None:
         """Return the most that one amount could be; None if we know of no such bound."""
@@ -154,7 +148,7 @@ class RolloutCheck:
         if pod is None or found is None:
             return None
         try:
-            amount = self._largest_fit(pod).largest(slot, UNBOUNDED)
+            amount = self._largest_fit([pod]).largest(slot, UNBOUNDED)
         except Forbidden:
             return None
         is_blind = self._limits.denials or self._others.denial or found[0].is_blind
@@ -171,43 +165,25 @@ class RolloutCheck:
             for ordinal, old in self._order.replaced.items()
         ]
 
-    def _quota_findings(self, steps: Sequence[Step]) -> list[Finding]:
-        if self._admission.within_quota and len(steps) == 1 and not self._others.affect_quotas:
-            return []
-        findings = [quota.describe(overrun) for overrun in self._overruns(steps)]
-        denial = self._limits.denials.get("resourcequotas")
-        return [Finding.denied(denial)] if denial else findings
-
     def _overruns(self, steps: Sequence[Step]) -> Iterator[quota.Overrun]:
-        swaps = [(step.old and step.old.manifest, step.new.manifest) for step in steps]
         for item in self._others.quotas:
-            yield from quota.in_rollout(item, swaps)
+            yield from quota.in_rollout(item, [step.manifests for step in steps])
 
     def _schedule(self, steps: Sequence[Step], thorough: bool) -> Simulation:
-        self._scheduling = Scheduling(
-            self._api, self._change, steps, self._order.staying, self._others
-        )
-        simulation = None if thorough else self._scheduling.beyond_any_node(steps)
-        if simulation and not self._scheduling.is_held_back_by_volume(simulation.steps[0].new):
+        scheduling = self._scheduling_of(steps, self._order.staying)
+        simulation = None if thorough else scheduling.beyond_any_node(steps)
+        if simulation and not scheduling.is_held_back_by_volume(simulation.steps[0].new):
             self._empty_nodes = True
             return simulation
-        return self._scheduling.simulate(steps, whole=thorough)
+        return scheduling.simulate(steps, whole=thorough)
 
     def _conclude(self, findings: Sequence[Finding]) -> Verdict:
-        lower: Amounts = {}
-        if pod := self._admission.pod:
-            with contextlib.suppress(Forbidden):  # The refusal stands without advice.
-                lower = self._largest_fit(pod).lower_to_fit(findings)
-        is_blind = any(finding.doubt for finding in findings) or self._limits.denials
-        exact = self._has_counted_pods and not is_blind
+        pod = self._admission.pod
         return dataclasses.replace(
-            conclude(self._change, findings, lower, exact=exact),
+            self._verdict(findings, [pod] if pod else [], exact=self._has_counted_pods),
             free_pod_slots=self._scheduling.free_pod_slots if self._scheduling else {},
-            admitted=self._admission.pod if self._admission.is_certain else None,
+            admitted=pod if self._admission.is_certain else None,
         )
-
-    def _largest_fit(self, pod: k8s.Pod) -> LargestFit:
-        return LargestFit(self._change, [pod], self._limits, self._is_too_large)
 
     def _is_too_large(self, pods: Sequence[k8s.Pod]) -> bool:
         self._api.check_time()

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from .._kube.amounts import amounts_of
-from .._kube.objects import CHARM, SIDES, Slot, named, resources_of
+from .._kube.objects import CHARM, SIDES, Slot
 from .._kube.resources import SMALLEST_BYTES, SMALLEST_MEMORY_LIMIT, needs_equal_limit
 from .._kube.units import count, from_count, grain, rounded_down
 from .._quantity import Quantity
 from .admission import limit_range
 from .admission.namespace import NamespaceLimits
 from .change import Change, asked
-from .finding import Amounts, Finding
+from .finding import Finding
 from .kubelet import pod_spec
+from .new_pod import with_amounts
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
+
+Amounts = Mapping[Slot, int]
+"""In the scheduler's units."""
 
 UNBOUNDED = 2**62
 
@@ -120,7 +124,8 @@ class LargestFit:
             for other in (slot._replace(side=side) for side in SIDES):
                 if _follows(other, written.get(other), amount):
                     moved.setdefault(other, amount)
-        return [_with_amounts(pod, moved) for pod in self.pods]
+        quantities = {slot: from_count(slot.resource, amount) for slot, amount in moved.items()}
+        return [{**pod, "spec": with_amounts(pod["spec"], quantities)} for pod in self.pods]
 
     def _breaches(self, pods: Iterable[k8s.Pod]) -> Iterator[limit_range.Breach]:
         for pod in pods:
@@ -158,16 +163,6 @@ def _follows(slot: Slot, written: Quantity | None, amount: int) -> bool:
         return slot.side == "requests" or needs_equal_limit(slot.resource)
     present = count(slot.resource, written)
     return present < amount if slot.side == "limits" else present > amount
-
-
-def _with_amounts(pod: k8s.Pod, amounts: Amounts) -> k8s.Pod:
-    containers = [container.copy() for container in pod["spec"]["containers"]]
-    for (name, side, resource), amount in amounts.items():
-        if container := named(containers, name):
-            text = str(from_count(resource, amount))
-            resources = container["resources"] = container.get("resources", {}).copy()
-            resources[side] = {**resources_of(container, side), resource: text}
-    return {**pod, "spec": {**pod["spec"], "containers": containers}}
 
 
 def _least(resource: str) -> int:

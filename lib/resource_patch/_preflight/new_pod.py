@@ -2,9 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, cast
 
-from .._kube.objects import REVISION_LABEL, Json, labels_of, name_of
+from .._kube.objects import (
+    REVISION_LABEL,
+    Json,
+    Slot,
+    labels_of,
+    name_of,
+    named,
+    owner_reference,
+    resources_of,
+)
+from .._quantity import Quantity
 from .scheduler.storage import claim_name
 
 if TYPE_CHECKING:
@@ -19,13 +30,12 @@ def from_template(
     statefulset: k8s.StatefulSet, template: k8s.PodTemplate, ordinal: int, revision: str | None
 ) -> k8s.Pod:
     """Return the pod that the controller would send."""
-    owner = {"apiVersion": "apps/v1", "kind": "StatefulSet", "name": name_of(statefulset)}
     written = template.get("metadata", {})
     metadata = {
         "namespace": statefulset["metadata"]["namespace"],
         "labels": {**written.get("labels", {}), REVISION_LABEL: revision or NEW_REVISION},
         "annotations": written.get("annotations", {}),
-        "ownerReferences": [{**owner, "uid": statefulset["metadata"]["uid"], "controller": True}],
+        "ownerReferences": [{**owner_reference(statefulset), "controller": True}],
     }
     spec = {**template["spec"], "subdomain": statefulset["spec"].get("serviceName", "")}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
@@ -50,3 +60,13 @@ def as_ordinal(statefulset: k8s.StatefulSet, pod: k8s.Pod, ordinal: int) -> k8s.
     ]
     spec: k8s.PodSpec = {**pod["spec"], "hostname": name, "volumes": volumes}
     return {**pod, "metadata": {**pod["metadata"], "name": name, "labels": labels}, "spec": spec}
+
+
+def with_amounts(spec: k8s.PodSpec, amounts: Mapping[Slot, Quantity]) -> k8s.PodSpec:
+    """Return a copy of a pod's spec in which these requests and limits are set."""
+    containers = [container.copy() for container in spec["containers"]]
+    for (name, side, resource), amount in amounts.items():
+        if container := named(containers, name):
+            resources = container["resources"] = container.get("resources", {}).copy()
+            resources[side] = {**resources_of(container, side), resource: str(amount)}
+    return {**spec, "containers": containers}

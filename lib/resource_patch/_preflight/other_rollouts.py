@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import copy
 import functools
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from .. import _stored
 from .._errors import Forbidden
 from .._kube import kinds
-from .._kube.amounts import amounts_of
+from .._kube.amounts import Nested, unnest
 from .._kube.client import Api
 from .._kube.objects import (
     STATE_ANNOTATION,
@@ -23,6 +23,7 @@ from .._kube.objects import (
     name_of,
     named,
     newest_revision,
+    ordinals_of,
     resources_of,
     revision_of,
 )
@@ -45,23 +46,16 @@ def is_under_way(statefulset: k8s.StatefulSet) -> bool:
     return _under_way(statefulset) is not None
 
 
-def list_statefulsets(api: Api) -> list[k8s.StatefulSet]:
-    """Return those in the cluster with a change under way; raises `Forbidden` if we may not."""
-    return list(filter(is_under_way, api.items(kinds.STATEFULSET)))
-
-
 class OtherRollouts:
     """The rollouts beside one change, read when first asked for."""
 
-    def __init__(
-        self, api: Api, change: Change, limits: NamespaceLimits, dry_run: DryRun | None = None
-    ) -> None:
-        """`dry_run` is that of our new pod, if the check has made one."""
-        self._dry_run = dry_run
+    def __init__(self, api: Api, change: Change, limits: NamespaceLimits) -> None:
         self._limits = limits
         self._api = api
         self._change = change
         self.denial: Forbidden | None = None
+        self.dry_run: DryRun | None = None
+        """That of our new pod, if the check has made one."""
 
     @functools.cached_property
     def rollouts(self) -> list[list[Step]]:
@@ -69,10 +63,10 @@ class OtherRollouts:
         change = self._change
         try:
             listed = change.statefulsets
-            under_way = map(_under_way, list_statefulsets(self._api) if listed is None else listed)
+            statefulsets = self._api.items(kinds.STATEFULSET) if listed is None else listed
             by_uid = {
                 other.statefulset["metadata"]["uid"]: other
-                for other in (*filter(None, under_way), *change.alongside)
+                for other in (*filter(None, map(_under_way, statefulsets)), *change.alongside)
             }
             by_uid.pop(change.statefulset["metadata"]["uid"], None)
             pods = self._read_pods(list(by_uid.values()))
@@ -109,8 +103,7 @@ class OtherRollouts:
         except Forbidden as error:
             self.denial = error
             return quotas
-        steps = (step for step in self.steps if step.new.key.namespace == change.namespace)
-        swaps = [(step.old and step.old.manifest, step.new.manifest) for step in steps]
+        swaps = [s.manifests for s in self.steps if s.new.key.namespace == change.namespace]
         return [quota.with_others(item, change, pods, swaps) for item in quotas]
 
     @functools.cached_property
@@ -120,18 +113,17 @@ class OtherRollouts:
         sent = new_pod.from_template(
             change.statefulset, change.template, change.ordinals.start, None
         )
-        pod = (self._dry_run or admit(self._api, change, sent, self._limits)).pod
+        pod = (self.dry_run or admit(self._api, change, sent, self._limits)).pod
         return _injected_containers(pod, sent) if pod else []
 
     def _steps(
         self, other: OtherRollout, pods: Mapping[tuple[str, str], k8s.Pod]
     ) -> Iterator[Step]:
         statefulset, template = other.statefulset, other.template
-        change = Change(statefulset, (), template)
-        revision = newest_revision(statefulset) if template == change.live_template else None
-        units = {
-            n: pods.get((change.namespace, f"{name_of(statefulset)}-{n}")) for n in change.ordinals
-        }
+        namespace, name = statefulset["metadata"]["namespace"], name_of(statefulset)
+        is_written = template == statefulset["spec"]["template"]
+        revision = newest_revision(statefulset) if is_written else None
+        units = {n: pods.get((namespace, f"{name}-{n}")) for n in ordinals_of(statefulset)}
         present = list(filter(None, units.values()))
         updated = [pod for pod in present if revision_of(pod) == revision]
         for ordinal, live in reversed(units.items()):
@@ -141,7 +133,7 @@ class OtherRollouts:
                 continue
             sent = new_pod.from_template(statefulset, template, ordinal, revision)
             manifest = like_live_pod(sent, next(filter(None, (*updated, live, *present)), None))
-            if change.namespace == self._change.namespace and not stays:
+            if namespace == self._change.namespace and not stays:
                 names = {container["name"] for container in all_containers(manifest)}
                 manifest["spec"]["containers"] += (
                     c for c in self._injected if c["name"] not in names
@@ -180,17 +172,13 @@ def _under_way(statefulset: k8s.StatefulSet) -> OtherRollout | None:
 
 def _recorded_resize(statefulset: k8s.StatefulSet) -> k8s.PodTemplate | None:
     """Return the template that a resize in place leads to. It is written after the pods are."""
+    record = _stored.parse(statefulset["metadata"].get("annotations", {}).get(STATE_ANNOTATION, ""))
     try:
-        record = json.loads(statefulset["metadata"].get("annotations", {})[STATE_ANNOTATION])
-        goal = record["resize"]["goal"]
-        template = copy.deepcopy(statefulset["spec"]["template"])
-        for container in template["spec"]["containers"]:
-            for side, amounts in goal["pods"].get(container["name"], {}).items():
-                container.setdefault("resources", {}).setdefault(side, {}).update(amounts)
-        amounts_of(template)
-    except (KeyError, TypeError, ValueError, AttributeError, RecursionError):
+        amounts = unnest(_stored.decode(Nested, record["resize"]["goal"]["pods"]))
+    except (KeyError, TypeError, ValueError):
         return None  # No resize is recorded, or its own charm cannot read the record either.
-    return template
+    template = statefulset["spec"]["template"]
+    return {**template, "spec": new_pod.with_amounts(template["spec"], amounts)}
 
 
 def _injected_containers(admitted: k8s.Pod, sent: k8s.Pod) -> list[k8s.Container]:

@@ -45,6 +45,11 @@ class Step(NamedTuple):
         return old if old and old.node and not is_finished(old.manifest) else None
 
     @property
+    def manifests(self) -> tuple[k8s.Pod | None, k8s.Pod]:
+        """The old pod and the new one, as a quota sees them."""
+        return self.old and self.old.manifest, self.new.manifest
+
+    @property
     def was_pending(self) -> bool:
         """Whether the old pod is itself waiting for a node."""
         return self.old is not None and is_unscheduled(self.old.manifest)

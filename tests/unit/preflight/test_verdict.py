@@ -4,7 +4,8 @@ import json
 
 from resource_patch._kube.objects import Slot
 from resource_patch._preflight.change import Change
-from resource_patch._preflight.finding import Finding, conclude
+from resource_patch._preflight.check import conclude
+from resource_patch._preflight.finding import Finding
 from resource_patch._preflight.verdict import (
     Answer,
     NearestMiss,

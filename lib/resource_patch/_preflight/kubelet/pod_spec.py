@@ -14,7 +14,7 @@ from ..._kube.resources import HUGEPAGES, SMALLEST_MEMORY_LIMIT
 from ..._kube.units import from_count, legible
 from ..._reasons.kubelet import Kubelet, KubeletDoubt
 from ..change import Change
-from ..finding import Finding, option_for
+from ..finding import Finding
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
@@ -77,10 +77,8 @@ def _memory_limits(change: Change, pod: k8s.Pod | k8s.PodTemplate) -> Iterator[F
     for slot, amount in amounts_of(pod).items():
         is_ours = slot.container != CHARM and slot in amounts_of(change.template)
         if is_ours and slot[1:] == ("limits", "memory") and amount and amount < least:
-            option, shown = (
-                option_for(change, slot),
-                legible("memory", from_count("memory", amount.ceil_units())),
-            )
+            shown = legible("memory", from_count("memory", amount.ceil_units()))
+            option = change.option_for(slot)
             yield Finding(Kubelet.MEMORY_TOO_LOW(amount=shown, option=option, least=least))
 
 
@@ -116,7 +114,7 @@ def _storage(change: Change, limit: int) -> Iterator[Finding]:
     elif used is not None and limit < used:
         size = from_count(_STORAGE, -(-used // 2**20) * 2**20)
         yield Finding(
-            Kubelet.CHARM_TOO_LARGE(amount=shown, size=size, option=option_for(change, slot))
+            Kubelet.CHARM_TOO_LARGE(amount=shown, size=size, option=change.option_for(slot))
         )
 
 
