@@ -6,7 +6,16 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._kube.amounts import amounts_of, with_default_requests
-from .._kube.objects import APPLICATION_LABEL, ROLE_LABEL, Slot, labels_of, name_of, ordinals_of
+from .._kube.objects import (
+    APPLICATION_LABEL,
+    ROLE_LABEL,
+    Slot,
+    labels_of,
+    name_of,
+    newest_revision,
+    ordinals_of,
+    revision_of,
+)
 from .._kube.units import count
 from .._reasons import Reason
 from .._reasons.admission import AmountPhrase
@@ -50,6 +59,11 @@ class Change(NamedTuple):
     def live_template(self) -> k8s.PodTemplate:
         """The template that is to be replaced."""
         return self.statefulset["spec"]["template"]
+
+    @property
+    def updated_pods(self) -> list[k8s.Pod]:
+        """The live pods that were made from that template."""
+        return [pod for pod in self.pods if revision_of(pod) == newest_revision(self.statefulset)]
 
     @property
     def ordinals(self) -> range:

@@ -24,9 +24,7 @@ from ..._kube.objects import (
     is_placed,
     name_of,
     named,
-    newest_revision,
     resources_of,
-    revision_of,
 )
 from ..._kube.pod_totals import all_containers, milli, pod_total
 from ..._kube.units import count, from_count, grain
@@ -34,7 +32,7 @@ from ..._quantity import Quantity
 from ..change import Change
 from .limit_range import minimum, set_defaults
 from .namespace import NamespaceLimits
-from .quota import lacks_pods
+from .quota import POD_COUNTS, lacks_pods, split_key
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
@@ -119,10 +117,9 @@ def correct(pod: k8s.Pod, refusal: str) -> bool:
     is_changed = False
     # Overhead counts towards the limits too, so the requests come first.
     for (side, resource), (requested, _) in sorted(_totals(refusal).items(), reverse=True):
-        if resource not in ("pods", "count/pods"):
-            is_changed |= _add(
-                pod, side, resource, requested - pod_total(pod, side).get(resource, 0)
-            )
+        if resource not in POD_COUNTS:
+            foreseen = pod_total(pod, side).get(resource, 0)
+            is_changed |= _add(pod, side, resource, requested - foreseen)
     return is_changed
 
 
@@ -148,11 +145,7 @@ def _totals(refusal: str) -> dict[tuple[Side, str], tuple[int, int]]:
         {key: milli(text) for key, text in re.findall(r"([^,=]+)=([^,]+)", part)}
         for part in match.groups()[1:]
     )
-    totals: dict[tuple[Side, str], tuple[int, int]] = {}
-    for key in needed:
-        side = "limits" if key.startswith("limits.") else "requests"
-        totals[side, key.removeprefix(f"{side}.")] = needed[key], hard[key] - used.get(key, 0)
-    return totals
+    return {split_key(key): (needed[key], hard[key] - used.get(key, 0)) for key in needed}
 
 
 def _scopes(limits: NamespaceLimits, refusal: str) -> list[str]:
@@ -199,12 +192,12 @@ def _put_back(admitted: k8s.Pod, smaller: k8s.Pod, full: k8s.Pod, lowered: set[s
 
 def _live_pods_agree(change: Change, resources: set[str]) -> bool:
     """A webhook that scales amounts leaves a zero as it is, but the live pods show its work."""
-    written, newest = amounts_of(change.live_template), newest_revision(change.statefulset)
+    written = amounts_of(change.live_template)
     return all(
         amount == written.get(slot, amount)
-        for pod in change.pods
+        for pod in change.updated_pods
         for slot, amount in amounts_of(pod).items()
-        if revision_of(pod) == newest and slot.resource in resources
+        if slot.resource in resources
     )
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..._kube import kinds
 from ..._kube.client import Api
-from ..._kube.objects import Json, name_of, newest_revision, revision_of
+from ..._kube.objects import Json, name_of
 from ..._kube.pod_totals import all_containers
 from ..change import Change
 from .limit_range import set_defaults
@@ -33,8 +33,8 @@ def forecast(api: Api, change: Change, sent: k8s.Pod, limits: NamespaceLimits) -
         for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
             port["hostPort"] = port.get("hostPort") or port["containerPort"]
 
-    written, newest = change.live_template["spec"], newest_revision(change.statefulset)
-    live = next((each["spec"] for each in change.pods if revision_of(each) == newest), None)
+    written = change.live_template["spec"]
+    live = next((each["spec"] for each in change.updated_pods), None)
     # If our pods are handed to another scheduler, the default one's refusal would prove nothing.
     if live and spec.get("schedulerName") == written.get("schedulerName"):
         spec["schedulerName"] = live.get("schedulerName", "")

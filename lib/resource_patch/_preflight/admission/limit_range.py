@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..._kube.amounts import with_default_requests
 from ..._kube.objects import CHARM, SIDES, Side, Slot, name_of, named, resources_of
 from ..._kube.pod_totals import all_containers, milli, pod_total
 from ..._kube.units import count
@@ -58,21 +57,16 @@ class Breach(NamedTuple):
 
 def set_defaults(container: k8s.Container, limit_ranges: Sequence[types.LimitRange]) -> None:
     """Copy a container's limits to its missing requests, then fill in the namespace's defaults."""
-    name = container["name"]
-    amounts = with_default_requests(
-        {
-            Slot(name, s, key): text
-            for s in SIDES
-            for key, text in resources_of(container, s).items()
-        }
-    )
-    resources = container["resources"] = container.get("resources", {}).copy()
-    for side, key in zip(SIDES, ("defaultRequest", "default"), strict=True):
-        given = {slot.resource: text for slot, text in amounts.items() if slot.side == side}
-        for _, item in _items(limit_ranges, "Container"):
-            defaults: k8s.ResourceList = item.get(key) or {}
-            given = defaults | given
-        resources[side] = given
+    limits = dict(resources_of(container, "limits"))
+    requests = limits | resources_of(container, "requests")
+    for _, item in _items(limit_ranges, "Container"):
+        requests = (item.get("defaultRequest") or {}) | requests
+        limits = (item.get("default") or {}) | limits
+    container["resources"] = {
+        **container.get("resources", {}),
+        "requests": requests,
+        "limits": limits,
+    }
 
 
 def minimum(limit_ranges: Sequence[types.LimitRange], resource: str) -> int:
@@ -119,9 +113,8 @@ def _check(
 ) -> Iterator[Breach]:
     def breach(side: Side, resource: str, bound: _Bound) -> Breach:
         amount = (requests if side == "requests" else limits).get(resource)
-        return Breach(
-            name, container, side, resource, amount, bound, (item.get(bound) or {})[resource]
-        )
+        value = (item.get(bound) or {})[resource]
+        return Breach(name, container, side, resource, amount, bound, value)
 
     for resource, text in item.get("default", {}).items():
         if requests.get(resource, 0) > milli(text) == limits.get(resource):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import calendar
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..._errors import Unavailable
-from ..._kube.objects import SIDES, Side, is_finished, is_terminating, name_of
+from ..._kube.objects import SIDES, Side, is_finished, is_terminating, name_of, seconds
 from ..._kube.pod_totals import milli, pod_total
 from ..._kube.qos import qos_class
 from ..._kube.selectors import Requirement
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Swap = tuple["k8s.Pod | None", "k8s.Pod"]
 """A live pod, if there is one, and the pod that takes its place."""
-_POD_COUNTS = ("pods", "count/pods")
+POD_COUNTS = ("pods", "count/pods")
 
 
 class Overrun(NamedTuple):
@@ -38,24 +38,22 @@ class Overrun(NamedTuple):
 
 def in_rollout(quota: ResourceQuota, swaps: Sequence[Swap]) -> Iterator[Overrun]:
     """Yield what the first pod to be refused would exceed, as they are replaced one at a time."""
-    left = _left(quota, swaps)
+    left = Counter(_left(quota, swaps))
     # The controller replaces no pod until it has created those that are missing, or about to be.
     for old, new in sorted(swaps, key=lambda swap: is_staying(swap[0])):
-        _charge(left, usage(quota, old), -1)
+        left.update(usage(quota, old))
         charge = usage(quota, new)
         if overruns := list(_over(quota, new, charge, left)):
             yield from overruns
             return
-        _charge(left, charge, 1)
+        left.subtract(charge)
 
 
 def in_resize(quota: ResourceQuota, swaps: Sequence[Swap]) -> Iterator[Overrun]:
     """Yield what the pods would exceed together. A resize is charged only what it adds."""
-    growth: dict[str, int] = {}
+    growth = Counter[str]()
     for old, new in swaps:
-        before = usage(quota, old)
-        for key, amount in usage(quota, new).items():
-            growth[key] = growth.get(key, 0) + max(amount - before.get(key, 0), 0)
+        growth.update(_growth(quota, old, new))
     if swaps:
         for overrun in _over(quota, swaps[0][1], growth, _left(quota, swaps)):
             yield overrun._replace(pod="the resize")
@@ -63,7 +61,7 @@ def in_resize(quota: ResourceQuota, swaps: Sequence[Swap]) -> Iterator[Overrun]:
 
 def lacks_pods(quota: ResourceQuota, more: int) -> bool:
     """Report whether a quota's count of pods would be exceeded with this many more."""
-    return any(_left(quota, ()).get(key, 1000 * more) < 1000 * more for key in _POD_COUNTS)
+    return any(_left(quota, ()).get(key, 1000 * more) < 1000 * more for key in POD_COUNTS)
 
 
 def is_staying(pod: k8s.Pod | None) -> bool:
@@ -79,24 +77,24 @@ def with_others(
     The use is summed from the namespace's `pods`, since the status lags while they come and go.
     """
     hard = {key: milli(text) for key, text in quota["spec"].get("hard", {}).items()}
-    used, ours, uncounted = (dict.fromkeys(hard, 0) for _ in range(3))
+    used, ours, uncounted = Counter[str](), Counter[str](), Counter[str]()
     swapped, units = {name_of(new) for _, new in swaps}, set(map(name_of, change.pods))
     # Ours count as the check saw them, since that is what their replacement gives back.
     pods = [*(pod for pod in pods if name_of(pod) not in units), *change.pods]
     for pod in filter(is_finished, change.pods):  # The status may or may not have let it go.
-        _charge(uncounted, usage(quota, pod, as_if_running=True), -1)
-    for pod in [*(pod for pod in pods if name_of(pod) not in swapped), *(old for old, _ in swaps)]:
-        name = name_of(pod) if pod else ""
-        _charge(uncounted if pod and change.gives_way(pod) else used, usage(quota, pod), -1)
-        _charge(ours, usage(quota, pod) if name in units else {}, -1)
+        uncounted.update(usage(quota, pod, as_if_running=True))
+    unswapped = [pod for pod in pods if name_of(pod) not in swapped]
+    for pod in [*unswapped, *(old for old, _ in swaps if old)]:
+        (uncounted if change.gives_way(pod) else used).update(usage(quota, pod))
+        if name_of(pod) in units:
+            ours.update(usage(quota, pod))
     for old, new in swaps:
-        before = usage(quota, old)
-        growth = {key: max(n - before.get(key, 0), 0) for key, n in usage(quota, new).items()}
+        growth = _growth(quota, old, new)
         # A pod that the quota would refuse even without ours takes nothing from us.
         if all(used[key] - ours[key] + n <= hard[key] for key, n in growth.items() if n):
-            _charge(used, growth, -1)
+            used.update(growth)
     amounts = {
-        key: f"{max(milli(text) - uncounted.get(key, 0), used.get(key, 0))}m"
+        key: f"{max(milli(text) - uncounted[key], used[key])}m"
         for key, text in quota["status"].get("used", {}).items()
     }
     return {**quota, "status": {**quota["status"], "used": amounts}}
@@ -120,13 +118,18 @@ def usage(
     return {key: charges[key] for key in quota["spec"].get("hard", {}) if charges.get(key)}
 
 
+def split_key(key: str) -> tuple[Side, str]:
+    """Return the side and the resource that a quota's key counts."""
+    side = "limits" if key.startswith("limits.") else "requests"
+    return side, key.removeprefix(f"{side}.")
+
+
 def describe(overrun: Overrun) -> Finding:
     """Name the quota, its key and the amounts."""
     quota, key = overrun.quota, overrun.key
-    if key in _POD_COUNTS:
+    if key in POD_COUNTS:
         return Finding(Quota.NO_MORE_PODS(quota=quota, key=key))
-    side: Side = "limits" if key.startswith("limits.") else "requests"
-    resource = key.removeprefix(f"{side}.")
+    side, resource = split_key(key)
     scale = 1 if resource == "cpu" else 1000
     room = max(overrun.left, 0) // scale
     needed = for_people(resource, -(-overrun.needed // scale), unlike=room)
@@ -143,9 +146,9 @@ def _left(quota: ResourceQuota, swaps: Iterable[Swap]) -> dict[str, int]:
     return {key: milli(text) - milli(used.get(key, "0")) for key, text in hard.items()}
 
 
-def _charge(left: dict[str, int], charges: Mapping[str, int], sign: int) -> None:
-    for key, amount in charges.items():
-        left[key] -= sign * amount
+def _growth(quota: ResourceQuota, old: k8s.Pod | None, new: k8s.Pod) -> dict[str, int]:
+    before = usage(quota, old)
+    return {key: max(amount - before.get(key, 0), 0) for key, amount in usage(quota, new).items()}
 
 
 def _over(
@@ -161,7 +164,7 @@ def _is_past_its_grace(pod: k8s.Pod) -> bool:
     if deleted is None:
         return False
     grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
-    return calendar.timegm(time.strptime(deleted, "%Y-%m-%dT%H:%M:%SZ")) + grace < time.time()
+    return seconds(deleted) + grace < time.time()
 
 
 def _in_scope(quota: ResourceQuota, pod: k8s.Pod) -> bool:

@@ -80,10 +80,8 @@ def _filter_capacity(
     resources = claim.manifest["spec"].get("resources") if claim.manifest else None
     size = milli(resources.get("requests", {}).get("storage", "0")) if resources else 0
     for item in storage.capacities(class_name):
-        room, topology = (
-            item.get("maximumVolumeSize") or item.get("capacity"),
-            item.get("nodeTopology"),
-        )
+        room = item.get("maximumVolumeSize") or item.get("capacity")
+        topology = item.get("nodeTopology")
         is_near = topology is not None and matches(selector_of(topology), node.labels)
         if is_near and room and milli(room) >= size:
             return None

@@ -6,6 +6,7 @@ text. CEL's own `==` then compares by value, and its `<` fails, as both do in Ku
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
@@ -53,6 +54,7 @@ class Library:
     def overloads(self) -> list[Overload]:
         """Return every signature."""
         one, two, text = ("value",), ("value", "value"), ("string",)
+        add, sub = (functools.partial(self._sum, subtract=each) for each in (False, True))
         return [
             Overload("quantity", False, text, "value", self.quantity),
             Overload("isQuantity", False, text, "bool", _succeeds(Quantity)),
@@ -62,7 +64,7 @@ class Library:
             Overload("asApproximateFloat", True, one, "double", _as_float),
             *(
                 Overload(name, True, ("value", other), "value", run)
-                for name, run in (("add", self._add), ("sub", self._sub))
+                for name, run in (("add", add), ("sub", sub))
                 for other in ("value", "int")
             ),
             *(
@@ -90,13 +92,8 @@ class Library:
             self._oddly_spelled.add(amount)
         return {QUANTITY: str(Quantity(f"{amount.as_decimal():e}"))}
 
-    def _add(self, value: Value, other: Value | int) -> Value:
-        return self._sum(_amount(value), _amount(other), subtract=False)
-
-    def _sub(self, value: Value, other: Value | int) -> Value:
-        return self._sum(_amount(value), _amount(other), subtract=True)
-
-    def _sum(self, first: Quantity, second: Quantity, *, subtract: bool) -> Value:
+    def _sum(self, value: Value, other: Value | int, *, subtract: bool) -> Value:
+        first, second = _amount(value), _amount(other)
         if max(abs(first.as_decimal().adjusted()), abs(second.as_decimal().adjusted())) > 100:
             raise ValueError(f"{UNSUPPORTED}a sum of over 100 digits")
         odd = not self._oddly_spelled.isdisjoint((first, second))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -130,12 +131,8 @@ class ClaimTracker:
             return True
         for pool in self.inventory.all_pools():
             check_time()
-            verdicts = (
-                subrequest.verdict(d)
-                for each in pool.slices
-                for d in each
-                for subrequest in subrequests
-            )
+            devices = itertools.chain(*pool.slices)
+            verdicts = (each.verdict(device) for device in devices for each in subrequests)
             if not pool.is_valid or any(isinstance(verdict, Aborted) for verdict in verdicts):
                 return True
         return False

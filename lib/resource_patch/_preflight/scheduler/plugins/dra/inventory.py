@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal
@@ -96,7 +97,7 @@ class Inventory:
         for key, specs in self._specs.items():
             for node in {spec.get("nodeName") for spec in specs}:
                 self._by_node.setdefault(node, []).append(key)
-        self._pools: dict[tuple[str, str], Pool] = {}
+        self._pool = functools.cache(self._build)
         self._views: dict[str, list[Pool]] = {}
 
     def pools_on(self, node: str) -> list[Pool]:
@@ -131,12 +132,8 @@ class Inventory:
             return self._node_matches(selector, node)
         return bool(reach.get("allNodes"))
 
-    def _pool(self, key: tuple[str, str]) -> Pool:
-        if key not in self._pools:
-            self._pools[key] = self._build(self._specs[key])
-        return self._pools[key]
-
-    def _build(self, specs: list[types.SliceSpec]) -> Pool:
+    def _build(self, pool: tuple[str, str]) -> Pool:
+        specs = self._specs[pool]
         own_sets = [_counter_sets(spec) for spec in specs]
         all_sets = {key: counter for sets in own_sets for key, counter in sets.items()}
         slices: list[list[Device]] = []
@@ -146,7 +143,7 @@ class Inventory:
             counters = all_sets | sets
             slices.append([])
             for entry in spec.get("devices", ()):
-                id_ = (spec["driver"], spec["pool"]["name"], entry["name"])
+                id_ = (*pool, entry["name"])
                 amounts = _amounts(entry.get("consumesCounters"), "counterSet")
                 is_valid &= amounts.keys() <= counters.keys()
                 consumes = {counters[key]: n for key, n in amounts.items() if key in counters}
@@ -157,7 +154,7 @@ class Inventory:
         ids = [device.id for devices in slices for device in devices]
         nodes = {spec.get("nodeName") for spec in specs}
         return Pool(
-            name=f"{specs[0]['driver']}/{specs[0]['pool']['name']}",
+            name="/".join(pool),
             slices=slices,
             is_complete=len(specs) == specs[0]["pool"]["resourceSliceCount"],
             is_valid=is_valid and len(set(ids)) == len(ids),
