@@ -39,6 +39,22 @@ class Finding(NamedTuple):
         return cls(Access.DENIED(error=error), doubt=True)
 
 
+class Interrupted(Exception):
+    """Ends a search for devices or NUMA zones that has come to neither a yes nor a no."""
+
+    def __init__(self, reason: Reason) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class Aborted(Interrupted):
+    """The scheduler would stop with this error, and try no other device or node."""
+
+
+class Uncertain(Interrupted):
+    """We cannot work out what the scheduler or the kubelet would do."""
+
+
 def unless_denied(findings: Iterator[Finding]) -> Iterator[Finding]:
     """Yield a check's findings, and end with a doubt if it may not read what it needs."""
     try:

@@ -113,8 +113,8 @@ def _check(
 ) -> Iterator[Breach]:
     def breach(side: Side, resource: str, bound: _Bound) -> Breach:
         amount = (requests if side == "requests" else limits).get(resource)
-        value = (item.get(bound) or {})[resource]
-        return Breach(name, container, side, resource, amount, bound, value)
+        bounds: k8s.ResourceList = item.get(bound) or {}
+        return Breach(name, container, side, resource, amount, bound, bounds[resource])
 
     for resource, text in item.get("default", {}).items():
         if requests.get(resource, 0) > milli(text) == limits.get(resource):

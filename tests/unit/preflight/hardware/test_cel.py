@@ -1,7 +1,7 @@
 import pytest
 
+from resource_patch._preflight.finding import Aborted, Uncertain
 from resource_patch._preflight.scheduler.plugins.dra.cel import Evaluator
-from resource_patch._preflight.scheduler.plugins.dra.errors import Aborted, Unsupported
 
 from .selector_cases import CASES, DEVICE, DRIVER, ERROR
 
@@ -51,10 +51,10 @@ def test_an_error_is_quoted(engine, expression, error):
     ],
 )
 def test_what_we_lack_is_named(engine, expression, named):
-    with pytest.raises(Unsupported, match=named):
+    with pytest.raises(Uncertain, match=named):
         engine.matches(expression, DRIVER, DEVICE)
 
 
 def test_an_attribute_of_a_newer_type_is_named(engine):
-    with pytest.raises(Unsupported, match="attribute lanes"):
+    with pytest.raises(Uncertain, match="attribute lanes"):
         engine.matches("true", DRIVER, {"attributes": {"lanes": {"ints": [1, 2]}}})

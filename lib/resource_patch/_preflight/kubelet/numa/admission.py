@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ...._kube.units import is_bytes
 from ...._reasons.kubelet import KubeletPhrase
+from ...finding import Uncertain
 from .demand import Demand
 from .topology import Amounts, Table, Topology
 
@@ -19,10 +20,6 @@ MAX_STEPS = 50_000
 
 Mask = tuple[int, ...]
 """Some zones, by index."""
-
-
-class Uncertain(Exception):
-    """The answer rests on something that a NodeResourceTopology does not say; it holds a Reason."""
 
 
 class Effort:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...._kube.objects import is_finished, name_of
 from ...._kube.units import is_bytes
 from ...._reasons.kubelet import KubeletPhrase
-from .admission import Effort, Misalignment, Uncertain, admit, holds, plus, preferred_masks, shares
+from ...finding import Uncertain
+from .admission import Effort, Misalignment, admit, holds, plus, preferred_masks, shares
 from .demand import Demand, demands_of
 from .topology import Table, Topology
 

@@ -9,6 +9,7 @@ from ...._kube.objects import Json
 from ...._kube.units import count, is_bytes
 from ...._quantity import Quantity
 from ...._reasons.kubelet import KubeletPhrase
+from ...finding import Uncertain
 
 Amounts = tuple[int, ...]
 """One resource, zone by zone."""
@@ -22,10 +23,6 @@ _POLICIES = {
     "SingleNUMANode": "single-numa-node",
 }
 _LEGACY = re.compile(rf"({'|'.join(_POLICIES)})(?:(Container|Pod)Level)?")
-
-
-class Malformed(ValueError):
-    """The object does not say what the kubelet would do; it holds a Reason."""
 
 
 class Topology(NamedTuple):
@@ -47,7 +44,7 @@ def read_topology(obj: Json) -> Topology | None:
     """Return a node's zones, or None if its policy admits every pod.
 
     Raises:
-        Malformed: if the policy is unknown, or can reject and has no sound zones.
+        Uncertain: if the policy is unknown, or can reject and has no sound zones.
     """
     try:
         policy, scope = _settings(obj)
@@ -55,7 +52,7 @@ def read_topology(obj: Json) -> Topology | None:
             return None
         zones = _zones(_field(obj, "zones"))
     except (AttributeError, KeyError, TypeError) as error:
-        raise Malformed(KubeletPhrase.BAD_FIELD()) from error
+        raise Uncertain(KubeletPhrase.BAD_FIELD()) from error
     resources = _pinned(zones)
     size, allocatable, available = (
         tuple(tuple(zone.get(name, (0, 0, 0))[column] for zone in zones) for name in resources)
@@ -68,7 +65,7 @@ def pinned_resources(obj: Json) -> tuple[str, ...]:
     """Return what a node's kubelet pins, whatever its policy; a malformed object gives none."""
     try:
         return _pinned(_zones(_field(obj, "zones")))
-    except (AttributeError, KeyError, TypeError, Malformed):
+    except (AttributeError, KeyError, TypeError, Uncertain):
         return ()
 
 
@@ -96,9 +93,9 @@ def _settings(obj: Json) -> tuple[str, str | None]:
     else:
         policy = "none"
     if policy not in _POLICIES.values():
-        raise Malformed(KubeletPhrase.BAD_VALUE(field="policy", value=policy))
+        raise Uncertain(KubeletPhrase.BAD_VALUE(field="policy", value=policy))
     if scope not in ("container", "pod", None) and policy in ("restricted", "single-numa-node"):
-        raise Malformed(KubeletPhrase.BAD_VALUE(field="scope", value=scope))
+        raise Uncertain(KubeletPhrase.BAD_VALUE(field="scope", value=scope))
     return policy, scope
 
 
@@ -110,11 +107,11 @@ def _zones(listed: list[Json]) -> list[dict[str, tuple[int, int, int]]]:
             continue
         match = re.fullmatch(r"node-([0-9]{1,4})", zone["name"])
         if match is None or int(match[1]) in by_number:
-            raise Malformed(KubeletPhrase.BAD_ZONE(name=zone["name"]))
+            raise Uncertain(KubeletPhrase.BAD_ZONE(name=zone["name"]))
         entries: list[Json] = zone.get("resources") or []
         by_number[int(match[1])] = {entry["name"]: _row(entry) for entry in entries}
     if not by_number:
-        raise Malformed(KubeletPhrase.NO_ZONES())
+        raise Uncertain(KubeletPhrase.NO_ZONES())
     return [by_number[number] for number in sorted(by_number)]
 
 
@@ -126,8 +123,8 @@ def _row(entry: Json) -> tuple[int, int, int]:
             for field in ("capacity", "allocatable", "available")
         )
     except ValueError as error:
-        raise Malformed(KubeletPhrase.BAD_AMOUNT(error=error)) from error
+        raise Uncertain(KubeletPhrase.BAD_AMOUNT(error=error)) from error
     if not 0 <= available <= allocatable <= capacity:
-        raise Malformed(KubeletPhrase.CONTRADICTION(resource=name))
+        raise Uncertain(KubeletPhrase.CONTRADICTION(resource=name))
     # The memory manager goes by what is allocatable, and the other managers by what exists.
     return allocatable if is_bytes(name) else capacity, allocatable, available

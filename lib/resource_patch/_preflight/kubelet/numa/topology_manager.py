@@ -9,15 +9,15 @@ from ...._kube.kinds import Kind
 from ...._kube.objects import Json
 from ...._kube.qos import qos_class
 from ...._reasons.kubelet import Numa
-from ...finding import Finding
+from ...finding import Finding, Uncertain
 from ...scheduler.model import Node, Pod
 from ...scheduler.node_usage import NodeUsage
 from ...scheduler.plugin import Filter, Inputs, first_served
-from .admission import Effort, Uncertain
+from .admission import Effort
 from .demand import demands_of
 from .explain import explain
 from .simulate import Arrival, rejections
-from .topology import Malformed, Topology, pinned_resources, read_topology
+from .topology import Topology, pinned_resources, read_topology
 
 _TOPOLOGIES = [
     Kind(f"topology.node.k8s.io/{version}", "noderesourcetopologies")
@@ -59,10 +59,9 @@ class TopologyManager:
             try:
                 if topology := read_topology(obj):
                     self.strict[name] = topology
-            except Malformed as error:
-                self.strict[name] = Finding(
-                    Numa.MALFORMED(node=name, problem=error.args[0]), doubt=True
-                )
+            except Uncertain as error:
+                reason = Numa.MALFORMED(node=name, problem=error.reason)
+                self.strict[name] = Finding(reason, doubt=True)
 
     def twin(self, node: Node, new: Sequence[Pod]) -> Hashable:
         """Return a value that is equal for nodes that would admit as many of these pods."""
@@ -121,6 +120,6 @@ class TopologyManager:
                 rejected = rejections(topology, scope, old, arrivals, Effort(self._check_time))
                 finding = explain(topology, rejected, node.name) if rejected else None
             except Uncertain as error:
-                finding = Finding(Numa.UNCERTAIN(node=node.name, problem=error.args[0]), doubt=True)
+                finding = Finding(Numa.UNCERTAIN(node=node.name, problem=error.reason), doubt=True)
             self._answers[key] = finding
         return self._answers[key]

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from ....._reasons import Reason
 from ....._reasons.dra import DeviceAdvice, DeviceClaim, DeviceDoubt, DevicePhrase
+from ....finding import Aborted, Uncertain
 from .claims import Request, Subrequest
-from .errors import Aborted, Unsupported
 from .inventory import Device, Held, Pool
 from .search import MAX_DEVICES, Pick, Search, has_capacity, has_room, is_faulty
 
@@ -78,7 +78,7 @@ class Allocator:
         """Yield what could happen, with repeats. Without `every_allocation`, one may stand for all.
 
         Raises:
-            Unsupported: if the answer rests on something that we cannot predict.
+            Uncertain: if the answer rests on something that we cannot predict.
         """
         if not self.requests:
             yield frozenset()
@@ -118,7 +118,7 @@ class Allocator:
                     DeviceClaim.ALL_OF_POOL(request=subrequest.label, pool=pool.name, state=state)
                 )
             if pool.spans_nodes:
-                raise Unsupported(DeviceDoubt.ALL_ACROSS_NODES(request=subrequest.label))
+                raise Uncertain(DeviceDoubt.ALL_ACROSS_NODES(request=subrequest.label))
             for device in itertools.chain(*pool.slices):
                 if isinstance(verdict := subrequest.verdict(device), Exception):
                     raise verdict
@@ -191,7 +191,7 @@ class Allocator:
                 for first, *rest in slices
             )
             if is_affected and self.version().startswith("v1.34."):
-                raise Unsupported(DeviceDoubt.CAPACITY_FAULT(request=subrequest.label))
+                raise Uncertain(DeviceDoubt.CAPACITY_FAULT(request=subrequest.label))
 
     def _in_each_order(
         self,

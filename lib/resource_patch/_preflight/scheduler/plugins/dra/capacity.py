@@ -12,8 +12,9 @@ from ....._quantity import Quantity
 
 if TYPE_CHECKING:
     from . import types
-    from .inventory import DeviceId
 
+DeviceId = tuple[str, str, str]
+"""Driver, pool and device."""
 Consumption = frozenset[tuple[str, Decimal]]
 
 

@@ -10,8 +10,8 @@ from cel_expr_python import cel  # pyright: ignore[reportMissingTypeStubs, repor
 
 from ....._kube.objects import Json
 from ....._reasons.dra import DeviceDoubt, DevicePhrase
+from ....finding import Aborted, Uncertain
 from . import cel_library
-from .errors import Aborted, Unsupported
 
 if TYPE_CHECKING:
     from . import types
@@ -57,7 +57,7 @@ class Evaluator:
 
         Raises:
             Aborted: if the selector fails to evaluate.
-            Unsupported: if it uses something that only Kubernetes has.
+            Uncertain: if it uses something that only Kubernetes has.
         """
         if expression not in self._programs:
             self._programs[expression] = self._compile(expression)
@@ -73,13 +73,13 @@ class Evaluator:
             if missing and _add_domain(variable, missing[1]):
                 added = True
             elif result.startswith(cel_library.UNSUPPORTED):
-                raise Unsupported(
+                raise Uncertain(
                     DeviceDoubt.CEL_FEATURE(feature=result.removeprefix(cel_library.UNSUPPORTED))
                 )
             else:
                 raise Aborted(DevicePhrase.CEL_ERROR(error=_reworded(result)))
         if added and _WHOLE_MAP.search(_NOT_CODE.sub("''", expression)):
-            raise Unsupported(DeviceDoubt.LISTS_DOMAINS())
+            raise Uncertain(DeviceDoubt.LISTS_DOMAINS())
         if "==" in expression and _run(strict_program, variable) == cel_library.MIXED_EQUALITY:
             raise Aborted(DevicePhrase.CEL_ERROR(error=cel_library.MIXED_EQUALITY))
         return result
@@ -88,13 +88,13 @@ class Evaluator:
         # The API server has compiled this expression, so whatever fails here is a lack of ours.
         for field in _FIELD.findall(_NOT_CODE.sub("''", expression)):
             if field not in _FIELDS:
-                raise Unsupported(DeviceDoubt.CEL_FIELD(field=field))
+                raise Uncertain(DeviceDoubt.CEL_FIELD(field=field))
         try:
             program = self._env.compile(expression)
         except RuntimeError as error:
             name = re.search(r"(?:undeclared reference to|overload for) '([^']*)'", str(error))
             reason = DeviceDoubt.CEL_FUNCTION(name=name[1]) if name else DeviceDoubt.CEL_SYNTAX()
-            raise Unsupported(reason) from error
+            raise Uncertain(reason) from error
         return program, self._env.deserialize(program.serialize().replace(_EQUALS, _STRICT_EQUALS))
 
     def _variable(self, driver: str, device: types.DeviceSpec) -> Json:
@@ -118,7 +118,7 @@ class Evaluator:
         for kind in ("string", "int", "bool"):
             if kind in entry:
                 return entry[kind]
-        raise Unsupported(DeviceDoubt.ATTRIBUTE_TYPE(name=name))
+        raise Uncertain(DeviceDoubt.ATTRIBUTE_TYPE(name=name))
 
 
 def _declare(overloads: list[cel_library.Overload]) -> list[cel.FunctionDecl]:
@@ -158,7 +158,7 @@ def _run(program: cel.Expression, variable: Json) -> bool | str:
     try:
         result = program.eval(data={"device": variable})
     except RuntimeError as error:
-        raise Unsupported(DeviceDoubt.CEL_GAVE_UP(error=error)) from error
+        raise Uncertain(DeviceDoubt.CEL_GAVE_UP(error=error)) from error
     kind = result.type().name()
     if kind == "ERROR":
         return re.sub(r"^[A-Z_]+: ", "", str(result.value()))

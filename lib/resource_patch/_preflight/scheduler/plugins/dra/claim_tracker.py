@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ....._kube.objects import Json
 from ....._reasons import Reason
+from ....finding import Aborted, Uncertain
 from . import capacity, extended
 from .allocator import Allocation, Allocator, Outcome, Shortage
 from .claims import Request
-from .errors import Aborted, Unsupported
 from .inventory import Device, Held, Inventory, Pool
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ class ClaimTracker:
                 for result in self._try(state, step, step.gone, every_allocation=False):
                     # What a waiting pod takes can undo a success, but mends no failure.
                     if state.unknown and isinstance(result, frozenset):
-                        raise Unsupported(state.unknown)
+                        raise Uncertain(state.unknown)
                     kinds.setdefault(type(result), result)
         return list(kinds.values())
 
@@ -200,7 +200,7 @@ class ClaimTracker:
         for other in self._waiting:
             try:
                 states |= self._after_waiting_pod(other, states, step)
-            except Unsupported as error:
+            except Uncertain as error:
                 states = {each._replace(unknown=error.reason) for each in states}
         return states
 
@@ -213,7 +213,7 @@ class ClaimTracker:
         if not has_landed and taken_today == self._taken(_State(), step.gone):
             return set()  # We free nothing that it could be waiting for.
         if other.unknown:
-            raise Unsupported(other.unknown)
+            raise Uncertain(other.unknown)
         today = self._allocator(other.requests, pools, taken_today).outcomes()
         if not has_landed and not all(isinstance(outcome, Shortage) for outcome in today):
             return set()  # It is waiting for something other than a device.

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from ....._kube.selectors import tolerates
 from ....._reasons import Reason
 from ....._reasons.dra import DeviceClaim, DeviceDoubt, DevicePhrase
+from ....finding import Aborted, Uncertain
 from . import capacity
-from .errors import Aborted, Unsupported
 from .inventory import Device
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Subrequest:
         if device not in self._verdicts:
             try:
                 self._verdicts[device] = self._selects(device)
-            except (Aborted, Unsupported) as error:
+            except (Aborted, Uncertain) as error:
                 self._verdicts[device] = error
         return self._verdicts[device]
 
@@ -86,18 +86,18 @@ class Subrequest:
                         request=self.label, selector=owner, error=error.reason
                     )
                 ) from error
-            except Unsupported as error:
-                raise Unsupported(
+            except Uncertain as error:
+                raise Uncertain(
                     DeviceDoubt.IN_REQUEST(request=self.label, problem=error.reason)
                 ) from error
         if capacity.consumption(self.capacity, device.spec) is None:
             return False
         # Releases of the scheduler differ on these.
         if device.is_shareable and (self.count != 1 or self.is_admin or device.consumes):
-            raise Unsupported(DeviceDoubt.SHARING(request=self.label))
+            raise Uncertain(DeviceDoubt.SHARING(request=self.label))
         _reject_unknown(device.spec, _DEVICE_FIELDS, DevicePhrase.DEVICE(name=device.id[2]))
         if any(taint in device.doubtful_taints for taint in self.untolerated(device)):
-            raise Unsupported(DeviceDoubt.TAINT_RULE())
+            raise Uncertain(DeviceDoubt.TAINT_RULE())
         return True
 
 
@@ -112,7 +112,7 @@ def read_requests(
 
     Raises:
         Aborted: if it names a DeviceClass that does not exist.
-        Unsupported: if it has a field that we do not know.
+        Uncertain: if it has a field that we do not know.
     """
     devices, whole = spec.get("devices", {}), DevicePhrase.CLAIM(claim=claim)
     constraints = devices.get("constraints", [])
@@ -124,7 +124,7 @@ def read_requests(
         _reject_unknown(body, _REQUEST_FIELDS, label)
         mode = body.get("allocationMode", "ExactCount")
         if mode not in ("ExactCount", "All"):
-            raise Unsupported(DeviceDoubt.MODE(request=label, mode=mode))
+            raise Uncertain(DeviceDoubt.MODE(request=label, mode=mode))
         class_name = body["deviceClassName"]
         if class_name not in classes:
             raise Aborted(DeviceClaim.MISSING(user=label, kind="DeviceClass", name=class_name))
@@ -167,4 +167,4 @@ def read_requests(
 def _reject_unknown(obj: Mapping[str, object], known: set[str], label: Reason) -> None:
     for field, value in obj.items():
         if field not in known and value:
-            raise Unsupported(DeviceDoubt.FIELD(user=label, field=field))
+            raise Uncertain(DeviceDoubt.FIELD(user=label, field=field))

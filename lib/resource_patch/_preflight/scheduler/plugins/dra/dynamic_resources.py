@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING
 
 from ....._kube.selectors import node_matches
 from ....._reasons.dra import DeviceClaim, DeviceDoubt
-from ....finding import Finding
+from ....finding import Aborted, Finding, Interrupted, Uncertain
 from ...model import Node, Pod
 from ...node_usage import NodeUsage
 from ...plugin import Filter, Inputs
 from . import extended, read_cluster
 from .allocator import Shortage
 from .claim_tracker import Assignment, ClaimTracker, Elsewhere, Result
-from .errors import Aborted, AllocationError, Unsupported
 from .quota import Quotas
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ def load(inputs: Inputs) -> Filter | None:
         return None
     try:
         objects = inputs.once("devices", lambda: read_cluster.fetch(inputs))
-    except Unsupported as error:
+    except Uncertain as error:
         doubt = _finding(error)
         return Filter(lambda _pod, _node, _usage: doubt, binds_others=False)
     plugin = DynamicResources(
@@ -71,7 +70,7 @@ class DynamicResources:
                 self._node_matches,
                 self._tick,
             )
-        except AllocationError as error:
+        except Interrupted as error:
             self._tracker = _finding(error)
 
     @property
@@ -139,7 +138,7 @@ class DynamicResources:
         self._deadline = time.monotonic() + self._seconds_left
         try:
             return _conclude(tracker.results(earlier, step), step.node)
-        except Unsupported as error:
+        except Uncertain as error:
             return _finding(error)
         finally:
             self._seconds_left = self._deadline - time.monotonic()
@@ -150,7 +149,7 @@ class DynamicResources:
     def _tick(self) -> None:
         self._check_time()
         if time.monotonic() >= self._deadline:
-            raise Unsupported(DeviceDoubt.TIMEOUT(seconds=f"{SEARCH_SECONDS:g}"))
+            raise Uncertain(DeviceDoubt.TIMEOUT(seconds=f"{SEARCH_SECONDS:g}"))
 
 
 def _steps(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Assignment, ...]:
@@ -171,8 +170,8 @@ def _steps(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Assignment, ...]:
     )
 
 
-def _finding(error: AllocationError) -> Finding:
-    return Finding(error.reason, isinstance(error, Unsupported), fatal=isinstance(error, Aborted))
+def _finding(error: Interrupted) -> Finding:
+    return Finding(error.reason, isinstance(error, Uncertain), fatal=isinstance(error, Aborted))
 
 
 def _conclude(results: list[Result], node: str) -> Finding | None:

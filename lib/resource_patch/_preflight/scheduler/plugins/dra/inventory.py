@@ -11,14 +11,12 @@ from typing import TYPE_CHECKING
 
 from ....._kube.objects import Json
 from ....._quantity import Quantity
-from .capacity import Share
+from .capacity import DeviceId, Share
 
 if TYPE_CHECKING:
     from ....._kube import types as k8s
     from . import types
 
-DeviceId = tuple[str, str, str]
-"""Driver, pool and device."""
 Held = DeviceId | Share
 """A whole device that is allocated, or a share of one."""
 NodeMatcher = Callable[["k8s.NodeSelector", str], bool]

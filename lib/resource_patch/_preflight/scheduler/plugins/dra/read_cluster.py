@@ -12,13 +12,13 @@ from ....._errors import Forbidden
 from ....._kube import kinds
 from ....._kube.objects import name_of
 from ....._reasons.dra import DeviceClaim, DeviceDoubt, DevicePhrase
+from ....finding import Aborted, Uncertain
 from ...model import Node, Pod
 from ...plugin import Inputs, first_served
 from . import extended
 from .allocator import Allocator
 from .claim_tracker import ClaimTracker, TrackedClaim, WaitingPod, holding_of, owning_pod
 from .claims import Evaluate, Request, read_requests
-from .errors import Aborted, Unsupported
 from .inventory import Inventory, NodeMatcher
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def fetch(inputs: Inputs) -> Objects:
     namespace = pod["metadata"]["namespace"]
     classes = extended.device_classes(inputs)
     if classes is None:
-        raise Unsupported(DeviceDoubt.NOT_SERVED(api=kinds.DEVICE_CLASS.api_version))
+        raise Uncertain(DeviceDoubt.NOT_SERVED(api=kinds.DEVICE_CLASS.api_version))
     templated = any(
         entry.get("resourceClaimTemplateName") for entry in pod["spec"].get("resourceClaims", ())
     )
@@ -111,7 +111,7 @@ def tracker_of(
 
     Raises:
         Aborted: if the scheduler would refuse the claims on every node.
-        Unsupported: if they use something that we cannot predict.
+        Uncertain: if they use something that we cannot predict.
     """
     pod, namespace = new.manifest, new.key.namespace
     serving = extended.classes_by_resource(objects.classes)
@@ -157,7 +157,7 @@ def tracker_of(
             )
         except Aborted:
             continue  # It can never be allocated.
-        except Unsupported as error:
+        except Uncertain as error:
             other.unknown = error.reason
     for each in waiting:
         is_ours = each.key.namespace == namespace and each.name in our_pods
@@ -194,7 +194,7 @@ def _load_cel() -> Evaluate:
     try:
         from .cel import Evaluator
     except ImportError as error:
-        raise Unsupported(DeviceDoubt.NO_EXTRA()) from error
+        raise Uncertain(DeviceDoubt.NO_EXTRA()) from error
     return Evaluator().matches
 
 

@@ -8,9 +8,9 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from ....._reasons.dra import DeviceClaim, DeviceDoubt
+from ....finding import Aborted, Uncertain
 from . import capacity
 from .claims import Request, Subrequest
-from .errors import Aborted, Unsupported
 from .inventory import Counter, Device, Held
 
 MAX_DEVICES = 32
@@ -106,14 +106,14 @@ class Search:
 
         Raises:
             Aborted: if the search meets an error that would stop the scheduler.
-            Unsupported: if it meets something that we cannot predict.
+            Uncertain: if it meets something that we cannot predict.
         """
         try:
             found = self._serve_request(0, {})
         except RecursionError:
-            raise Unsupported(DeviceDoubt.TOO_DEEP()) from None
+            raise Uncertain(DeviceDoubt.TOO_DEEP()) from None
         if found and self._steps > SCHEDULER_STEPS:
-            raise Unsupported(DeviceDoubt.SCHEDULER_TIMEOUT())
+            raise Uncertain(DeviceDoubt.SCHEDULER_TIMEOUT())
         return found
 
     def _serve_request(self, index: int, bound: _Bound) -> bool:
