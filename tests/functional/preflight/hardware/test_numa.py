@@ -83,18 +83,11 @@ def test_the_how_to(cluster, juju):
     assert not [request for request in app.fire("update-status").requests if GROUP in request.path]
 
 
-@pytest.mark.parametrize("version", ["v1alpha1", "v1beta1"])
-def test_a_cluster_that_serves_only_another_version(cluster, juju, version):
-    crd, obj = published_crd(), {**example(), "apiVersion": f"{GROUP}/{version}"}
-    only = {**crd["spec"]["versions"][0], "name": version, "storage": True}
-    crd["spec"]["versions"] = [only]
-    if version == "v1alpha1":
-        del obj["attributes"]
-        obj["topologyPolicies"] = ["SingleNUMANodeContainerLevel"]
-    else:
-        schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-        only["schema"] = {"openAPIV3Schema": schema}
-        obj["status"] = {"zones": obj.pop("zones")}
+def test_a_cluster_that_serves_only_the_older_version(cluster, juju):
+    crd, obj = published_crd(), {**example(), "apiVersion": f"{GROUP}/v1alpha1"}
+    crd["spec"]["versions"] = [{**crd["spec"]["versions"][0], "storage": True}]
+    del obj["attributes"]
+    obj["topologyPolicies"] = ["SingleNUMANodeContainerLevel"]
     install(cluster, crd, obj)
     verdict = two_gpus(juju.deploy(), cluster.api())
     assert verdict.answer is Answer.DOES_NOT_FIT
@@ -107,7 +100,7 @@ def test_no_crd_costs_one_request_a_version_and_no_object_is_no_obstacle(cluster
     with cluster.recording() as requests:
         assert two_gpus(app, cluster.api()).fits
     asked = [r.path.split("/")[3] for r in requests if GROUP in r.path]
-    assert asked == ["v1beta1", "v1alpha2", "v1alpha1"]
+    assert asked == ["v1alpha2", "v1alpha1"]
     install(cluster, published_crd())
     assert two_gpus(app, cluster.api()).fits
 

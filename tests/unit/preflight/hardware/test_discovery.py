@@ -67,8 +67,8 @@ def test_a_gateways_404_switches_nothing_off(rule, apis):
 
 
 def test_a_version_that_only_another_crd_serves_is_passed_over():
-    other = {f"{ZONES}/v1beta1": {"others": []}}
-    ours = {f"{ZONES}/v1alpha2": {"noderesourcetopologies": [topology("n", {GPU: (1, 2)})]}}
+    other = {f"{ZONES}/v1alpha2": {"others": []}}
+    ours = {f"{ZONES}/v1alpha1": {"noderesourcetopologies": [topology("n", {GPU: (1, 2)})]}}
     assert Server(other).load(numa) is None
     assert Server(other | ours).load(numa) is not None
 

@@ -51,13 +51,6 @@ def test_no_policy_means_none():
     assert verdicts({**sample(), "attributes": []}) == ("fits", "fits")
 
 
-@pytest.mark.parametrize("moved", [["zones"], ["zones", "attributes"]])
-def test_zones_under_status(moved):
-    obj = sample(scope="pod")
-    obj["status"] = {field: obj.pop(field) for field in moved}
-    assert verdicts(obj) == ("refused", "refused")
-
-
 def test_zones_are_taken_by_number_and_other_kinds_are_left_out():
     obj = topology("n", {GPU: (1, 2)}, {GPU: (2, 2)}, {GPU: (9, 9)})
     for entry, name in zip(obj["zones"], ("node-10", "node-9", "socket-0"), strict=True):
@@ -106,7 +99,7 @@ JUNK = [None, True, 7, 1.5, "", "x", "1e999999999", [], [None], ["x"], {}, {"nam
 
 @given(st.data(), st.sampled_from(JUNK))
 def test_no_damage_raises(data, junk):
-    obj = {**sample(policy="restricted"), "topologyPolicies": ["None"], "status": {}}
+    obj = {**sample(policy="restricted"), "topologyPolicies": ["None"]}
     holder, key = data.draw(st.sampled_from(list(_places(obj))))
     holder[key] = junk
     assert set(verdicts(obj)) <= {"fits", "refused", "doubt"}

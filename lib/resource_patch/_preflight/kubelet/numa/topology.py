@@ -1,4 +1,4 @@
-"""Read a NodeResourceTopology: v1alpha1, v1alpha2, or the proposed v1beta1."""
+"""Read a NodeResourceTopology: v1alpha1 or v1alpha2."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def read_topology(obj: Json) -> Topology | None:
         policy, scope = _settings(obj)
         if policy in ("none", "best-effort"):
             return None
-        zones = _zones(_field(obj, "zones"))
+        zones = _zones(obj)
     except (AttributeError, KeyError, TypeError) as error:
         raise Uncertain(KubeletPhrase.BAD_FIELD()) from error
     resources = _pinned(zones)
@@ -64,7 +64,7 @@ def read_topology(obj: Json) -> Topology | None:
 def pinned_resources(obj: Json) -> tuple[str, ...]:
     """Return what a node's kubelet pins, whatever its policy; a malformed object gives none."""
     try:
-        return _pinned(_zones(_field(obj, "zones")))
+        return _pinned(_zones(obj))
     except (AttributeError, KeyError, TypeError, Uncertain):
         return ()
 
@@ -74,15 +74,10 @@ def _pinned(zones: list[dict[str, tuple[int, int, int]]]) -> tuple[str, ...]:
     return tuple(sorted({name for zone in zones for name, row in zone.items() if row[1]}))
 
 
-def _field(obj: Json, name: str) -> list[Json]:
-    holders: tuple[Json | None, ...] = (obj.get("status"), obj, obj.get("spec"))
-    return next((holder[name] for holder in holders if holder and holder.get(name)), None) or []
-
-
 def _settings(obj: Json) -> tuple[str, str | None]:
-    attributes = {entry["name"]: entry["value"] for entry in _field(obj, "attributes")}
+    attributes = {entry["name"]: entry["value"] for entry in obj.get("attributes") or ()}
     policy, scope = attributes.get("topologyManagerPolicy"), attributes.get("topologyManagerScope")
-    legacy = [str(name) for name in _field(obj, "topologyPolicies")]
+    legacy = [str(name) for name in obj.get("topologyPolicies") or ()]
     match = _LEGACY.fullmatch(legacy[0]) if legacy else None
     if match and match[2]:
         scope = scope or match[2].lower()
@@ -99,10 +94,10 @@ def _settings(obj: Json) -> tuple[str, str | None]:
     return policy, scope
 
 
-def _zones(listed: list[Json]) -> list[dict[str, tuple[int, int, int]]]:
+def _zones(obj: Json) -> list[dict[str, tuple[int, int, int]]]:
     """Return the NUMA zones in the kubelet's order; sockets and the like are left out."""
     by_number: dict[int, dict[str, tuple[int, int, int]]] = {}
-    for zone in listed:
+    for zone in obj.get("zones") or ():
         if zone["type"] != "Node":
             continue
         match = re.fullmatch(r"node-([0-9]{1,4})", zone["name"])

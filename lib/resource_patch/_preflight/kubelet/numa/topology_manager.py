@@ -21,7 +21,7 @@ from .topology import Topology, pinned_resources, read_topology
 
 _TOPOLOGIES = [
     Kind(f"topology.node.k8s.io/{version}", "noderesourcetopologies")
-    for version in ("v1beta1", "v1alpha2", "v1alpha1")
+    for version in ("v1alpha2", "v1alpha1")
 ]
 
 
