@@ -1,5 +1,5 @@
 """Would every replica be admitted, scheduled and started? Asked before anything is written.
 
-A lasting lack of permission is "could not tell", and admission's refusal is "does not fit". A
-passing fault, `OutOfTime` included, is raised: it says nothing about the change.
+A missing permission gives "could not tell", and a refusal by admission gives "does not fit".
+Temporary faults, `OutOfTime` included, are raised, since they say nothing about the change.
 """

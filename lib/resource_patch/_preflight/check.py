@@ -73,7 +73,7 @@ class Check(abc.ABC):
 def conclude(
     change: Change, findings: Sequence[Finding], lower: Amounts, *, exact: bool = True
 ) -> Verdict:
-    """Lead with the first refusal, or else the first doubt. `lower` are amounts that would do."""
+    """Make a verdict of the first refusal, or else the first doubt. `lower` amounts would fit."""
     if not findings:
         return Verdict(Answer.FITS)
     ordered = tuple(sorted(findings, key=lambda finding: finding.doubt))
@@ -113,7 +113,7 @@ def _advise(change: Change, lead: Finding, lower: Amounts, exact: bool) -> Reaso
 
 
 def _advise_several(change: Change, lead: Finding, lower: Amounts, exact: bool) -> Reason:
-    """Put each value beside its option, with the longest wording of the cause that leaves room."""
+    """Advise a value for each option, after the longest wording of the cause that fits a status."""
     to = AmountPhrase.TO if exact else AmountPhrase.TO_AT_MOST
     steps = (
         to(option=change.option_for(slot), amount=for_people(slot.resource, amount))

@@ -66,7 +66,7 @@ class ResizeCheck(Check):
         self._neighbours: dict[str, list[Pod]] = {}
 
     def forecast(self) -> list[k8s.Pod]:
-        """Return the pods with the template's amounts, for when the server will not."""
+        """Return the pods with the template's amounts, for when there is no dry run of them."""
         pods = copy.deepcopy(
             [p for p in self._change.pods if is_terminating(p) or not is_finished(p)]
         )
@@ -77,8 +77,8 @@ class ResizeCheck(Check):
         return pods
 
     def check(self, resized: Sequence[k8s.Pod], *, admitted: bool = True) -> Verdict:
-        """Run every check. Unless the server has `admitted` these pods, the LimitRanges' too."""
-        # Their status still has the old amounts.
+        """Run every check, but skip the LimitRanges if the server has `admitted` these pods."""
+        # Drop each pod's status, which still has the old amounts.
         pods: list[k8s.Pod] = [{**pod, "status": {}} for pod in resized]
         # A pod that is terminating comes back, most likely to the same node, and is resized then.
         returning = {name_of(pod) for pod in self._change.pods if is_terminating(pod)}
@@ -135,7 +135,7 @@ class ResizeCheck(Check):
         return list(growing)
 
     def _on_node(self, name: str, pods: Sequence[k8s.Pod], resource: str) -> Finding | None:
-        """Follow the kubelet: the others' requests and our new ones must fit."""
+        """Check, as the kubelet does, that our new requests fit beside those of the other pods."""
         if name not in self._nodes.known:
             raise NotFound(f"node {name} does not exist")
         allocatable = self._nodes.known[name].allocatable.get(resource, 0)
@@ -189,7 +189,7 @@ class ResizeCheck(Check):
         return taken + sum(growth for growth in growths if growth <= free)
 
     def _scheduling_findings(self, pods: Sequence[k8s.Pod]) -> Iterator[Finding]:
-        """Leave a node for each unit that has none, and for the pods of other rollouts."""
+        """Check that the resize leaves room for our unscheduled units and for other rollouts."""
         change, statefulset = self._change, self._change.statefulset
         placed = [pod for pod in pods if pod["spec"].get("nodeName")]
         if not self._growing(placed):

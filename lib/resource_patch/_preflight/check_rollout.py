@@ -199,7 +199,7 @@ class RolloutCheck(Check):
 
 
 def _unmodelled(change: Change, pod: k8s.Pod) -> Finding | None:
-    """Return what keeps the default scheduler from looking at the pod at all."""
+    """Return why the default scheduler would not try the pod at all, if it would not."""
     if gates := change.template["spec"].get("schedulingGates"):
         return Finding(Admission.GATED(gate=gates[0]["name"]))
     if gates := pod["spec"].get("schedulingGates"):

@@ -18,14 +18,14 @@ class Finding(NamedTuple):
     reason: Reason
     doubt: bool = False
     resources: tuple[str, ...] = ()
-    """Those of which a smaller amount might do."""
+    """The resources of which a smaller amount might be accepted."""
     side: Side = "requests"
     predicate: Reason | None = None
-    """The cause again, to follow the amounts that are too large: "fits no node"."""
+    """The cause as the end of a sentence about an amount, as in "cpu 2 fits no node"."""
     detail: Reason | None = None
     """What follows the predicate if the status has room: "100m short"."""
     lack: int = 0
-    """By how much the first resource is too large, if known: where the search looks first."""
+    """By how much the first resource is too large, if known. `LargestFit` tries that first."""
     fatal: bool = False
     """Whether it ends the pod's scheduling on every node, as a kubelet's rejection does."""
     distance: int = 0

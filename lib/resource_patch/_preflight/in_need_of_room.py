@@ -21,12 +21,12 @@ class InNeed(NamedTuple):
 
     pod: Pod
     lacks_room: bool
-    """If false it has room, which a pod that stands for another replica would take."""
+    """If false, there is room for it now, but another replica's placeholder would take it."""
     node: Node | None
     """Where the old pod runs."""
     volumes: list[PersistentVolume]
     storage_classes: list[StorageClass]
-    """Those that have yet to provision a volume for it."""
+    """The classes that have yet to provision a volume for the pod."""
 
 
 def in_need_of_room(api: Api, change: Change, *, budget: float) -> list[InNeed]:
@@ -47,7 +47,7 @@ def in_need_of_room(api: Api, change: Change, *, budget: float) -> list[InNeed]:
             moves.enter_context(view.usage.freeing(lacking[-1].leaving))
         moves.close()
 
-        # The room that is free now is for the first replicas, so pods must stand for those too.
+        # Earlier replicas will use the room that is free now, so they need placeholders too.
         taking: list[Step] = []
         for step in steps[: max(map(steps.index, lacking), default=0)]:
             free = (node for node in view.usage.nodes.values() if not view.assess(step.new, node))

@@ -29,7 +29,7 @@ UNBOUNDED = 2**62
 
 @dataclasses.dataclass(frozen=True)
 class LargestFit:
-    """Tries admitted pods at other amounts, and advises only what it has seen pass."""
+    """Checks the admitted pods again with other amounts, and advises only amounts that passed."""
 
     change: Change
     pods: Sequence[k8s.Pod]
@@ -56,13 +56,13 @@ class LargestFit:
         return amount if amount and self._passes(self._tied(slot, amount)) else None
 
     def _tied(self, slot: Slot, amount: int) -> Amounts:
-        """One option may size several containers, which then move together."""
+        """Return this amount for the slot, and for other containers that the same option sizes."""
         options = self.change.options
         twins = (each for each in options if each._replace(container=slot.container) == slot)
         return {slot: amount} | {t: amount for t in twins if options[t] == options.get(slot)}
 
     def _with_request(self, slot: Slot, amount: int) -> Amounts:
-        """A limit cannot go below its request, so that has to come down too."""
+        """Return this amount for the slot, and for its request if that would exceed the limit."""
         request, template = slot._replace(side="requests"), self.change.template
         is_set = request in amounts_of(template) and not needs_equal_limit(slot.resource)
         dragged = is_set and asked(template, request) > amount
@@ -149,7 +149,7 @@ class LargestFit:
         return sorted((slot for slot in slots if asked(change.template, slot)), key=rank)
 
     def _setting(self, slot: Slot) -> Slot:
-        """Return the slot through which to lower an amount: a limit can stand for its request."""
+        """Return the slot to lower: the limit, if the request is copied from it or tied to it."""
         written, options = amounts_of(self.change.template), self.change.options
         limit = slot._replace(side="limits")
         if limit not in written or (slot in written and not needs_equal_limit(slot.resource)):

@@ -55,11 +55,11 @@ class OtherRollouts:
         self._change = change
         self.denial: Forbidden | None = None
         self.dry_run: DryRun | None = None
-        """That of our new pod, if the check has made one."""
+        """The dry run of our new pod, if the check has made one."""
 
     @functools.cached_property
     def rollouts(self) -> list[list[Step]]:
-        """The remaining steps of each. A partition or OnDelete only puts a step off."""
+        """The remaining steps of each rollout, even those that a partition or OnDelete delays."""
         change = self._change
         try:
             listed = change.statefulsets
@@ -82,7 +82,7 @@ class OtherRollouts:
 
     @property
     def affect_quotas(self) -> bool:
-        """Whether the quotas' own figures, and so a dry run, leave something out."""
+        """Whether our quotas' usage is about to change, so that a dry run cannot be trusted."""
         namespaces = {step.new.key.namespace for step in self.steps}
         return self._change.namespace in namespaces or bool(self._change.uncounted)
 
@@ -90,11 +90,11 @@ class OtherRollouts:
     def quotas(self) -> list[ResourceQuota]:
         """Our namespace's quotas, charged for the rollouts there."""
         change, quotas = self._change, self._limits.quotas()
-        # A guard takes nothing but a pod's place, so it is looked for only if one is short.
+        # A guard counts only as a pod, so it matters only if a quota allows too few pods.
         staying = sum(is_placed(pod) or is_unscheduled(pod) for pod in change.pods)
         missing = max(len(change.ordinals) - staying, 0)
         is_short = any(quota.lacks_pods(item, missing) for item in quotas)
-        # The status and our pods were read at different moments, so a leaving pod is in doubt.
+        # A quota's status may or may not still count a pod that is terminating or finished.
         is_settled = all(map(quota.is_staying, change.pods))
         if not quotas or (is_settled and not is_short and not self.affect_quotas):
             return quotas
@@ -171,7 +171,7 @@ def _under_way(statefulset: k8s.StatefulSet) -> OtherRollout | None:
 
 
 def _recorded_resize(statefulset: k8s.StatefulSet) -> k8s.PodTemplate | None:
-    """Return the template that a resize in place leads to. It is written after the pods are."""
+    """Return the template that a resize in place will write once its pods are resized."""
     record = _stored.parse(statefulset["metadata"].get("annotations", {}).get(STATE_ANNOTATION, ""))
     try:
         amounts = unnest(_stored.decode(Nested, record["resize"]["goal"]["pods"]))

@@ -56,7 +56,7 @@ class Step(NamedTuple):
 
 
 def is_no_worse_off(steps: Sequence[Step], index: int) -> bool:
-    """Report whether a replica is Pending already, and the change first brings up another such."""
+    """Report whether a replica is Pending already, and an earlier step starts a Pending one."""
     return steps[index].was_pending and any(step.was_pending for step in steps[:index])
 
 
@@ -70,7 +70,7 @@ class RolloutOrder(NamedTuple):
 
 
 def rollout_order(api: Api, change: Change, *, replace_all: bool = False) -> RolloutOrder:
-    """Work out the rollout. A held partition only puts it off, so every ordinal counts."""
+    """Work out the rollout. A partition only delays it, so every ordinal counts."""
     live = {name_of(pod): pod for pod in change.pods}
     order = RolloutOrder({}, [], None if replace_all else _known_revision(api, change))
     for ordinal in reversed(change.ordinals):
@@ -127,7 +127,7 @@ def _is_available(pod: Pod | None) -> bool:
 
 
 def _known_revision(api: Api, change: Change) -> str | None:
-    """Going back to an earlier template reuses its revision, and leaves its pods alone."""
+    """Return the template's revision, if it has one. Pods on that revision are not replaced."""
     newest = newest_revision(change.statefulset)
     if newest and change.template == change.live_template:
         return newest

@@ -44,13 +44,13 @@ Create = Callable[["k8s.Pod"], "k8s.Pod | str"]
 _TOTALS = re.compile(r"exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)")
 _AGGREGATE = re.compile(r"requests\[(\w+)\][^[]* aggregate container requests of ([\w.]+)")
 _ATTEMPTS = 3
-"""A refusal names one quota, and another may refuse the next attempt."""
+"""A refusal names only one quota, so another quota may refuse the next attempt."""
 
 
 def reveal(
     create: Create, change: Change, sent: k8s.Pod, limits: NamespaceLimits, refusal: str
 ) -> tuple[k8s.Pod, bool] | None:
-    """Send a pod that the quota has room for or does not apply to, and then put ours back.
+    """Send a pod that the quota accepts, and restore our amounts in the pod that comes back.
 
     Returns the admitted pod, and whether it is certain: it is not if admission changes amounts.
     """
@@ -58,7 +58,7 @@ def reveal(
     if any(lacks_pods(quota, 1) for quota in unscoped):
         return None
     attempt = functools.partial(_reveal, create, change, sent, limits, refusal)
-    revealed = attempt(())  # Lowering our own amounts mostly does, and saves a request.
+    revealed = attempt(())  # Usually enough, and it saves reading the LimitRanges.
     if (revealed and revealed[1]) or not limits.limit_ranges():
         return revealed
     return attempt(limits.limit_ranges())
@@ -191,7 +191,10 @@ def _put_back(admitted: k8s.Pod, smaller: k8s.Pod, full: k8s.Pod, lowered: set[s
 
 
 def _live_pods_agree(change: Change, resources: set[str]) -> bool:
-    """A webhook that scales amounts leaves a zero as it is, but the live pods show its work."""
+    """Report whether the live pods have their template's amounts.
+
+    A webhook that scales amounts leaves a zero unchanged, so a smaller pod may not reveal it.
+    """
     written = amounts_of(change.live_template)
     return all(
         amount == written.get(slot, amount)
@@ -202,7 +205,7 @@ def _live_pods_agree(change: Change, resources: set[str]) -> bool:
 
 
 def _add(pod: k8s.Pod, side: Side, resource: str, thousandths: int) -> bool:
-    """Add to a pod's total where the search for the largest amount leaves it alone."""
+    """Add to a pod's total, in a field that the search for the largest amount does not change."""
     if thousandths:
         amounts = pod["spec"].setdefault("overhead", {})
         if side == "limits":  # The first container is Juju's own.

@@ -1,4 +1,4 @@
-"""The pod as Kubernetes' own admission plugins would leave it, for when the server will not say.
+"""The pod as Kubernetes' own admission plugins would leave it, for when a dry run is refused.
 
 What a webhook or an optional plugin would add is left out, so this is only a guess.
 """

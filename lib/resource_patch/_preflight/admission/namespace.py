@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class NamespaceLimits:
-    """What we may not read comes back empty, and is noted in `denials`."""
+    """A list that we may not read is returned empty, and the error is kept in `denials`."""
 
     def __init__(self, api: Api, namespace: str) -> None:
         self._api = api

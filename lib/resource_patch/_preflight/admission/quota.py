@@ -79,9 +79,9 @@ def with_others(
     hard = {key: milli(text) for key, text in quota["spec"].get("hard", {}).items()}
     used, ours, uncounted = Counter[str](), Counter[str](), Counter[str]()
     swapped, units = {name_of(new) for _, new in swaps}, set(map(name_of, change.pods))
-    # Ours count as the check saw them, since that is what their replacement gives back.
+    # Use our pods as the check read them, since it refunds those amounts when it replaces them.
     pods = [*(pod for pod in pods if name_of(pod) not in units), *change.pods]
-    for pod in filter(is_finished, change.pods):  # The status may or may not have let it go.
+    for pod in filter(is_finished, change.pods):  # The quota's status may still count it.
         uncounted.update(usage(quota, pod, as_if_running=True))
     unswapped = [pod for pod in pods if name_of(pod) not in swapped]
     for pod in [*unswapped, *(old for old, _ in swaps if old)]:

@@ -26,7 +26,7 @@ def load(inputs: Inputs) -> Filter | None:
     is_strict = pod.spec.get("securityContext", {}).get("supplementalGroupsPolicy") == "Strict"
     known = {name for each in inputs.old if each.node for name in sysctls_of(each.manifest)}
     sysctls = sorted({*sysctls_of(pod.manifest)}.intersection(_SAFE_SINCE_1_32) - known)
-    # A toleration gets a pod past the scheduler, but not past the eviction manager.
+    # A kubelet under pressure rejects a pod even if it tolerates the taint, unless it is critical.
     pressures = [
         key
         for key in _PRESSURES

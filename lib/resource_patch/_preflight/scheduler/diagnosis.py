@@ -29,17 +29,17 @@ class _RejectedNode(NamedTuple):
 
 
 class SchedulingDiagnosis(NamedTuple):
-    """What the last replica that was reached ran into, and the tally of each."""
+    """The count of nodes for each replica, and why the last of them found no node."""
 
     replicas: tuple[ReplicaVerdict, ...]
     rejections: Sequence[Rejection]
-    """All that the nearest node has against it."""
+    """Every reason for which the nearest node rejects that replica."""
     narrowed_to: Code | None
     """Describes the nodes that are left, if a plugin alone excludes one that has room."""
 
 
 def diagnose(view: View, steps: Sequence[Step], result: Result) -> SchedulingDiagnosis:
-    """Follow the failure's bindings, or else those of the sample."""
+    """Replay the failure's bindings, or else the sample's, and count the nodes at each step."""
     failure = result.failure
     bindings = failure.bindings if failure else result.sample
     last = failure.step if failure else len(steps) - 1
@@ -91,7 +91,7 @@ def _tally(view: View, step: Step) -> tuple[ReplicaVerdict, list[_RejectedNode],
 
 
 def _measure(view: View, step: Step, node: Node, first: Rejection) -> _RejectedNode:
-    """Nearest is a node that is meant for the pod; then one that a smaller request would open."""
+    """Rank a rejected node: first those that the pod selects, then those that lack only room."""
     pod, usage = step.new, view.usage
     with view.with_nominees(node):
         fixed = view.fixed.loaded if view.fixed.assess(pod, node) else ()

@@ -85,7 +85,7 @@ class Fixed:
         self._no_pods = NodeUsage()
 
     def assess(self, pod: Pod, node: Node) -> Rejection | None:
-        """Return what stands between a pod and a node, whoever is on it."""
+        """Return why a node rejects a pod, whatever other pods are on it."""
         key = (pod.key, node.name)
         if key not in self._answers:
             self._answers[key] = first_certain(rejections(self.loaded, pod, node, self._no_pods))
@@ -101,9 +101,9 @@ class View(NamedTuple):
     kubelet: Sequence[Loaded]
     waiting: Sequence[Pod]
     nominees: Mapping[str, Sequence[Pod]]
-    """By node, the waiting pods for which the scheduler keeps room there, out of our reach."""
+    """By node, the waiting pods that are nominated to it, whose room our pods cannot take."""
     memo: dict[Hashable, Any]
-    """What holds for every simulation on this view."""
+    """A cache that every simulation on this view shares."""
     unread: Finding = Finding(SchedulingDoubt.PODS_NOT_READ(), doubt=True)
     """The doubt about a node whose pods we do not know."""
 
@@ -129,7 +129,7 @@ class View(NamedTuple):
         return found
 
     def assess_shared(self, pod: Pod, node: Node) -> Rejection | None:
-        """Return what the pods on the nodes, and those nominated to this one, have against it."""
+        """Return why a node rejects a pod, given the bound pods and those nominated to it."""
         shared = first_certain(rejections(self.shared, pod, node, self.usage))
         if node.name in self.nominees and is_open(shared):
             with self.with_nominees(node):

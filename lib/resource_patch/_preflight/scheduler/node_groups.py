@@ -1,8 +1,8 @@
 """Sort nodes into groups within which the scheduler's choice makes no difference.
 
-Our new pods are all one size, so under plugins that only count places, taking any node of a group
-leaves the group with one place fewer: the group is a pool, and one choice stands for all. Where a
-plugin looks closer, a group is of twins: nodes alike in every respect, until a pod lands on one.
+Our new pods are all one size. If the plugins only count room, any node of a group leaves the group
+with room for one pod fewer, so the group is `pooled` and one choice stands for all. Otherwise a
+group holds only nodes that are alike in every respect, and a node differs once a pod lands on it.
 """
 
 import collections
@@ -20,11 +20,11 @@ class Groups(NamedTuple):
     members: Sequence[Sequence[Node]]
     pooled: bool
     steady: Sequence[Node]
-    """Nodes that, once open, can be closed only by a pod that lands on them."""
+    """Nodes that stay feasible for our pods until another pod lands on them."""
 
 
 def group_nodes(view: View, steps: Sequence[Step], contested: Collection[str]) -> Groups:
-    """Group the nodes; those that a waiting pod could take stand alone."""
+    """Group the nodes. One that a waiting pod could take gets a group of its own."""
     usage = view.usage
     active = [item.filter for item in (*view.shared, *view.kubelet)]
     keys = sorted({key for item in active for key in item.topology})

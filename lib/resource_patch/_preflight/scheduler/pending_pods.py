@@ -2,8 +2,8 @@
 
 They include the pods that other StatefulSets plan, each of which frees its old pod as it lands.
 
-Whatever such a pod could take early in the rollout it can still take later, if our pods have left
-it free. So it is enough to let them in just before each replica is scheduled, and out again after.
+Room that such a pod could take early in the rollout is still open to it later, unless our pods have
+taken it. So the simulation binds them just before each replica, and unbinds them afterwards.
 """
 
 import json
@@ -35,9 +35,9 @@ class PendingPods:
             for index, step in enumerate(steps)
             if index > first and not step.leaving
         }
-        # Reading a pod's marks is what shows the plugins its anti-affinity.
+        # `marks_of` has a side effect: the plugins learn each pod's anti-affinity terms.
         marked = {pod for pod in (*view.waiting, *self._own) if view.usage.marks_of(pod)}
-        # Others' pods are the same in each simulation, while ours are tried at other amounts.
+        # Other pods are cached across simulations. Ours are not, since their amounts change.
         kinds: dict[Pod, int] = view.memo.setdefault("kinds", {})
         if not kinds:
             numbers: dict[str, int] = {}
@@ -56,7 +56,7 @@ class PendingPods:
         self.contested = {name for nodes in self._reach.values() for name in nodes}
         has_topology = any(item.filter.topology for item in self._shared)
         self.far_reaching = marked.intersection(self._pods if has_topology else ())
-        """Those that might close a node to us without landing on it."""
+        """The waiting pods that could rule out a node for ours by landing on another node."""
 
     def at(self, index: int) -> list[Pod]:
         """Return those that may still be waiting at a step."""
@@ -123,7 +123,7 @@ class PendingPods:
         return is_possible and is_open(self._view.fixed.assess(waiting, node))
 
     def _passes(self, plugins: Sequence[Loaded], waiting: Pod, node: Node) -> bool:
-        """A pod may get in by preemption; its victims then count until they have gone."""
+        """Report whether a waiting pod passes these plugins, if need be by preempting others."""
         usage = self._view.usage
         if all(map(is_open, rejections(plugins, waiting, node, usage))):
             return True

@@ -52,7 +52,7 @@ class Inputs(NamedTuple):
 
 @dataclasses.dataclass
 class Filter:
-    """A plugin, loaded for one rollout. All but `filter_node` only keeps the check cheap."""
+    """A plugin, loaded for one rollout. The fields after `filter_node` keep the check cheap."""
 
     filter_node: Callable[[Pod, Node, NodeUsage], Finding | None]
     """A pure function. It is also asked about our pods with other amounts, under the same `key`."""
@@ -101,7 +101,7 @@ class Plugin(NamedTuple):
     passing: Code | None = None
     """Describes the nodes that pass, to follow "fits no node"."""
     selects: bool = False
-    """Whether it says which nodes are meant for the pod, so that the others are far from it."""
+    """Whether it picks the nodes meant for the pod. One that it rejects is a poor nearest miss."""
 
 
 def stateless(filter_node: Callable[[Pod, Node], Finding | None]) -> Callable[[Inputs], Filter]:

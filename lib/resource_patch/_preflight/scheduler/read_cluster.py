@@ -40,8 +40,8 @@ def free_pod_slots(api: Api, name: str) -> int:
 
 
 def _listed_on(api: Api, node: str) -> Iterator[k8s.Pod]:
-    # The server's cache, from which the scheduler is fed too, has them by node; etcd has not.
-    # Version 0 always comes from there, but unpaged, and there is no cap on waiting pods.
+    # The API server's cache, which the scheduler reads too, indexes pods by node; etcd does not.
+    # Version 0 always uses that cache but is never paged, so it is unsafe for unscheduled pods.
     fields = {"spec.nodeName": node, **UNFINISHED}
     return api.items(kinds.POD, fields=fields, not_older_than="0" if node else "1")
 
@@ -76,13 +76,13 @@ class Nodes:
 
 
 class Pods:
-    """Listings of unfinished pods. One page is the whole of a small cluster, so it comes first."""
+    """Lists unfinished pods. It reads one page of all pods first, which covers a small cluster."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
         self._all: list[k8s.Pod] = []
         self._begun: Iterator[k8s.Pod] | None = None
-        """The listing that the first page began, if it is not all, and nobody has taken it."""
+        """The listing of all pods that `are_few` started, until `everywhere` continues it."""
         self._are_few: bool | None = None
 
     @property
@@ -241,7 +241,7 @@ class ClusterReader:
 
 @contextlib.contextmanager
 def _collector_paused() -> Generator[None]:
-    """JSON has no cycles, and searching each page for some would double the cost of reading it."""
+    """Pause the garbage collector, which doubles the cost of a page although JSON has no cycles."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""Would the scheduler place every replica? Reads more of the cluster only while that is open."""
+"""Would the scheduler place every replica? Reads only as much of the cluster as that takes."""
 
 import contextlib
 from collections.abc import Generator, Iterator, Sequence
@@ -29,7 +29,7 @@ class Simulation(NamedTuple):
 
 
 class Scheduling:
-    """Answers for one rollout, at whatever amounts; what it has read it does not read again."""
+    """Simulates one rollout, with any amounts, and reads each part of the cluster only once."""
 
     def __init__(
         self,
@@ -170,7 +170,7 @@ class Scheduling:
         nodes = self._reader.nodes
         nodes.read(self._homes)
         view = self._near = self._near or self._reader.near(self._homes)
-        # With a choice of node, or a node that may object too late, every node matters.
+        # Every node matters if there are several replicas, or if a kubelet may reject the pod.
         if len(steps) == 1 and not view.any_node_can_strand and not nodes.complete:
             self._read_related_nodes(view)
             yield view

@@ -20,14 +20,14 @@ MAX_WORK = 200_000
 
 
 class Unschedulable(NamedTuple):
-    """A way for the rollout to go wrong, or to leave what we can predict."""
+    """One way in which the rollout fails, or reaches a state that we cannot predict."""
 
     bindings: tuple[Binding, ...]
     """Our pods that come before the one in trouble, and then any waiting pods."""
     step: int
     """The index of the step of the pod in trouble."""
     finding: Finding | None = None
-    """Its trouble, unless that is simply that no node is left."""
+    """Why the pod fails; None if it is simply that no node is left."""
     after_departures: bool = False
     """Whether it needs the terminating pods, and those of other rollouts, to have gone."""
 
@@ -210,7 +210,7 @@ class _Search:
                 if node.name not in taken:
                     return
             elif found is None:
-                # Using up a place that we are sure of is the worst that this pool can do to us.
+                # The worst case for later replicas is that this one takes a certain place.
                 yield node, None
                 return
             elif found.finding.doubt:

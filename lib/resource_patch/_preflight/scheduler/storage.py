@@ -127,7 +127,7 @@ class Storage:
         return not self._has_read_page and (expected > 1 or bool(self._volumes))
 
     def _read_page(self) -> None:
-        """No selector picks volumes by claim, but one page is all of them in most clusters."""
+        """Read one page of volumes, usually all of them, to save a request for each."""
         self._has_read_page = True
         with contextlib.suppress(Forbidden):
             volumes = self._api.items(kinds.PERSISTENT_VOLUME, patient=False)

@@ -16,7 +16,7 @@ from .topology import Amounts, Table, Topology
 MAX_CASES = 5000
 """How many ways of choosing zones, or of sharing them, we go through before we give up."""
 MAX_STEPS = 50_000
-"""The same for one simulation in all, as the ways of its pods and containers multiply."""
+"""The limit for a whole simulation, in which the cases of its pods and containers multiply."""
 
 Mask = tuple[int, ...]
 """Some zones, by index."""

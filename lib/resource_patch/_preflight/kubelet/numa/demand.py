@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Demand(NamedTuple):
-    """A container, or under the scope `pod` all of them: what is aligned as one."""
+    """What the kubelet aligns together: one container, or the whole pod under the scope `pod`."""
 
     name: str
     """The container's name, or an empty string for the pod."""

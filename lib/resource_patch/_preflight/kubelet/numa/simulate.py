@@ -117,7 +117,7 @@ def _attributions(
 
 
 def _holdings(topology: Topology, scope: str, pod: k8s.Pod) -> list[tuple[Demand, Demand]]:
-    """Return what was aligned, and what of that an exporter counts: no ended init container."""
+    """Pair each aligned demand with the part that an exporter counts: the running containers."""
     running = _running(topology, pod)
     if scope == "container" or not running:
         return [(demand, demand) for demand in running]
@@ -152,7 +152,7 @@ def _never_fits(topology: Topology, old: Sequence[k8s.Pod], arrival: Arrival) ->
 
 
 def _fits_anyway(topology: Topology, arrivals: Sequence[Arrival]) -> bool:
-    """Report whether a lone demand fits one zone as it is; more room cannot then do harm."""
+    """Report whether a single demand fits even if the old pods free nothing."""
     if len(arrivals) > 1 or len(arrivals[0].demands) > 1:
         return False
     demand = next(iter(arrivals[0].demands))

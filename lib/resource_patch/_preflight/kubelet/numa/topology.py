@@ -35,7 +35,7 @@ class Topology(NamedTuple):
     resources: tuple[str, ...]
     """Those that the kubelet pins."""
     size: Table
-    """What decides how few zones a request could ever have."""
+    """The amounts from which the kubelet works out the fewest zones that a request needs."""
     allocatable: Table
     available: Table
 

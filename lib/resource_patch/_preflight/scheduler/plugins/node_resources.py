@@ -31,7 +31,7 @@ def filter_node(
     ]
     if not short:
         return None
-    # This is for waiting pods, and a class's implicit name; `dra.extended` sees to the rest.
+    # Reached for waiting pods and implicit resource names; `dra.extended` handles other cases.
     if all("/" in name and not node.allocatable.get(name) and device_class(name) for name in short):
         reason = SchedulingDoubt.DEVICE_CLASS(resource=short[0], name=device_class(short[0]))
         return Finding(reason, doubt=True)

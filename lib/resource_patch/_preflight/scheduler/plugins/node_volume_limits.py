@@ -100,7 +100,7 @@ class _Limits:
         return sum(len(set(each)) for each in known)
 
     def _in_use(self, node: Node, usage: NodeUsage) -> set[_Volume]:
-        """An attachment that outlives a pod of the rollout only delays it, so it is left out."""
+        """Return a node's volumes, except those of replaced pods, which only delay the rollout."""
         bound = self._bound
         mounted = {
             bound.get((key[0], name))

@@ -30,7 +30,7 @@ def cordon(pod: Pod, node: Node) -> Finding | None:
 
 
 def filter_node(pod: Pod, node: Node) -> Finding | None:
-    """Name the first taint in the way. For a pod that names its node, only the kubelet looks."""
+    """Name the first taint in the way. Only NoExecute applies to a pod that names its node."""
     blocking = ("NoExecute",) if pod.node else ("NoSchedule", "NoExecute")
     # Kubernetes' own taints come first, since only the others can be in doubt.
     for taint in sorted(node.taints, key=lambda taint: not taint["key"].startswith(_OWN)):

@@ -53,7 +53,7 @@ def _filter_unbound(pod: Pod, claim: VolumeClaim, node: Node, storage: Storage) 
     if storage_class is None or (
         claim.exists and storage_class.get("volumeBindingMode") != "WaitForFirstConsumer"
     ):
-        # That is enough to dismiss a waiting pod, but our own claim may be bound in time.
+        # An unbound claim rules out a waiting pod, but our own may be bound before it is needed.
         return Finding(VolumeFilter.UNBOUND(claim=claim.name), doubt=pod.key.is_new)
     if is_static:
         return Finding(VolumeFilter.UNBOUND(claim=claim.name), doubt=True)

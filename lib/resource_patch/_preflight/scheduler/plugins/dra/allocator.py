@@ -40,7 +40,7 @@ class Shortage(NamedTuple):
 
     @property
     def reason(self) -> Reason:
-        """The numbers, and the one thing to do: a status has no room for more."""
+        """The counts, and a single piece of advice, since a status has no room for more."""
         count = self.subrequest.count
         wanted = {None: DevicePhrase.ALL(), 1: DevicePhrase.ONE()}.get(count)
         reason = DeviceClaim.TOO_FEW(
@@ -100,7 +100,7 @@ class Allocator:
                 )
 
     def _check_sizes(self) -> None:
-        """Do what the scheduler does before it searches: find out how many `All` is."""
+        """Check each claim's size before searching, as the scheduler does, with `All` counted."""
         least: dict[str, int] = {}
         for request in self.requests:
             claim = request[0].claim

@@ -85,7 +85,7 @@ class Evaluator:
         return result
 
     def _compile(self, expression: str) -> tuple[cel.Expression, cel.Expression]:
-        # The API server has compiled this expression, so whatever fails here is a lack of ours.
+        # The API server has compiled this expression, so a failure here is a gap in our support.
         for field in _FIELD.findall(_NOT_CODE.sub("''", expression)):
             if field not in _FIELDS:
                 raise Uncertain(DeviceDoubt.CEL_FIELD(field=field))

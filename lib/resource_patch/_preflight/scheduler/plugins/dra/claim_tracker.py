@@ -118,7 +118,7 @@ class ClaimTracker:
         for before in self._states(tuple(earlier)):
             for state in self._after_waiting_pods(before, step):
                 for result in self._try(state, step, step.gone, every_allocation=False):
-                    # What a waiting pod takes can undo a success, but mends no failure.
+                    # A waiting pod's unknown claims could undo a success, but not a failure.
                     if state.unknown and isinstance(result, frozenset):
                         raise Uncertain(state.unknown)
                     kinds.setdefault(type(result), result)

@@ -41,7 +41,7 @@ class Subrequest:
     """None for all the devices that match."""
     is_admin: bool
     selectors: list[tuple[Reason, str]]
-    """Whose each is, and its expression; the class's come first."""
+    """The owner and the expression of each selector; the DeviceClass's come first."""
     tolerations: list[k8s.Toleration]
     constraints: list[tuple[int, str]]
     """The index and the attribute of each `matchAttribute` that applies."""

@@ -20,7 +20,7 @@ Amounts = tuple[tuple[str, int], ...]
 IMPLICIT_PREFIX = "deviceclass.resource.kubernetes.io/"
 """Every class serves the resource that is named with this and the name of the class."""
 _UNCOUNTED = 2**70
-"""Stands as the allocatable of such a resource, so that only its devices limit it."""
+"""Used as a node's allocatable amount of such a resource, so that only its devices limit it."""
 
 
 def classes_by_resource(classes: Iterable[types.DeviceClass]) -> dict[str, str]:

@@ -30,7 +30,7 @@ _TAINT_RULES = [
     kinds.Kind(f"resource.k8s.io/{version}", "devicetaintrules")
     for version in ("v1alpha3", "v1", "v1beta2")
 ]
-"""The later versions are often served without this kind, and that 404 has to be said twice."""
+"""v1alpha3 comes first: the others are often served without this kind, which costs two requests."""
 
 
 class Objects(NamedTuple):
@@ -75,7 +75,7 @@ def _slim(obj: k8s.AnyObject) -> k8s.AnyObject:
 
 
 def _version(inputs: Inputs) -> str:
-    """Take the scheduler to be as new as the newest kubelet, which may not be newer than it."""
+    """Return the newest kubelet's version, as a lower bound on the scheduler's."""
     try:
         page = itertools.islice(inputs.api.items(kinds.NODE), inputs.api.page_size)
         versions = {Node.of(node).kubelet_version for node in page}
