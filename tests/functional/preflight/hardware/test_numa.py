@@ -7,6 +7,7 @@ import ops
 import pytest
 import yaml
 
+from resource_patch._kube import kinds
 from resource_patch._preflight.change import Change
 from resource_patch._preflight.check_resize import check_resize
 from resource_patch._preflight.check_rollout import check_rollout
@@ -138,7 +139,7 @@ def test_a_guaranteed_pod_cannot_resize_what_its_kubelet_pins(cluster, juju):
     def resized(**amounts):
         patch, api = patch_of(amounts, amounts), app.api()
         body = {"spec": patch["spec"]["template"]["spec"]}
-        pod = api.patch(cluster.path("Pod", "demo-0", None, "resize"), body, dry_run=True)
+        pod = api.patch(kinds.POD_RESIZE, "demo-0", body, api.namespace, dry_run=True)
         return check_resize(api, change_of(app, patch), [pod])
 
     if cluster.plane.minor < 33:
