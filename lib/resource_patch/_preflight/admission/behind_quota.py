@@ -24,9 +24,7 @@ from ..._kube.objects import (
     is_placed,
     name_of,
     named,
-    newest_revision,
     resources_of,
-    revision_of,
 )
 from ..._kube.pod_totals import all_containers, milli, pod_total
 from ..._kube.units import count, from_count, grain
@@ -34,11 +32,11 @@ from ..._quantity import Quantity
 from ..change import Change
 from .limit_range import minimum, set_defaults
 from .namespace import NamespaceLimits
-from .quota import lacks_pods
+from .quota import POD_COUNTS, lacks_pods, split_key
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
-    from .types import LimitRange
+    from ..types import LimitRange
 
 Create = Callable[["k8s.Pod"], "k8s.Pod | str"]
 """Makes a dry run, and returns the admitted pod or the server's refusal."""
@@ -46,13 +44,13 @@ Create = Callable[["k8s.Pod"], "k8s.Pod | str"]
 _TOTALS = re.compile(r"exceeded quota: (\S+), requested: (\S+), used: (\S+), limited: (\S+)")
 _AGGREGATE = re.compile(r"requests\[(\w+)\][^[]* aggregate container requests of ([\w.]+)")
 _ATTEMPTS = 3
-"""A refusal names one quota, and another may refuse the next attempt."""
+"""A refusal names only one quota, so another quota may refuse the next attempt."""
 
 
 def reveal(
     create: Create, change: Change, sent: k8s.Pod, limits: NamespaceLimits, refusal: str
 ) -> tuple[k8s.Pod, bool] | None:
-    """Send a pod that the quota has room for or does not apply to, and then put ours back.
+    """Send a pod that the quota accepts, and restore our amounts in the pod that comes back.
 
     Returns the admitted pod, and whether it is certain: it is not if admission changes amounts.
     """
@@ -60,7 +58,7 @@ def reveal(
     if any(lacks_pods(quota, 1) for quota in unscoped):
         return None
     attempt = functools.partial(_reveal, create, change, sent, limits, refusal)
-    revealed = attempt(())  # Lowering our own amounts mostly does, and saves a request.
+    revealed = attempt(())  # Usually enough, and it saves reading the LimitRanges.
     if (revealed and revealed[1]) or not limits.limit_ranges():
         return revealed
     return attempt(limits.limit_ranges())
@@ -119,10 +117,9 @@ def correct(pod: k8s.Pod, refusal: str) -> bool:
     is_changed = False
     # Overhead counts towards the limits too, so the requests come first.
     for (side, resource), (requested, _) in sorted(_totals(refusal).items(), reverse=True):
-        if resource not in ("pods", "count/pods"):
-            is_changed |= _add(
-                pod, side, resource, requested - pod_total(pod, side).get(resource, 0)
-            )
+        if resource not in POD_COUNTS:
+            foreseen = pod_total(pod, side).get(resource, 0)
+            is_changed |= _add(pod, side, resource, requested - foreseen)
     return is_changed
 
 
@@ -148,11 +145,7 @@ def _totals(refusal: str) -> dict[tuple[Side, str], tuple[int, int]]:
         {key: milli(text) for key, text in re.findall(r"([^,=]+)=([^,]+)", part)}
         for part in match.groups()[1:]
     )
-    totals: dict[tuple[Side, str], tuple[int, int]] = {}
-    for key in needed:
-        side = "limits" if key.startswith("limits.") else "requests"
-        totals[side, key.removeprefix(f"{side}.")] = needed[key], hard[key] - used.get(key, 0)
-    return totals
+    return {split_key(key): (needed[key], hard[key] - used.get(key, 0)) for key in needed}
 
 
 def _scopes(limits: NamespaceLimits, refusal: str) -> list[str]:
@@ -198,18 +191,21 @@ def _put_back(admitted: k8s.Pod, smaller: k8s.Pod, full: k8s.Pod, lowered: set[s
 
 
 def _live_pods_agree(change: Change, resources: set[str]) -> bool:
-    """A webhook that scales amounts leaves a zero as it is, but the live pods show its work."""
-    written, newest = amounts_of(change.live_template), newest_revision(change.statefulset)
+    """Report whether the live pods have their template's amounts.
+
+    A webhook that scales amounts leaves a zero unchanged, so a smaller pod may not reveal it.
+    """
+    written = amounts_of(change.live_template)
     return all(
         amount == written.get(slot, amount)
-        for pod in change.pods
+        for pod in change.updated_pods
         for slot, amount in amounts_of(pod).items()
-        if revision_of(pod) == newest and slot.resource in resources
+        if slot.resource in resources
     )
 
 
 def _add(pod: k8s.Pod, side: Side, resource: str, thousandths: int) -> bool:
-    """Add to a pod's total where the search for the largest amount leaves it alone."""
+    """Add to a pod's total, in a field that the search for the largest amount does not change."""
     if thousandths:
         amounts = pod["spec"].setdefault("overhead", {})
         if side == "limits":  # The first container is Juju's own.

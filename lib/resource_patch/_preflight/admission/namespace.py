@@ -10,11 +10,11 @@ from ..._kube.client import Api
 
 if TYPE_CHECKING:
     from ..._kube import types as k8s
-    from .types import LimitRange, ResourceQuota
+    from ..types import LimitRange, ResourceQuota
 
 
 class NamespaceLimits:
-    """What we may not read comes back empty, and is noted in `denials`."""
+    """A list that we may not read is returned empty, and the error is kept in `denials`."""
 
     def __init__(self, api: Api, namespace: str) -> None:
         self._api = api

@@ -5,10 +5,11 @@ import pytest
 from resource_patch._errors import NO_SUCH_API, Unavailable
 from resource_patch._kube.client import Api
 from resource_patch._kube.transport import httpx
-from resource_patch._preflight.kubelet import numa
+from resource_patch._preflight.kubelet.numa import topology_manager as numa
 from resource_patch._preflight.scheduler.model import Node
 from resource_patch._preflight.scheduler.plugin import Inputs
-from resource_patch._preflight.scheduler.plugins import dra, node_resources
+from resource_patch._preflight.scheduler.plugins import node_resources
+from resource_patch._preflight.scheduler.plugins.dra import dynamic_resources as dra
 
 from .devices import BY_NAME
 from .manifests import topology
@@ -66,8 +67,8 @@ def test_a_gateways_404_switches_nothing_off(rule, apis):
 
 
 def test_a_version_that_only_another_crd_serves_is_passed_over():
-    other = {f"{ZONES}/v1beta1": {"others": []}}
-    ours = {f"{ZONES}/v1alpha2": {"noderesourcetopologies": [topology("n", {GPU: (1, 2)})]}}
+    other = {f"{ZONES}/v1alpha2": {"others": []}}
+    ours = {f"{ZONES}/v1alpha1": {"noderesourcetopologies": [topology("n", {GPU: (1, 2)})]}}
     assert Server(other).load(numa) is None
     assert Server(other | ours).load(numa) is not None
 

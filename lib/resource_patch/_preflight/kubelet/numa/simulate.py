@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from ...._kube.objects import is_finished, name_of
 from ...._kube.units import is_bytes
 from ...._reasons.kubelet import KubeletPhrase
-from .admission import Effort, Rejection, Uncertain, admit, holds, plus, preferred_masks, shares
+from ...finding import Uncertain
+from .admission import Effort, Misalignment, admit, holds, plus, preferred_masks, shares
 from .demand import Demand, demands_of
 from .topology import Table, Topology
 
@@ -30,7 +31,7 @@ def rejections(
     old: Sequence[k8s.Pod],
     arrivals: Sequence[Arrival],
     effort: Effort,
-) -> list[Rejection]:
+) -> list[Misalignment]:
     """Return how the last arrival is rejected, or nothing if it is always admitted.
 
     Raises:
@@ -46,7 +47,7 @@ def rejections(
         if not _fits_anyway(topology, arrivals):
             raise
         return []
-    rejected = [outcome for outcome in outcomes if isinstance(outcome, Rejection)]
+    rejected = [outcome for outcome in outcomes if isinstance(outcome, Misalignment)]
     if not outcomes or 0 < len(rejected) < len(outcomes):
         raise Uncertain(KubeletPhrase.ZONES_UNKNOWN())
     return rejected
@@ -57,17 +58,17 @@ def _outcomes(
     attributions: set[tuple[Table, ...]],
     arrivals: Sequence[Arrival],
     effort: Effort,
-) -> set[Table | Rejection]:
+) -> set[Table | Misalignment]:
     cases = {(topology.available, releases) for releases in attributions}
     for arrival in arrivals[:-1]:
         cases = {
-            (plus(free, releases[0]) if isinstance(left, Rejection) else left, releases[1:])
+            (plus(free, releases[0]) if isinstance(left, Misalignment) else left, releases[1:])
             for free, releases in cases
             for left in admit(
                 topology, plus(free, releases[0]), arrival.demands, effort, is_last=False
             )
             # The rollout never gets past a pod of ours that is rejected.
-            if not (arrival.is_ours and isinstance(left, Rejection))
+            if not (arrival.is_ours and isinstance(left, Misalignment))
         }
     return {
         outcome
@@ -116,7 +117,7 @@ def _attributions(
 
 
 def _holdings(topology: Topology, scope: str, pod: k8s.Pod) -> list[tuple[Demand, Demand]]:
-    """Return what was aligned, and what of that an exporter counts: no ended init container."""
+    """Pair each aligned demand with the part that an exporter counts: the running containers."""
     running = _running(topology, pod)
     if scope == "container" or not running:
         return [(demand, demand) for demand in running]
@@ -133,7 +134,7 @@ def _total(demands: Sequence[Demand], resource: str) -> int:
     return sum(dict(demand.amounts).get(resource, 0) for demand in demands)
 
 
-def _never_fits(topology: Topology, old: Sequence[k8s.Pod], arrival: Arrival) -> list[Rejection]:
+def _never_fits(topology: Topology, old: Sequence[k8s.Pod], arrival: Arrival) -> list[Misalignment]:
     """Find a demand that would not fit even if every zone got back all that the old pods hold."""
     gone = [each for pod in old if name_of(pod) in arrival.gone for each in _running(topology, pod)]
     rows = zip(topology.resources, topology.available, topology.allocatable, strict=True)
@@ -142,7 +143,7 @@ def _never_fits(topology: Topology, old: Sequence[k8s.Pod], arrival: Arrival) ->
         for name, free, full in rows
     )
     return [
-        Rejection(demand, room)
+        Misalignment(demand, room)
         for demand in arrival.demands
         if not any(
             holds(topology, room, mask, demand) for mask in preferred_masks(topology, demand)
@@ -151,7 +152,7 @@ def _never_fits(topology: Topology, old: Sequence[k8s.Pod], arrival: Arrival) ->
 
 
 def _fits_anyway(topology: Topology, arrivals: Sequence[Arrival]) -> bool:
-    """Report whether a lone demand fits one zone as it is; more room cannot then do harm."""
+    """Report whether a single demand fits even if the old pods free nothing."""
     if len(arrivals) > 1 or len(arrivals[0].demands) > 1:
         return False
     demand = next(iter(arrivals[0].demands))

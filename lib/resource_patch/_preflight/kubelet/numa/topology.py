@@ -1,4 +1,4 @@
-"""Read a NodeResourceTopology: v1alpha1, v1alpha2, or the proposed v1beta1."""
+"""Read a NodeResourceTopology: v1alpha1 or v1alpha2."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from ...._kube.objects import Json
 from ...._kube.units import count, is_bytes
 from ...._quantity import Quantity
 from ...._reasons.kubelet import KubeletPhrase
+from ...finding import Uncertain
 
 Amounts = tuple[int, ...]
 """One resource, zone by zone."""
@@ -24,10 +25,6 @@ _POLICIES = {
 _LEGACY = re.compile(rf"({'|'.join(_POLICIES)})(?:(Container|Pod)Level)?")
 
 
-class Malformed(ValueError):
-    """The object does not say what the kubelet would do; it holds a Reason."""
-
-
 class Topology(NamedTuple):
     """A node whose kubelet can reject a pod."""
 
@@ -38,7 +35,7 @@ class Topology(NamedTuple):
     resources: tuple[str, ...]
     """Those that the kubelet pins."""
     size: Table
-    """What decides how few zones a request could ever have."""
+    """The amounts from which the kubelet works out the fewest zones that a request needs."""
     allocatable: Table
     available: Table
 
@@ -47,15 +44,15 @@ def read_topology(obj: Json) -> Topology | None:
     """Return a node's zones, or None if its policy admits every pod.
 
     Raises:
-        Malformed: if the policy is unknown, or can reject and has no sound zones.
+        Uncertain: if the policy is unknown, or can reject and has no sound zones.
     """
     try:
         policy, scope = _settings(obj)
         if policy in ("none", "best-effort"):
             return None
-        zones = _zones(_field(obj, "zones"))
+        zones = _zones(obj)
     except (AttributeError, KeyError, TypeError) as error:
-        raise Malformed(KubeletPhrase.BAD_FIELD()) from error
+        raise Uncertain(KubeletPhrase.BAD_FIELD()) from error
     resources = _pinned(zones)
     size, allocatable, available = (
         tuple(tuple(zone.get(name, (0, 0, 0))[column] for zone in zones) for name in resources)
@@ -67,8 +64,8 @@ def read_topology(obj: Json) -> Topology | None:
 def pinned_resources(obj: Json) -> tuple[str, ...]:
     """Return what a node's kubelet pins, whatever its policy; a malformed object gives none."""
     try:
-        return _pinned(_zones(_field(obj, "zones")))
-    except (AttributeError, KeyError, TypeError, Malformed):
+        return _pinned(_zones(obj))
+    except (AttributeError, KeyError, TypeError, Uncertain):
         return ()
 
 
@@ -77,15 +74,10 @@ def _pinned(zones: list[dict[str, tuple[int, int, int]]]) -> tuple[str, ...]:
     return tuple(sorted({name for zone in zones for name, row in zone.items() if row[1]}))
 
 
-def _field(obj: Json, name: str) -> list[Json]:
-    holders: tuple[Json | None, ...] = (obj.get("status"), obj, obj.get("spec"))
-    return next((holder[name] for holder in holders if holder and holder.get(name)), None) or []
-
-
 def _settings(obj: Json) -> tuple[str, str | None]:
-    attributes = {entry["name"]: entry["value"] for entry in _field(obj, "attributes")}
+    attributes = {entry["name"]: entry["value"] for entry in obj.get("attributes") or ()}
     policy, scope = attributes.get("topologyManagerPolicy"), attributes.get("topologyManagerScope")
-    legacy = [str(name) for name in _field(obj, "topologyPolicies")]
+    legacy = [str(name) for name in obj.get("topologyPolicies") or ()]
     match = _LEGACY.fullmatch(legacy[0]) if legacy else None
     if match and match[2]:
         scope = scope or match[2].lower()
@@ -96,25 +88,25 @@ def _settings(obj: Json) -> tuple[str, str | None]:
     else:
         policy = "none"
     if policy not in _POLICIES.values():
-        raise Malformed(KubeletPhrase.BAD_VALUE(field="policy", value=policy))
+        raise Uncertain(KubeletPhrase.BAD_VALUE(field="policy", value=policy))
     if scope not in ("container", "pod", None) and policy in ("restricted", "single-numa-node"):
-        raise Malformed(KubeletPhrase.BAD_VALUE(field="scope", value=scope))
+        raise Uncertain(KubeletPhrase.BAD_VALUE(field="scope", value=scope))
     return policy, scope
 
 
-def _zones(listed: list[Json]) -> list[dict[str, tuple[int, int, int]]]:
+def _zones(obj: Json) -> list[dict[str, tuple[int, int, int]]]:
     """Return the NUMA zones in the kubelet's order; sockets and the like are left out."""
     by_number: dict[int, dict[str, tuple[int, int, int]]] = {}
-    for zone in listed:
+    for zone in obj.get("zones") or ():
         if zone["type"] != "Node":
             continue
         match = re.fullmatch(r"node-([0-9]{1,4})", zone["name"])
         if match is None or int(match[1]) in by_number:
-            raise Malformed(KubeletPhrase.BAD_ZONE(name=zone["name"]))
+            raise Uncertain(KubeletPhrase.BAD_ZONE(name=zone["name"]))
         entries: list[Json] = zone.get("resources") or []
         by_number[int(match[1])] = {entry["name"]: _row(entry) for entry in entries}
     if not by_number:
-        raise Malformed(KubeletPhrase.NO_ZONES())
+        raise Uncertain(KubeletPhrase.NO_ZONES())
     return [by_number[number] for number in sorted(by_number)]
 
 
@@ -126,8 +118,8 @@ def _row(entry: Json) -> tuple[int, int, int]:
             for field in ("capacity", "allocatable", "available")
         )
     except ValueError as error:
-        raise Malformed(KubeletPhrase.BAD_AMOUNT(error=error)) from error
+        raise Uncertain(KubeletPhrase.BAD_AMOUNT(error=error)) from error
     if not 0 <= available <= allocatable <= capacity:
-        raise Malformed(KubeletPhrase.CONTRADICTION(resource=name))
+        raise Uncertain(KubeletPhrase.CONTRADICTION(resource=name))
     # The memory manager goes by what is allocatable, and the other managers by what exists.
     return allocatable if is_bytes(name) else capacity, allocatable, available

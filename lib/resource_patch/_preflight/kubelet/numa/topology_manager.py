@@ -4,16 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
+from ...._kube.client import Api
+from ...._kube.kinds import Kind
 from ...._kube.objects import Json
+from ...._kube.qos import qos_class
 from ...._reasons.kubelet import Numa
-from ...finding import Finding
+from ...finding import Finding, Uncertain
 from ...scheduler.model import Node, Pod
 from ...scheduler.node_usage import NodeUsage
-from .admission import Effort, Uncertain
+from ...scheduler.plugin import Filter, Inputs, first_served
+from .admission import Effort
 from .demand import demands_of
 from .explain import explain
 from .simulate import Arrival, rejections
-from .topology import Malformed, Topology, read_topology
+from .topology import Topology, pinned_resources, read_topology
+
+_TOPOLOGIES = [
+    Kind(f"topology.node.k8s.io/{version}", "noderesourcetopologies")
+    for version in ("v1alpha2", "v1alpha1")
+]
+
+
+def load(inputs: Inputs) -> Filter | None:
+    """Read the nodes' zones, if our new pods have something to align and the cluster has zones."""
+    pod, api = inputs.new[0], inputs.api
+    if qos_class(pod.manifest) != "Guaranteed" and not any("/" in name for name in pod.requests):
+        return None
+    manager = inputs.once("zones", lambda: TopologyManager(_read(api), inputs.old, api.check_time))
+    return Filter(manager, twin=manager.twin, binds_others=False) if manager.strict else None
+
+
+def pinned_by_node(api: Api) -> dict[str, tuple[str, ...]]:
+    """Return the resources that each node's kubelet pins, as far as the cluster shows."""
+    return {obj["metadata"]["name"]: pinned_resources(obj) for obj in _read(api)}
+
+
+def _read(api: Api) -> Iterable[Json]:
+    return first_served(api, *_TOPOLOGIES) or ()
 
 
 class TopologyManager:
@@ -32,10 +59,9 @@ class TopologyManager:
             try:
                 if topology := read_topology(obj):
                     self.strict[name] = topology
-            except Malformed as error:
-                self.strict[name] = Finding(
-                    Numa.MALFORMED(node=name, problem=error.args[0]), doubt=True
-                )
+            except Uncertain as error:
+                reason = Numa.MALFORMED(node=name, problem=error.reason)
+                self.strict[name] = Finding(reason, doubt=True)
 
     def twin(self, node: Node, new: Sequence[Pod]) -> Hashable:
         """Return a value that is equal for nodes that would admit as many of these pods."""
@@ -94,6 +120,6 @@ class TopologyManager:
                 rejected = rejections(topology, scope, old, arrivals, Effort(self._check_time))
                 finding = explain(topology, rejected, node.name) if rejected else None
             except Uncertain as error:
-                finding = Finding(Numa.UNCERTAIN(node=node.name, problem=error.args[0]), doubt=True)
+                finding = Finding(Numa.UNCERTAIN(node=node.name, problem=error.reason), doubt=True)
             self._answers[key] = finding
         return self._answers[key]

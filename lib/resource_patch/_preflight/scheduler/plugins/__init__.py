@@ -1,15 +1,14 @@
 """The filter plugins, under kube-scheduler's names and in its order within each stage."""
 
 from ...._reasons.scheduler import NoNodeClause as Nodes
-from ...kubelet import node_features, numa
+from ...kubelet import node_features
+from ...kubelet.numa import topology_manager
 from ..plugin import Plugin, stateless
+from . import inter_pod_affinity as inter_pod
 from . import (
-    dra,
     node_affinity,
-    node_name,
     node_ports,
     node_resources,
-    node_unschedulable,
     node_volume_limits,
     pod_topology_spread,
     taint_toleration,
@@ -17,11 +16,11 @@ from . import (
     volume_restrictions,
     volume_zone,
 )
-from . import inter_pod_affinity as inter_pod
+from .dra import dynamic_resources
 
 PLUGINS = (
-    Plugin("cordon", "fixed", stateless(node_unschedulable.filter_node), Nodes.UNCORDONED),
-    Plugin("node name", "fixed", stateless(node_name.filter_node), Nodes.NAMED, selects=True),
+    Plugin("cordon", "fixed", stateless(taint_toleration.cordon), Nodes.UNCORDONED),
+    Plugin("node name", "fixed", stateless(node_affinity.name), Nodes.NAMED, selects=True),
     Plugin("taints", "fixed", stateless(taint_toleration.filter_node), Nodes.TOLERATED),
     Plugin("nodeSelector", "fixed", stateless(node_affinity.selector), Nodes.SELECTED, True),
     Plugin("node affinity", "fixed", stateless(node_affinity.terms), Nodes.NODE_AFFINITY, True),
@@ -35,9 +34,9 @@ PLUGINS = (
     Plugin("pod affinity", "shared", inter_pod.load_affinity, Nodes.POD_AFFINITY),
     Plugin("pod anti-affinity", "shared", inter_pod.load_anti_affinity, Nodes.ANTI_AFFINITY),
     Plugin("others' anti-affinity", "shared", inter_pod.load_existing, Nodes.ANTI_AFFINITY),
-    Plugin("device claims", "shared", dra.load, Nodes.HAS_DEVICES),
+    Plugin("device claims", "shared", dynamic_resources.load, Nodes.HAS_DEVICES),
     Plugin("node features", "kubelet", node_features.load),
-    Plugin("NUMA zones", "kubelet", numa.load),
+    Plugin("NUMA zones", "kubelet", topology_manager.load),
 )
 
 VOLUME_PLUGINS = ("volume binding", "volume zone")

@@ -7,7 +7,7 @@ from ...finding import Finding
 from ..model import Node, Pod
 from ..node_usage import NodeUsage
 from ..plugin import Filter, Inputs
-from ..storage import Claim, Storage
+from ..storage import Storage, VolumeClaim
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -25,7 +25,7 @@ def load(inputs: Inputs) -> Filter:
     return Filter(filter_node, reads=True)
 
 
-def _filter_claim(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | None:
+def _filter_claim(pod: Pod, claim: VolumeClaim, node: Node, storage: Storage) -> Finding | None:
     if claim.manifest is None:
         return Finding(VolumeFilter.NO_CLAIM(claim=claim.name))
     if claim.exists and "deletionTimestamp" in claim.manifest["metadata"]:
@@ -42,7 +42,7 @@ def _filter_claim(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Findi
     return Finding(VolumeFilter.OUT_OF_REACH(volume=volume, node=node.name))
 
 
-def _filter_unbound(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Finding | None:
+def _filter_unbound(pod: Pod, claim: VolumeClaim, node: Node, storage: Storage) -> Finding | None:
     """Trust a provisioner to make a volume wherever its class allows and it has the room."""
     name, storage_class = storage.class_of(claim)
     is_static = storage_class is None or storage_class["provisioner"] == _NO_PROVISIONER
@@ -53,7 +53,7 @@ def _filter_unbound(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Fin
     if storage_class is None or (
         claim.exists and storage_class.get("volumeBindingMode") != "WaitForFirstConsumer"
     ):
-        # That is enough to dismiss a waiting pod, but our own claim may be bound in time.
+        # An unbound claim rules out a waiting pod, but our own may be bound before it is needed.
         return Finding(VolumeFilter.UNBOUND(claim=claim.name), doubt=pod.key.is_new)
     if is_static:
         return Finding(VolumeFilter.UNBOUND(claim=claim.name), doubt=True)
@@ -73,15 +73,15 @@ def _filter_unbound(pod: Pod, claim: Claim, node: Node, storage: Storage) -> Fin
     return None
 
 
-def _filter_capacity(claim: Claim, class_name: str, node: Node, storage: Storage) -> Finding | None:
+def _filter_capacity(
+    claim: VolumeClaim, class_name: str, node: Node, storage: Storage
+) -> Finding | None:
     """Compare each claim alone with what the driver has published, as the scheduler does."""
     resources = claim.manifest["spec"].get("resources") if claim.manifest else None
     size = milli(resources.get("requests", {}).get("storage", "0")) if resources else 0
     for item in storage.capacities(class_name):
-        room, topology = (
-            item.get("maximumVolumeSize") or item.get("capacity"),
-            item.get("nodeTopology"),
-        )
+        room = item.get("maximumVolumeSize") or item.get("capacity")
+        topology = item.get("nodeTopology")
         is_near = topology is not None and matches(selector_of(topology), node.labels)
         if is_near and room and milli(room) >= size:
             return None

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
-from collections.abc import Callable, Generator, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING
 
 from ....._kube.selectors import node_matches
 from ....._reasons.dra import DeviceClaim, DeviceDoubt
-from ....finding import Finding
+from ....finding import Aborted, Finding, Interrupted, Uncertain
 from ...model import Node, Pod
 from ...node_usage import NodeUsage
+from ...plugin import Filter, Inputs
 from . import extended, read_cluster
 from .allocator import Shortage
-from .claim_tracker import ClaimTracker, Elsewhere, Result, Step
-from .errors import Aborted, AllocationError, Unsupported
+from .claim_tracker import Assignment, ClaimTracker, Elsewhere, Result
 from .quota import Quotas
 
 if TYPE_CHECKING:
@@ -23,6 +22,23 @@ if TYPE_CHECKING:
 
 SEARCH_SECONDS = 10.0
 """What the searches of one check may take, in all."""
+
+
+def load(inputs: Inputs) -> Filter | None:
+    """Read the cluster's devices and claims, if our new pods need a claim."""
+    if not (inputs.new[0].spec.get("resourceClaims") or extended.served(inputs)):
+        return None
+    try:
+        objects = inputs.once("devices", lambda: read_cluster.fetch(inputs))
+    except Uncertain as error:
+        doubt = _finding(error)
+        return Filter(lambda _pod, _node, _usage: doubt, binds_others=False)
+    plugin = DynamicResources(
+        objects, inputs.new, inputs.old, inputs.waiting, inputs.api.check_time
+    )
+    return Filter(
+        plugin, twin=plugin.twin, local=plugin.is_local, aborts=plugin.can_abort, binds_others=False
+    )
 
 
 class DynamicResources:
@@ -40,7 +56,7 @@ class DynamicResources:
         self._seconds_left = SEARCH_SECONDS
         self._deadline = 0.0
         self._nodes: dict[str, Node] = {}
-        self._answers: dict[tuple[Step, ...], Finding | None] = {}
+        self._answers: dict[tuple[Assignment, ...], Finding | None] = {}
         self._signatures: dict[str, Hashable] = {}
         self._places: dict[Hashable, Hashable] = {}
         self._tracker: ClaimTracker | Finding
@@ -54,7 +70,7 @@ class DynamicResources:
                 self._node_matches,
                 self._tick,
             )
-        except AllocationError as error:
+        except Interrupted as error:
             self._tracker = _finding(error)
 
     @property
@@ -82,7 +98,7 @@ class DynamicResources:
             self._check_time()
             self._nodes[node.name] = node
             self._signatures[node.name] = tracker.signature(node.name)
-        step = Step("", node.name, frozenset(), extended.amounts_on(new[0], node))
+        step = Assignment("", node.name, frozenset(), extended.amounts_on(new[0], node))
         signature = self._signatures[node.name], step.amounts
         if len(new) == 1 or not tracker.is_self_contained(node.name):
             return signature
@@ -90,7 +106,7 @@ class DynamicResources:
             self._places[signature] = self._fill(tracker, step, len(new))
         return self._places[signature]
 
-    def _fill(self, tracker: ClaimTracker, step: Step, pods: int) -> Hashable:
+    def _fill(self, tracker: ClaimTracker, step: Assignment, pods: int) -> Hashable:
         """Return how many of our pods the node's devices serve, and how the next one fares."""
         for count in range(pods):
             if finding := self._search(tracker, [step] * count, step):
@@ -108,42 +124,40 @@ class DynamicResources:
             self._answers[steps] = self._answer(self._tracker, earlier, step)
         return self._answers[steps]
 
-    def _answer(self, tracker: ClaimTracker, earlier: list[Step], step: Step) -> Finding | None:
+    def _answer(
+        self, tracker: ClaimTracker, earlier: list[Assignment], step: Assignment
+    ) -> Finding | None:
         if reason := self._quotas.exceeded(earlier, step):
             return Finding(reason, fatal=True)
         finding = self._search(tracker, earlier, step)
         return finding and finding._replace(resources=tuple(dict(step.amounts)))
 
-    def _search(self, tracker: ClaimTracker, earlier: list[Step], step: Step) -> Finding | None:
+    def _search(
+        self, tracker: ClaimTracker, earlier: list[Assignment], step: Assignment
+    ) -> Finding | None:
+        self._deadline = time.monotonic() + self._seconds_left
         try:
-            with self._on_the_clock():
-                return _conclude(tracker.results(earlier, step), step.node)
-        except Unsupported as error:
+            return _conclude(tracker.results(earlier, step), step.node)
+        except Uncertain as error:
             return _finding(error)
+        finally:
+            self._seconds_left = self._deadline - time.monotonic()
 
     def _node_matches(self, selector: k8s.NodeSelector, node: str) -> bool:
         return node_matches(selector, self._nodes[node])
 
-    @contextlib.contextmanager
-    def _on_the_clock(self) -> Generator[None]:
-        self._deadline = time.monotonic() + self._seconds_left
-        try:
-            yield
-        finally:
-            self._seconds_left = self._deadline - time.monotonic()
-
     def _tick(self) -> None:
         self._check_time()
         if time.monotonic() >= self._deadline:
-            raise Unsupported(DeviceDoubt.TIMEOUT(seconds=f"{SEARCH_SECONDS:g}"))
+            raise Uncertain(DeviceDoubt.TIMEOUT(seconds=f"{SEARCH_SECONDS:g}"))
 
 
-def _steps(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Step, ...]:
+def _steps(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Assignment, ...]:
     ours = [(each, host) for each, host in usage.placed if each.key.is_new]
     ours.append((pod, node))
     gone = {*(each.name for each, _ in ours), *(each.name for each in usage.freed)}
     return tuple(
-        Step(
+        Assignment(
             each.name,
             host.name,
             frozenset(gone - {later.name for later, _ in ours[index + 1 :]}),
@@ -156,8 +170,8 @@ def _steps(pod: Pod, node: Node, usage: NodeUsage) -> tuple[Step, ...]:
     )
 
 
-def _finding(error: AllocationError) -> Finding:
-    return Finding(error.reason, isinstance(error, Unsupported), fatal=isinstance(error, Aborted))
+def _finding(error: Interrupted) -> Finding:
+    return Finding(error.reason, isinstance(error, Uncertain), fatal=isinstance(error, Aborted))
 
 
 def _conclude(results: list[Result], node: str) -> Finding | None:

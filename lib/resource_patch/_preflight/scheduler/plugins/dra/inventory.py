@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal
@@ -10,14 +11,12 @@ from typing import TYPE_CHECKING
 
 from ....._kube.objects import Json
 from ....._quantity import Quantity
-from .capacity import Share
+from .capacity import DeviceId, Share
 
 if TYPE_CHECKING:
     from ....._kube import types as k8s
     from . import types
 
-DeviceId = tuple[str, str, str]
-"""Driver, pool and device."""
 Held = DeviceId | Share
 """A whole device that is allocated, or a share of one."""
 NodeMatcher = Callable[["k8s.NodeSelector", str], bool]
@@ -37,7 +36,7 @@ class Device:
     """One entry of a ResourceSlice."""
 
     id: DeviceId
-    spec: types.Device
+    spec: types.DeviceSpec
     reach: types.Reach
     """Holds the `nodeName`, `nodeSelector` or `allNodes` that applies to it."""
     consumes: dict[Counter, Decimal]
@@ -96,7 +95,7 @@ class Inventory:
         for key, specs in self._specs.items():
             for node in {spec.get("nodeName") for spec in specs}:
                 self._by_node.setdefault(node, []).append(key)
-        self._pools: dict[tuple[str, str], Pool] = {}
+        self._pool = functools.cache(self._build)
         self._views: dict[str, list[Pool]] = {}
 
     def pools_on(self, node: str) -> list[Pool]:
@@ -131,12 +130,8 @@ class Inventory:
             return self._node_matches(selector, node)
         return bool(reach.get("allNodes"))
 
-    def _pool(self, key: tuple[str, str]) -> Pool:
-        if key not in self._pools:
-            self._pools[key] = self._build(self._specs[key])
-        return self._pools[key]
-
-    def _build(self, specs: list[types.SliceSpec]) -> Pool:
+    def _build(self, pool: tuple[str, str]) -> Pool:
+        specs = self._specs[pool]
         own_sets = [_counter_sets(spec) for spec in specs]
         all_sets = {key: counter for sets in own_sets for key, counter in sets.items()}
         slices: list[list[Device]] = []
@@ -146,7 +141,7 @@ class Inventory:
             counters = all_sets | sets
             slices.append([])
             for entry in spec.get("devices", ()):
-                id_ = (spec["driver"], spec["pool"]["name"], entry["name"])
+                id_ = (*pool, entry["name"])
                 amounts = _amounts(entry.get("consumesCounters"), "counterSet")
                 is_valid &= amounts.keys() <= counters.keys()
                 consumes = {counters[key]: n for key, n in amounts.items() if key in counters}
@@ -157,7 +152,7 @@ class Inventory:
         ids = [device.id for devices in slices for device in devices]
         nodes = {spec.get("nodeName") for spec in specs}
         return Pool(
-            name=f"{specs[0]['driver']}/{specs[0]['pool']['name']}",
+            name="/".join(pool),
             slices=slices,
             is_complete=len(specs) == specs[0]["pool"]["resourceSliceCount"],
             is_valid=is_valid and len(set(ids)) == len(ids),
@@ -165,7 +160,7 @@ class Inventory:
         )
 
     def _taints(
-        self, id_: DeviceId, entry: types.Device
+        self, id_: DeviceId, entry: types.DeviceSpec
     ) -> tuple[list[k8s.Taint], list[k8s.Taint]]:
         taints = list(entry.get("taints", ()))
         doubtful: list[k8s.Taint] = []

@@ -12,26 +12,25 @@ from ....._errors import Forbidden
 from ....._kube import kinds
 from ....._kube.objects import name_of
 from ....._reasons.dra import DeviceClaim, DeviceDoubt, DevicePhrase
-from ... import discovery
+from ....finding import Aborted, Uncertain
 from ...model import Node, Pod
-from ...plugin import Inputs
+from ...plugin import Inputs, first_served
 from . import extended
 from .allocator import Allocator
-from .claim_tracker import Claim, ClaimTracker, WaitingPod, holding_of, owning_pod
+from .claim_tracker import ClaimTracker, TrackedClaim, WaitingPod, holding_of, owning_pod
 from .claims import Evaluate, Request, read_requests
-from .errors import Aborted, Unsupported
 from .inventory import Inventory, NodeMatcher
 
 if TYPE_CHECKING:
     from ....._kube import types as k8s
-    from ....admission.types import ResourceQuota
+    from ....types import ResourceQuota
     from . import types
 
 _TAINT_RULES = [
     kinds.Kind(f"resource.k8s.io/{version}", "devicetaintrules")
     for version in ("v1alpha3", "v1", "v1beta2")
 ]
-"""The later versions are often served without this kind, and that 404 has to be said twice."""
+"""v1alpha3 comes first: the others are often served without this kind, which costs two requests."""
 
 
 class Objects(NamedTuple):
@@ -51,9 +50,9 @@ def fetch(inputs: Inputs) -> Objects:
     """Read what is needed to allocate our new pods' claims."""
     api, pod = inputs.api, inputs.new[0].manifest
     namespace = pod["metadata"]["namespace"]
-    classes = discovery.device_classes(inputs)
+    classes = extended.device_classes(inputs)
     if classes is None:
-        raise Unsupported(DeviceDoubt.NOT_SERVED(api=kinds.DEVICE_CLASS.api_version))
+        raise Uncertain(DeviceDoubt.NOT_SERVED(api=kinds.DEVICE_CLASS.api_version))
     templated = any(
         entry.get("resourceClaimTemplateName") for entry in pod["spec"].get("resourceClaims", ())
     )
@@ -64,7 +63,7 @@ def fetch(inputs: Inputs) -> Objects:
         slices=[_slim(each) for each in api.items(kinds.RESOURCE_SLICE)],
         claims=[_slim(claim) for claim in api.items(kinds.RESOURCE_CLAIM)],
         templates=list(templates) if templated else (),
-        taint_rules=list(discovery.first_served(api, *_TAINT_RULES) or ()),
+        taint_rules=list(first_served(api, *_TAINT_RULES) or ()),
         quotas=list(quotas) if templated or extended.served(inputs) else (),
         version=functools.cache(lambda: _version(inputs)),
     )
@@ -76,7 +75,7 @@ def _slim(obj: k8s.AnyObject) -> k8s.AnyObject:
 
 
 def _version(inputs: Inputs) -> str:
-    """Take the scheduler to be as new as the newest kubelet, which may not be newer than it."""
+    """Return the newest kubelet's version, as a lower bound on the scheduler's."""
     try:
         page = itertools.islice(inputs.api.items(kinds.NODE), inputs.api.page_size)
         versions = {Node.of(node).kubelet_version for node in page}
@@ -112,7 +111,7 @@ def tracker_of(
 
     Raises:
         Aborted: if the scheduler would refuse the claims on every node.
-        Unsupported: if they use something that we cannot predict.
+        Uncertain: if they use something that we cannot predict.
     """
     pod, namespace = new.manifest, new.key.namespace
     serving = extended.classes_by_resource(objects.classes)
@@ -125,11 +124,13 @@ def tracker_of(
         return read_requests("", extended.claim_for(amounts, serving), classes, evaluate)
 
     templated = template_specs(objects, pod)
-    claims: dict[str | tuple[str, str], Claim] = {}
+    claims: dict[str | tuple[str, str], TrackedClaim] = {}
     for entry in pod["spec"].get("resourceClaims", ()):
         name = entry["name"]
         if name in templated:
-            claims[name] = Claim(name, read_requests(name, templated[name], classes, evaluate))
+            claims[name] = TrackedClaim(
+                name, read_requests(name, templated[name], classes, evaluate)
+            )
             continue
         key = namespace, entry["resourceClaimName"]
         user = DevicePhrase.CLAIM(claim=name)
@@ -141,7 +142,7 @@ def tracker_of(
         stays = holding is not None and holding.holders is None
         requests = [] if stays else read_requests(name, by_name[key]["spec"], classes, evaluate)
         selector = by_name[key].get("status", {}).get("allocation", {}).get("nodeSelector")
-        claims.setdefault(key, Claim(name, requests, True, holding, selector))
+        claims.setdefault(key, TrackedClaim(name, requests, True, holding, selector))
 
     holdings = [each for c in objects.claims if (each := holding_of(c, namespace, our_pods))]
     others: dict[tuple[str, str], WaitingPod] = {}
@@ -156,7 +157,7 @@ def tracker_of(
             )
         except Aborted:
             continue  # It can never be allocated.
-        except Unsupported as error:
+        except Uncertain as error:
             other.unknown = error.reason
     for each in waiting:
         is_ours = each.key.namespace == namespace and each.name in our_pods
@@ -189,19 +190,20 @@ def _users(
     return users
 
 
+def _load_cel() -> Evaluate:
+    try:
+        from .cel import Evaluator
+    except ImportError as error:
+        raise Uncertain(DeviceDoubt.NO_EXTRA()) from error
+    return Evaluator().matches
+
+
 def _lazy_evaluator() -> Evaluate:
-    """Load CEL at the first selector: a claim that has none needs no extra."""
+    """Load CEL at the first selector, so that a claim without one works without the extra."""
     answers: dict[tuple[str, int], bool] = {}
+    load = functools.cache(_load_cel)
 
-    @functools.cache
-    def load() -> Evaluate:
-        try:
-            from .cel import Evaluator
-        except ImportError as error:
-            raise Unsupported(DeviceDoubt.NO_EXTRA()) from error
-        return Evaluator().matches
-
-    def evaluate(expression: str, driver: str, device: types.Device) -> bool:
+    def evaluate(expression: str, driver: str, device: types.DeviceSpec) -> bool:
         key = expression, id(device)  # The inventory keeps every device alive.
         if key not in answers:
             answers[key] = load()(expression, driver, device)
