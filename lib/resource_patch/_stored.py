@@ -33,7 +33,7 @@ def parse(text: str) -> dict[str, Any]:
 
 def dump(stored: object) -> str:
     """Return JSON values as an annotation's text."""
-    return json.dumps(stored, separators=(",", ":"))
+    return json.dumps(stored, separators=(",", ":"), ensure_ascii=False)
 
 
 def read(kind: type[_Record], stored: object) -> _Record | None:

@@ -1,4 +1,4 @@
-"""The guard's program: it watches one change from a pod of its own."""
+"""The guard's program: it watches an application's latest change until a charm runs with it."""
 
 from __future__ import annotations
 
@@ -6,95 +6,97 @@ import contextlib
 import json
 import logging
 import math
-import re
 import sys
-import time
 from typing import TYPE_CHECKING
 
 from .._kube import kinds, objects
 from .._kube.objects import Json
 from .._spec.parse_time import parse_time
 from .._wait import wait
-from .blame import NewPods, job_deadline
+from . import undo
+from .advance import Units
 from .connection import Connection, Denied
-from .diagnose import has_started
-from .record import RecordedChange, RollbackCause, read_change
-from .undo import Undo
+from .diagnose import runs_charm
+from .record import RecordedChange, read_change, read_guard_request
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
 
 logger = logging.getLogger(__name__)
 
-WRITE_WAIT = 120
-"""Seconds that the guard waits for the hook that created it to write the change."""
-_NO_POD_SLOT = r"Too many pods|exceeded quota: .* requested: \S*pods="
-
 
 class Guard:
-    """The watch over one change. It remembers nothing that it needs, so it may be restarted."""
+    """It remembers nothing that it needs, so it may be restarted, and on another node."""
 
     def __init__(self, inputs: Json) -> None:
         self._inputs = inputs
         self._api = Connection(inputs["credentials"], inputs["namespace"])
-        self._started = time.monotonic()
         self._said = ""
-        self._deadline = 0
+        self._announced: object = None
 
     def run(self) -> None:
-        """Watch until there is nothing left to do. The Job's deadline ends it otherwise."""
-        logger.info("done: %s", wait(math.inf, self._try_to_advance, every=self._inputs["pause"]))
+        """Watch until there is nothing left to do."""
+        wait(math.inf, self._try_to_advance, every=self._inputs["pause"])
 
-    def _try_to_advance(self) -> str:
+    def _try_to_advance(self) -> bool:
         try:
-            return self._advance()
+            if why := self._advance():
+                self._say(f"done: {why}")
+                self._delete_own_job()
         except Exception as error:  # Whatever it was, the unit may depend on the next try.
             self._say(f"will try again after {type(error).__name__}: {error}")
-            return ""
+            return False
+        return bool(why)
 
     def _advance(self) -> str:
         """Take the next step; say why the guard can end, if it can."""
-        inputs = self._inputs
+        name = self._inputs["name"]
         try:
-            statefulset: k8s.StatefulSet = self._api.get(kinds.STATEFULSET, inputs["name"])
+            statefulset: k8s.StatefulSet = self._api.get(kinds.STATEFULSET, name)
         except Denied as error:
-            if error.code == 404 and inputs["name"] in str(error):
+            if error.code == 404 and name in str(error):
                 return "the application is gone"
             raise
-        change = read_change(statefulset)
-        if change is None or change.id != inputs["change"]:
-            if statefulset["metadata"].get("generation") != inputs["generation"]:
-                return "the change has been replaced"
-            is_late = time.monotonic() - self._started > WRITE_WAIT
-            return "the change was never made" if is_late else ""
+        request = read_guard_request(statefulset)
+        if request is None or request.job != self._inputs["job"]:
+            return self._watch(statefulset)
+        # This is the same write as a rollback, so it shows that one would succeed.
+        if not request.armed:
+            self._apply(undo.answer(request._replace(armed=True), statefulset))
+        elif request.has_expired(self._api.clock.now()):
+            self._apply(undo.answer(None, statefulset))
+        else:
+            self._watch(statefulset)
+        return ""
 
-        after = self._seconds_allowed(change, statefulset)
-        change = change._replace(after=after or change.after)
+    def _watch(self, statefulset: k8s.StatefulSet) -> str:
+        recorded = read_change(statefulset)
+        if recorded is None or recorded.guard != self._inputs["job"]:
+            return "no change needs a guard"
         labels = statefulset["spec"]["selector"].get("matchLabels", {})
         selector = ",".join(f"{key}={value}" for key, value in labels.items())
         pods: list[k8s.Pod] = self._api.get(kinds.POD, labelSelector=selector)["items"]
-        undo, now = Undo(change, statefulset), time.time()
-        if change.failure:
-            self._announce(undo, change.failure)
-            return self._replace_stuck_pods(change, statefulset, pods)
-        new_pods = NewPods(change, statefulset, pods, now)
-        if change.has_rolled_out(statefulset) or new_pods.have_started():
-            return "every new pod has started"
-        if after is None:
+        if recorded.failure and not self._finish_rollback(recorded, statefulset, pods):
+            return ""
+        if (change := recorded.unproven()) is None:
+            return "the change has been taken back"
+        if (after := self._seconds_allowed(change, statefulset)) is None:
             return "rollback has been switched off"
 
-        for problem in new_pods.problems(self._events, lambda: self._why_refused(undo))[:1]:
-            is_needed = problem.cause.time < math.inf and not any(map(has_started, pods))
-            if problem.cause.time <= now:
-                cause = problem.cause._replace(time=now)
-                self._api.apply(kinds.STATEFULSET, undo.body(cause), force=undo.force)
-                self._announce(undo, cause)
-            elif re.search(_NO_POD_SLOT, problem.cause.detail) and not is_needed:
-                return "a new pod may need this pod's slot"
-            else:
-                self._say(problem.describe())
-        if after > inputs["after"]:
-            self._move_deadline(after)
+        now = self._api.clock.now()
+        units = Units(change._replace(after=after), statefulset, pods, now)
+        if units.all_have_a_charm():
+            return "a charm runs in every new pod"
+        # A rollback would replace a running charm, which can check first that it would come back.
+        if units.with_a_charm() or (setback := units.first_setback(self._events)) is None:
+            return ""
+        if setback.cause.time > now:
+            self._say(setback.describe())
+        else:
+            failed = undo.failed(
+                setback.change, setback.cause._replace(time=now), statefulset, pods
+            )
+            self._apply(undo.roll_back(failed._replace(after=change.after), statefulset))
         return ""
 
     def _seconds_allowed(
@@ -110,51 +112,43 @@ class Guard:
                 return seconds
         return change.after
 
-    def _events(self, name: str) -> list[Json]:
-        return self._api.get(kinds.EVENT, fieldSelector=f"involvedObject.name={name}")["items"]
-
-    def _why_refused(self, undo: Undo) -> str:
-        return undo.why_refused(
-            self._api.refusal_of,
-            lambda body: self._api.apply(kinds.STATEFULSET, body, force=undo.force, dryRun="All"),
-        )
-
-    def _announce(self, undo: Undo, cause: RollbackCause) -> None:
-        event = undo.event(cause, time.time())
-        self._say(event["message"])
-        try:
-            self._api.apply(kinds.EVENT, event)
-        except Exception as error:  # No rollback may wait for its Event.
-            logger.warning("could not record the Event: %r", str(error))
-
-    def _move_deadline(self, after: float) -> None:
-        """Keep the Job from ending before a time that has been lengthened."""
-        deadline = job_deadline(after, self._inputs["units"])
-        if deadline > self._deadline:
-            job = {
-                "apiVersion": "batch/v1",
-                "kind": "Job",
-                "metadata": {"name": self._inputs["job"]},
-                "spec": {"activeDeadlineSeconds": deadline},
-            }
-            # As the manager that created the Job, it would remove all that it leaves out.
-            manager = f"{objects.FIELD_MANAGER}-guard"
-            self._api.apply(kinds.JOB, job, force=True, fieldManager=manager)
-            self._deadline = deadline
-
-    def _replace_stuck_pods(
+    def _finish_rollback(
         self, change: RecordedChange, statefulset: k8s.StatefulSet, pods: list[k8s.Pod]
-    ) -> str:
+    ) -> bool:
         """The controller may wait for good on a pod that does not start."""
-        revision = objects.newest_revision(statefulset)
-        if revision is None:  # It would create the same pod again.
-            return ""
+        if self._announced != change.failure:
+            self._announced, event = (
+                change.failure,
+                undo.event(change, statefulset, self._api.clock.now()),
+            )
+            self._say(event["message"])
+            with contextlib.suppress(Denied):  # No rollback may wait for its Event.
+                self._api.apply(kinds.EVENT, event)
+        if (revision := objects.newest_revision(statefulset)) is None:
+            return False  # It would create the same pod again.
         for pod in pods:
             is_stale = objects.name_of(pod) in change.pods and objects.revision_of(pod) != revision
-            if is_stale and not (objects.is_terminating(pod) or has_started(pod)):
+            if is_stale and not (objects.is_terminating(pod) or runs_charm(pod)):
                 body = {"preconditions": {"uid": pod["metadata"]["uid"]}}
                 self._api.send("DELETE", kinds.POD, objects.name_of(pod), body)
-        return "the change has been taken back"
+        return True
+
+    def _delete_own_job(self) -> None:
+        """An injected sidecar would keep the pod alive after this program has ended."""
+        with contextlib.suppress(Denied):
+            options = {"propagationPolicy": "Background"}
+            self._api.send("DELETE", kinds.JOB, self._inputs["job"], options)
+
+    def _apply(self, apply: undo.Apply) -> None:
+        self._api.apply(kinds.STATEFULSET, apply.body, force=apply.force)
+
+    def _events(self, name: str) -> list[Json]:
+        try:
+            return self._api.get(kinds.EVENT, fieldSelector=f"involvedObject.name={name}")["items"]
+        except Denied as error:
+            if error.code != 403:
+                raise
+            return []  # Events only explain.
 
     def _say(self, text: str) -> None:
         if text != self._said:

@@ -7,10 +7,12 @@ import json
 import os
 import pathlib
 import ssl
+import time
 import urllib.parse
 from typing import Any
 
-from .._kube.kinds import POD, Kind
+from .._kube.clock import ServerClock
+from .._kube.kinds import Kind
 from .._kube.objects import FIELD_MANAGER, Json
 
 
@@ -28,6 +30,7 @@ class Connection:
     def __init__(self, credentials: str, namespace: str) -> None:
         self._folder = pathlib.Path(credentials)
         self._namespace = namespace
+        self.clock = ServerClock()
         tls = ssl.create_default_context(cafile=self._folder / "ca.crt")
         # Like Go, accept a CA that has no key usage or is no root. Chain and name are checked.
         tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -39,20 +42,10 @@ class Connection:
         """Read one object, or without a name a list."""
         return self.send("GET", kind, name, None, **params)
 
-    def apply(self, kind: Kind, body: Json, *, force: bool = False, **params: str) -> Any:
+    def apply(self, kind: Kind, body: Json, *, force: bool = False) -> Any:
         """Make a server-side apply."""
-        params = {"fieldManager": FIELD_MANAGER, "force": str(force).lower(), **params}
+        params = {"fieldManager": FIELD_MANAGER, "force": str(force).lower()}
         return self.send("PATCH", kind, body["metadata"]["name"], body, **params)
-
-    def refusal_of(self, pod: Json) -> str:
-        """Return why validation or admission refuses a dry run of a pod, or nothing."""
-        try:
-            self.send("POST", POD, "", pod, dryRun="All")
-        except Denied as error:
-            if error.code not in (400, 403, 422) or " cannot create resource " in str(error):
-                raise
-            return str(error)
-        return ""
 
     def send(self, method: str, kind: Kind, name: str, body: Json | None, **params: str) -> Any:
         """Make one attempt."""
@@ -64,6 +57,7 @@ class Connection:
             "Content-Type": f"application/{'apply-patch+yaml' if method == 'PATCH' else 'json'}",
         }
         content = None if body is None else json.dumps(body, ensure_ascii=False).encode()
+        started = time.monotonic()
         try:
             self._https.request(
                 method, f"{path}?{urllib.parse.urlencode(params)}", content, headers
@@ -76,4 +70,5 @@ class Connection:
         code, message = response.status, str(reply.get("message"))
         if code >= 300:
             raise Denied(code, message) if code < 500 else OSError(message)
+        self.clock.adjust(response.getheader("Date"), time.monotonic() - started)
         return reply

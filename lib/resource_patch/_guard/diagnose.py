@@ -5,11 +5,11 @@ from __future__ import annotations
 import enum
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._kube import objects
-from .._kube.events import first_seen, last_seen
+from .._kube.events import first_seen, in_order, last_seen
 from .._kube.objects import Json
 
 if TYPE_CHECKING:
@@ -32,6 +32,9 @@ LOOP = 3
 """So many rejections or OOM kills are no accident."""
 
 _SANDBOX_ERRORS = ("FailedCreatePodSandBox", "FailedCreatePodContainer")
+_STEPS = ("Scheduled", "SuccessfulAttachVolume", "Pulled", "Started")
+"""The Events with which a pod gets further."""
+_ATTACHING = r"Multi-Attach|timed out waiting|unattached volumes|deadline exceeded|DeadlineExceeded"
 _START_ERRORS = r"StartError|ContainerCannotRun|(Create|Run)Container(Config)?Error"
 _OVER_A_LIMIT = r'(?:total limit of containers |local ephemeral storage limit ")([0-9]+[A-Za-z]*)'
 _PROGRESS_MINUTES = 10
@@ -62,18 +65,25 @@ class PodState(enum.Enum):
     TERMINATING = enum.auto()
 
 
+class VisibleProgress(NamedTuple):
+    """A sign that a pod is on its way, and when it first showed."""
+
+    what: str
+    since: float
+
+
 class Diagnosis(NamedTuple):
     """The state of a unit's pod, and what Kubernetes says of it."""
 
     state: PodState
     since: float = 0
+    """When it last got a step further, by the API server's clock."""
     reason: str = ""
     """Kubernetes' one word for it, such as `OutOfmemory`."""
     message: str = ""
     start_errors: Sequence[tuple[str, str]] = ()
     """The runtime's errors, each after its container's name; the sandbox has a blank one."""
-    node_promised: float | None = None
-    """When an autoscaler said that a node is coming."""
+    progress: VisibleProgress | None = None
 
 
 class OomKills(NamedTuple):
@@ -109,7 +119,7 @@ def diagnose(
         events: Without Events, the causes that only they tell are missed.
         rejected_since: Rejections of the unit's earlier pods count if the last is this recent.
     """
-    seen = [] if pod and has_started(pod) else sorted(events(name), key=last_seen)
+    seen = [] if pod and has_started(pod) else in_order(events(name))
     if rejection := _rejection(pod, seen, rejected_since):
         return rejection
     if pod is None:
@@ -132,7 +142,26 @@ def has_started(pod: k8s.Pod) -> bool:
     states = ({**each.get("state", {}), **each.get("lastState", {})} for each in statuses)
     has_run = all("running" in state or "terminated" in state for state in states)
     is_alive = pod["status"].get("phase") == "Running"
-    return is_alive and bool(statuses) and has_run and not any(_start_errors(pod))
+    return is_alive and bool(statuses) and has_run and not start_errors(pod)
+
+
+def runs_charm(pod: k8s.Pod) -> bool:
+    """Report whether a pod's `charm` container runs, is past its startup probe, and stays."""
+    charm = objects.named(objects.container_statuses(pod), objects.CHARM)
+    is_starting = charm is not None and charm.get("started") is False
+    return objects.runs_hooks(pod) and not (is_starting or objects.is_terminating(pod))
+
+
+def start_errors(pod: k8s.Pod) -> list[tuple[str, str]]:
+    """Return each container that the runtime could not start, with the runtime's message."""
+    errors: list[tuple[str, str]] = []
+    for status in objects.container_statuses(pod):
+        state, last = status.get("state", {}), status.get("lastState", {})
+        ended = state.get("terminated") or last.get("terminated")
+        for detail in () if "running" in state else (ended, state.get("waiting")):
+            if detail and re.fullmatch(_START_ERRORS, detail.get("reason", "")):
+                errors.append((status["name"], detail.get("message", "")))
+    return errors
 
 
 def node_trouble(node: k8s.Node | None) -> str | None:
@@ -156,7 +185,8 @@ def oom_kills(pod: k8s.Pod, after: float = -1) -> dict[str, OomKills]:
     for status in objects.container_statuses(pod):
         states = (status.get("state", {}), status.get("lastState", {}))
         known = [state["terminated"] for state in states if "terminated" in state]
-        if known and all(end.get("reason") == "OOMKilled" for end in known):
+        # containerd sometimes misses the kernel's event, and reports only the signal.
+        if known and all(e.get("reason") == "OOMKilled" or e.get("exitCode") == 137 for e in known):
             last = objects.seconds(known[0].get("finishedAt"))
             # A container that was killed as it started has the year 1970 for its start.
             started = objects.seconds(known[0].get("startedAt")) or last
@@ -201,12 +231,16 @@ def _not_created(statefulset: k8s.StatefulSet, name: str, events: EventsAbout) -
     """The controller tells only in an Event why it could not create a pod."""
     attempts = [
         event
-        for event in sorted(events(objects.name_of(statefulset)), key=last_seen)
+        for event in in_order(events(objects.name_of(statefulset)))
         if _is_about(event, statefulset) and f"reate Pod {name} in " in event.get("message", "")
     ]
     failures = [event for event in attempts if " failed error: " in event["message"]]
     if not failures or failures[-1] is not attempts[-1]:
-        return Diagnosis(PodState.MISSING)
+        # Kubernetes drops an object's Events after a burst, so a refusal may have none.
+        grace = (
+            statefulset["spec"]["template"].get("spec", {}).get("terminationGracePeriodSeconds", 30)
+        )
+        return Diagnosis(PodState.MISSING, objects.status_written_at(statefulset) + grace)
     error = failures[-1]["message"].partition(" failed error: ")[2]
     message = error.removeprefix(f'pods "{name}" is forbidden: ')
     return Diagnosis(PodState.NOT_CREATED, min(map(first_seen, failures)), message=message)
@@ -220,22 +254,29 @@ def _no_node(pod: k8s.Pod, events: Sequence[Json], created: float) -> Diagnosis:
         message = scheduled.get("message") or reason or "no reason given"
         message = re.split(" no new claims| preemption: ", message)[0]
         diagnosis = Diagnosis(PodState.UNSCHEDULABLE, created, reason, message)
-    words = ("TriggeredScaleUp", "Nominated", "NotTriggerScaleUp")
-    answers = [event for event in events if event.get("reason") in words]
-    if answers and answers[-1]["reason"] != "NotTriggerScaleUp":
-        return diagnosis._replace(node_promised=first_seen(answers[-1]))
+    answers = [event for event in events if _is_promise(event) or _is_broken_promise(event)]
+    if answers and _is_promise(answers[-1]):
+        since = min(first_seen(event) for event in answers if _is_promise(event))
+        return diagnosis._replace(
+            progress=VisibleProgress("an autoscaler is bringing a node", since)
+        )
+    if pod["status"].get("nominatedNodeName"):
+        progress = VisibleProgress("the scheduler is making room for it", created)
+        return diagnosis._replace(progress=progress)
     return diagnosis
 
 
 def _not_ready(pod: k8s.Pod, events: Sequence[Json], created: float, now: float) -> Diagnosis:
-    status = pod["status"]
-    since = objects.seconds(status.get("startTime")) or created
+    status, steps = pod["status"], dict[object, float]()
+    for event in events:
+        if event.get("reason") in _STEPS:
+            step = event["reason"], event["involvedObject"].get("fieldPath")
+            steps[step] = min(first_seen(event), steps.get(step, math.inf))
+    since = max([created, *steps.values()])
     # Once it has a sandbox, the kubelet's next Event is about an image.
-    steps = [e for e in events if e.get("reason") in (*_SANDBOX_ERRORS, "Pulling", "Pulled")]
-    sandbox = objects.condition(pod, "PodReadyToStartContainers")
-    has_sandbox = sandbox is not None and sandbox["status"] == "True"
-    if steps and steps[-1]["reason"] in _SANDBOX_ERRORS and not has_sandbox:
-        reason, message = steps[-1]["reason"], steps[-1].get("message", "no sandbox")
+    last = [e for e in events if e.get("reason") in (*_SANDBOX_ERRORS, "Pulling", "Pulled")][-1:]
+    if last and last[0]["reason"] in _SANDBOX_ERRORS and not _has_sandbox(pod):
+        reason, message = last[0]["reason"], last[0].get("message", "no sandbox")
         return Diagnosis(PodState.NO_SANDBOX, since, reason, message, [("", message)])
 
     for each in (*status.get("initContainerStatuses", ()), *objects.container_statuses(pod)):
@@ -244,22 +285,50 @@ def _not_ready(pod: k8s.Pod, events: Sequence[Json], created: float, now: float)
             reason = each.get("lastState", {}).get("terminated", {}).get("reason", reason)
         if reason not in (None, "ContainerCreating", "PodInitializing"):
             message = f"container {each['name']}: {reason}"
-            return Diagnosis(PodState.FAILING, since, reason, message, list(_start_errors(pod)))
+            return Diagnosis(PodState.FAILING, since, reason, message, start_errors(pod))
     state = PodState.NOT_READY if status.get("phase") == "Running" else PodState.STARTING
-    diagnosis = Diagnosis(state, since, start_errors=list(_start_errors(pod)))
+    diagnosis = Diagnosis(state, since, "", "", start_errors(pod), _progress(pod, events, since))
     if created and now - created >= _PROGRESS_MINUTES * 60:
         message = f"not Ready after {_PROGRESS_MINUTES} minutes"
         return diagnosis._replace(state=PodState.FAILING, message=message)
     return diagnosis
 
 
-def _start_errors(pod: k8s.Pod) -> Iterator[tuple[str, str]]:
-    for status in objects.container_statuses(pod):
-        state, last = status.get("state", {}), status.get("lastState", {})
-        ended = state.get("terminated") or last.get("terminated")
-        for detail in () if "running" in state else (ended, state.get("waiting")):
-            if detail and re.fullmatch(_START_ERRORS, detail.get("reason", "")):
-                yield status["name"], detail.get("message", "")
+def _progress(pod: k8s.Pod, events: Sequence[Json], since: float) -> VisibleProgress | None:
+    """Return the sign that a pod with a node, and with no failing container, is on its way."""
+    if has_started(pod):
+        return VisibleProgress("its containers run", objects.status_written_at(pod))
+    pulls = [event for event in events if event.get("reason") in ("Pulling", "Pulled", "Failed")]
+    if pulls and pulls[-1]["reason"] == "Pulling":
+        return VisibleProgress("an image is being pulled", first_seen(pulls[-1]))
+    if any(
+        "running" in each.get("state", ())
+        for each in pod["status"].get("initContainerStatuses", ())
+    ):
+        return VisibleProgress("an init container runs", since)
+    warnings = [
+        e for e in events if e.get("type") == "Warning" and e.get("reason") != "FailedScheduling"
+    ]
+    has_claim = any("persistentVolumeClaim" in volume for volume in pod["spec"].get("volumes", ()))
+    is_attaching = re.search(_ATTACHING, warnings[-1].get("message", "")) if warnings else has_claim
+    if is_attaching and not _has_sandbox(pod):
+        return VisibleProgress("a volume is being attached", since)
+    return None
+
+
+def _has_sandbox(pod: k8s.Pod) -> bool:
+    sandbox = objects.condition(pod, "PodReadyToStartContainers")
+    return sandbox is not None and sandbox["status"] == "True"
+
+
+def _is_promise(event: Json) -> bool:
+    return event.get("reason") in ("TriggeredScaleUp", "Nominated")
+
+
+def _is_broken_promise(event: Json) -> bool:
+    """Karpenter's refusal has the same reason as the scheduler's."""
+    is_karpenters = event.get("message", "").startswith("Failed to schedule pod")
+    return is_karpenters or event.get("reason") in ("NotTriggerScaleUp", "FailedScaleUp")
 
 
 def _is_rejection(reason: str) -> bool:

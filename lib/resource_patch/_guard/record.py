@@ -10,8 +10,22 @@ from .._kube.objects import CHANGES_ANNOTATION, Json
 if TYPE_CHECKING:
     from .._kube import types as k8s
 
-ROLLBACK = "rollback"
-"""The record's key in the annotation."""
+ROLLBACK, GUARD = "rollback", "guard"
+"""The keys of a `RecordedChange` and of a `GuardRequest` in the changes annotation."""
+_REQUEST_LIFETIME = 600
+
+
+class GuardRequest(NamedTuple):
+    """A hook's request for a guard, which stands until the change is written."""
+
+    job: str
+    since: float
+    armed: bool = False
+    """Set by the guard."""
+
+    def has_expired(self, now: float) -> bool:
+        """Report whether the change will no longer be written."""
+        return abs(now - self.since) > _REQUEST_LIFETIME
 
 
 class ChangedAmount(NamedTuple):
@@ -47,18 +61,30 @@ class RollbackCause(NamedTuple):
     time: float
 
 
+class Fallback(NamedTuple):
+    """The way back to the last values that served, where `previous` has only come up."""
+
+    amounts: list[ChangedAmount]
+    fields: list[str]
+    previous: Json
+    overrides: Json | None
+    revisions: list[str] = []
+    restarts: dict[str, int] = {}
+    """These two are set by the first rollback."""
+
+
 class RecordedChange(NamedTuple):
-    """A change, as it differs from the last values at which the application ran."""
+    """A change, as it differs from the last values that came up."""
 
     id: str
     values: str
     """A digest of the values that were asked for."""
     since: float
     after: float
-    """The seconds for which a new pod may fail to come up."""
+    """The seconds for which a unit may be worse off."""
     in_place: bool
     pods: list[str]
-    """The pods that ran before. The failure of any other is not ours."""
+    """The pods whose charm ran before. The failure of any other is not ours."""
     revisions: list[str]
     """The revisions that do not have the change."""
     amounts: list[ChangedAmount]
@@ -74,6 +100,31 @@ class RecordedChange(NamedTuple):
     """What the state annotation held under `overrides` at those values."""
     failure: RollbackCause | None = None
     """Set by the write that rolls the change back."""
+    served: list[str] | None = None
+    """The pods that served before."""
+    uids: list[str] = []
+    """Those of the pods from before the change."""
+    guard: str = ""
+    """The name of its guard's Job."""
+    fallback: Fallback | None = None
+
+    def with_the_one_before(self) -> RecordedChange | None:
+        """Return the change as it differs from the last values that served, if that is more."""
+        if self.fallback is None:
+            return None
+        amounts, fields, previous, overrides, *_ = self.fallback
+        change = self._replace(amounts=amounts, fields=fields, fallback=None)
+        return change._replace(previous=previous, overrides=overrides)
+
+    def unproven(self) -> RecordedChange | None:
+        """Return what may yet be rolled back: this change, or else the values that it went back to."""
+        further = self.with_the_one_before()
+        if self.failure is None or further is None or self.fallback is None:
+            return None if self.failure else self
+        further = further._replace(
+            revisions=self.fallback.revisions, restarts=self.fallback.restarts
+        )
+        return further._replace(since=self.failure.time, failure=None)
 
     def has_rolled_out(self, statefulset: k8s.StatefulSet) -> bool:
         """Report whether every pod has been Ready with the change, as the controller remembers."""
@@ -88,3 +139,13 @@ def read_changes(statefulset: k8s.StatefulSet) -> Json:
 def read_change(statefulset: k8s.StatefulSet) -> RecordedChange | None:
     """Return the recorded change, or None if there is none that we can read."""
     return _stored.read(RecordedChange, read_changes(statefulset).get(ROLLBACK))
+
+
+def read_guard_request(statefulset: k8s.StatefulSet) -> GuardRequest | None:
+    """Return the request for a guard, or None if there is none that we can read."""
+    return _stored.read(GuardRequest, read_changes(statefulset).get(GUARD))
+
+
+def restart_key(pod: k8s.Pod, container: str) -> str:
+    """Return a container's key in `RecordedChange.restarts`."""
+    return f"{pod['metadata']['uid']}/{container}"

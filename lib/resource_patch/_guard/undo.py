@@ -1,88 +1,106 @@
-"""The write that rolls a change back, its Event, and the question whether admission needs it."""
+"""The writes that the guard and hooks share: a rollback, its Event, and the guard's own mark."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from .. import _stored
 from .._kube import events, objects
-from .._kube.managed_fields import apply_body, as_dry_run
+from .._kube.managed_fields import apply_body, holder_of_partition, other_owners, owned_part
 from .._kube.objects import CHANGES_ANNOTATION, STATE_ANNOTATION, Json
-from .record import ROLLBACK, RecordedChange, RollbackCause, read_changes
+from .diagnose import exits
+from .record import (
+    GUARD,
+    ROLLBACK,
+    GuardRequest,
+    RecordedChange,
+    RollbackCause,
+    read_changes,
+    restart_key,
+)
 
 if TYPE_CHECKING:
     from .._kube import types as k8s
 
 
-class Undo(NamedTuple):
-    """The rollback of one change, from one reading of the StatefulSet."""
+class Apply(NamedTuple):
+    """A server-side apply of the StatefulSet, which any newer write makes fail."""
 
-    change: RecordedChange
-    statefulset: k8s.StatefulSet
+    body: Json
+    force: bool
 
-    @property
-    def force(self) -> bool:
-        """`nodeSelector` has one owner as a whole. Any other field that was taken from us stays."""
-        return "nodeSelector" in self.change.fields
 
-    def body(self, cause: RollbackCause | None) -> Json:
-        """Return the apply that restores our fields and records why. A newer write fails it."""
-        changes = read_changes(self.statefulset)
-        changes[ROLLBACK]["failure"] = _stored.encode(cause)
-        text = self.statefulset["metadata"].get("annotations", {}).get(STATE_ANNOTATION, "")
-        state = _stored.parse(text) or {"version": 1}
-        failed = self.statefulset["status"].get("updateRevision", "")
-        state["outdated"] = sorted({*state.get("outdated", ()), failed})
-        state["overrides"] = self.change.overrides
-        state = {key: value for key, value in state.items() if value and key != "resize"}
-        texts = {STATE_ANNOTATION: _stored.dump(state), CHANGES_ANNOTATION: _stored.dump(changes)}
-        return apply_body(self.statefulset, self._previous_template(), texts)
+def roll_back(change: RecordedChange, statefulset: k8s.StatefulSet) -> Apply:
+    """Return the write that restores our fields, and stores a change that has been `failed`."""
+    state = _state(statefulset)
+    failed_revision = statefulset["status"].get("updateRevision", "")
+    state["outdated"] = sorted({*state.get("outdated", ()), failed_revision})
+    state["overrides"] = change.overrides
+    state = {key: value for key, value in state.items() if value and key != "resize"}
+    changes = {**read_changes(statefulset), ROLLBACK: _stored.encode(change)}
+    body, force = _apply(statefulset, _previous_template(change, statefulset), state, changes, 0)
+    # `nodeSelector` has one owner as a whole. Any other field that was taken from us stays.
+    return Apply(body, force or "nodeSelector" in change.fields)
 
-    def event(self, cause: RollbackCause, now: float) -> Json:
-        """Return the Event that tells of the rollback."""
-        message = f"Rolled back {cause.what}, because of pod {cause.pod}: {cause.detail}"
-        key = f"rollback-{self.change.id}"
-        return events.manifest(
-            self.statefulset, key, "Warning", "ResourcesRolledBack", message, now
-        )
 
-    def why_refused(self, try_pod: Callable[[Json], str], try_apply: Callable[[Json], Json]) -> str:
-        """Return why admission refuses a new pod, unless it would refuse a previous one too.
+def failed(
+    change: RecordedChange, cause: RollbackCause, statefulset: k8s.StatefulSet, pods: list[k8s.Pod]
+) -> RecordedChange:
+    """Return the record of a rollback. The values that it returns to may fail in their turn."""
+    revisions = [statefulset["status"].get("updateRevision", "")]
+    fallback = change.fallback and change.fallback._replace(
+        revisions=revisions, restarts=exits_so_far(pods)
+    )
+    return change._replace(failure=cause, fallback=fallback)
 
-        Args:
-            try_pod: Makes a dry run of creating a pod, and returns the refusal or nothing.
-            try_apply: Makes a dry run of an apply, and returns the StatefulSet.
-        """
-        pod = self._pod(self.statefulset["spec"]["template"])
-        if not try_pod(pod):
-            return ""
-        restored = try_apply(as_dry_run(self.body(None)))
-        if try_pod(self._pod(restored["spec"]["template"])):
-            return ""
-        refusal = try_pod(pod)  # Whatever refused every pod may have gone between the questions.
-        return refusal.partition(" is forbidden: ")[2] or refusal
 
-    def _pod(self, template: k8s.PodTemplate) -> Json:
-        claims = self.statefulset["spec"].get("volumeClaimTemplates", ())
-        names = [claim["metadata"]["name"] for claim in claims]
-        volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in names]
-        volumes += [v for v in template["spec"].get("volumes", ()) if v["name"] not in names]
-        metadata = {
-            **template.get("metadata", {}),
-            "generateName": f"{objects.name_of(self.statefulset)}-",
-            "ownerReferences": [objects.owner_reference(self.statefulset)],
-        }
-        spec = {**template["spec"], "volumes": volumes}
-        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+def exits_so_far(pods: list[k8s.Pod]) -> dict[str, int]:
+    """Return the `restarts` of a change that is about to be made to running pods."""
+    return {
+        restart_key(pod, status["name"]): exits(status)
+        for pod in pods
+        for status in objects.container_statuses(pod)
+        if exits(status)
+    }
 
-    def _previous_template(self) -> Json:
-        """A refresh may have removed or reordered containers, and an apply would undo that."""
-        spec: Json = dict(self.change.previous.get("spec", {}))
-        ours = {each["name"]: each for each in spec.pop("containers", ())}
-        present = self.statefulset["spec"]["template"]["spec"]["containers"]
-        if containers := [ours[each["name"]] for each in present if each["name"] in ours]:
-            spec["containers"] = containers
-        return {
-            key: value for key, value in {**self.change.previous, "spec": spec}.items() if value
-        }
+
+def event(change: RecordedChange, statefulset: k8s.StatefulSet, now: float) -> Json:
+    """Return the Event that tells of a rollback."""
+    cause = change.failure
+    assert cause is not None
+    message = f"Rolled back {cause.what}, because of pod {cause.pod}: {cause.detail}"
+    key = f"rollback-{change.id}"
+    return events.manifest(statefulset, key, "Warning", "ResourcesRolledBack", message, now)
+
+
+def answer(request: GuardRequest | None, statefulset: k8s.StatefulSet) -> Apply:
+    """Return the write that replaces or removes the request for a guard, and changes no field."""
+    changes = {**read_changes(statefulset), GUARD: _stored.encode(request)}
+    changes = {key: value for key, value in changes.items() if value is not None}
+    template = owned_part(statefulset).get("spec", {}).get("template", {})
+    partition = 0 if holder_of_partition(statefulset) else objects.partition_of(statefulset)
+    return _apply(statefulset, template, _state(statefulset), changes, partition)
+
+
+def _state(statefulset: k8s.StatefulSet) -> Json:
+    text = statefulset["metadata"].get("annotations", {}).get(STATE_ANNOTATION, "")
+    return _stored.parse(text) or {"version": 1}
+
+
+def _apply(
+    statefulset: k8s.StatefulSet, template: Json, state: Json, changes: Json, partition: int
+) -> Apply:
+    texts = {STATE_ANNOTATION: _stored.dump(state), CHANGES_ANNOTATION: _stored.dump(changes)}
+    # Whoever restores an annotation by hand becomes its owner, and we must take it back.
+    force = any(other_owners(statefulset, ("metadata", "annotations", name)) for name in texts)
+    return Apply(apply_body(statefulset, template, texts, partition), force)
+
+
+def _previous_template(change: RecordedChange, statefulset: k8s.StatefulSet) -> Json:
+    """A refresh may have removed or reordered containers, and an apply would undo that."""
+    spec: Json = dict(change.previous.get("spec", {}))
+    ours = {each["name"]: each for each in spec.pop("containers", ())}
+    present = statefulset["spec"]["template"]["spec"]["containers"]
+    if containers := [ours[each["name"]] for each in present if each["name"] in ours]:
+        spec["containers"] = containers
+    return {key: value for key, value in {**change.previous, "spec": spec}.items() if value}

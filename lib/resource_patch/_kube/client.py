@@ -22,6 +22,7 @@ from lightkube.types import PatchType
 from .. import _errors as errors
 from .. import _wait
 from . import replies
+from .clock import ServerClock
 from .kinds import Kind
 from .objects import FIELD_MANAGER, Json
 from .transport import ServiceAccount, config_of, httpx
@@ -89,6 +90,10 @@ class Api:
             yield
         finally:
             self._retrying.deadline = outer
+
+    def now(self) -> float:
+        """Return the time by the API server's clock."""
+        return self._retrying.clock.now()
 
     def check_time(self) -> None:
         """Raise `OutOfTime` if the innermost `time_limit` has passed."""
@@ -182,6 +187,7 @@ class _Retrying(httpx.BaseTransport):
 
     def __init__(self, transport: httpx.BaseTransport) -> None:
         self.deadline = float("inf")
+        self.clock = ServerClock()
         self._transport = transport
         self._lost_seconds = 0.0
         self._last_fault = errors.Unavailable("too many failed requests")
@@ -224,7 +230,9 @@ class _Retrying(httpx.BaseTransport):
             response = None
             try:
                 response = self._transport.handle_request(request)
-                return replies.checked(request, response)
+                reply = replies.checked(request, response)
+                self.clock.adjust(response.headers.get("Date"), time.monotonic() - started)
+                return reply
             except errors.ClusterError as error:
                 if isinstance(error, errors.Unavailable):
                     self._last_fault = error

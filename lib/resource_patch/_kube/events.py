@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from .objects import Json, seconds
@@ -12,16 +13,24 @@ if TYPE_CHECKING:
 
 
 def first_seen(event: Json) -> float:
-    """Return when an Event first happened."""
-    created = event.get("metadata", {}).get("creationTimestamp")
-    return seconds(event.get("firstTimestamp") or event.get("eventTime") or created)
+    """Return when an Event first happened. Its own timestamps are by its sender's clock."""
+    return seconds(event.get("metadata", {}).get("creationTimestamp") or event.get("lastTimestamp"))
 
 
 def last_seen(event: Json) -> float:
     """Return when an Event last happened."""
-    series: Json = event.get("series") or {}
-    last = series.get("lastObservedTime") or event.get("lastTimestamp")
-    return seconds(last) if last else first_seen(event)
+    entries = event.get("metadata", {}).get("managedFields") or ()
+    return max([first_seen(event), *(seconds(entry.get("time")) for entry in entries)])
+
+
+def in_order(events: Iterable[Json]) -> list[Json]:
+    """Return Events by their last occurrence. Times are in whole seconds, and versions only grow."""
+
+    def order(event: Json) -> tuple[float, int, str]:
+        version = event.get("metadata", {}).get("resourceVersion", "")
+        return last_seen(event), len(version), version
+
+    return sorted(events, key=order)
 
 
 def manifest(

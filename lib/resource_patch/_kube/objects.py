@@ -66,8 +66,17 @@ def container_statuses(pod: k8s.Pod) -> list[k8s.ContainerStatus]:
 
 def resized_at(pod: k8s.Pod) -> float:
     """Return when a pod was last resized in place, to the second; 0 if it never was."""
-    entries = pod["metadata"].get("managedFields") or ()
-    times = (seconds(each.get("time")) for each in entries if each.get("subresource") == "resize")
+    return _written_at(pod, "resize")
+
+
+def status_written_at(obj: k8s.AnyObject) -> float:
+    """Return when an object's status last changed, by the API server's clock."""
+    return _written_at(obj, "status") or seconds(obj["metadata"].get("creationTimestamp"))
+
+
+def _written_at(obj: k8s.AnyObject, part: str) -> float:
+    entries = obj["metadata"].get("managedFields") or ()
+    times = (seconds(each.get("time")) for each in entries if each.get("subresource") == part)
     return max(times, default=0)
 
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 else:
     httpx = client_adapter.httpx  # lightkube 0.x uses httpx, and 1.0 uses httpx2.
 
+_KEPT_HEADERS = (b"Date", b"Retry-After")
 _NO_ANSWER = "no answer in time"
 
 
@@ -106,7 +107,7 @@ class Transport(httpx.BaseTransport):
         token = request.headers.get("Authorization", "").partition(" ")[2]
         if token and not response.is_success:  # A gateway may quote what it turned down.
             body = body.replace(token.encode(), b"[token]")
-        headers = {b"Retry-After": response.headers.get("Retry-After", "").encode()}
+        headers = {key: response.headers.get(key.decode(), "").encode() for key in _KEPT_HEADERS}
         return httpx.Response(response.status_code, headers=headers, content=body)
 
 

@@ -216,6 +216,7 @@ class ContainerState(TypedDict, total=False, closed=True):
 class ContainerStatus(TypedDict, total=False, closed=True):
     name: Required[str]
     ready: bool
+    started: bool
     restartCount: int
     state: ContainerState
     lastState: ContainerState

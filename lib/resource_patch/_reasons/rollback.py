@@ -14,8 +14,16 @@ class RolledBack(Code):
     REJECTED = "{what} rolled back: the kubelet rejected the pod: {detail:q36}", "change it"
     NO_SANDBOX = "{what} rolled back: the node could not create the pod's sandbox", "change it"
     NOT_STARTED = "{what} rolled back: a container could not start", "change it"
+    NOT_READY = "{what} rolled back: the pod did not become Ready", "change it"
+    RESTARTED = "{what} rolled back: a container restarted again and again", "change it"
     OOM_KILLED = "{what} rolled back: the container was OOM-killed 3 times", "ask for more"
     EVICTED = "{what} rolled back: the pod was evicted 3 times", "ask for more"
+    PARTLY = "{what} rolled back only to {detail}: the old size no longer fits", "free room"
+    NO_WAY_BACK = (
+        "{what} fails, and the old size no longer fits",
+        "free room, or set another size",
+    )
+    """The charm keeps running, and looks again at each update-status."""
     OTHER = "{what} rolled back: {detail:q70}", "change it"
     """A newer version of the library rolled it back, for a reason unknown to this one."""
     LIMIT_STAYS = (
@@ -30,3 +38,12 @@ class RollbackAdvice(Code):
     LOWER = "lower {option}"
     RAISE = "raise {option}"
     CHANGE = "change {option}"
+    FREE_ROOM = "free room, then raise {option}"
+
+
+class NoGuard(Code):
+    """A lone unit's change has no way back yet, so it has not been started."""
+
+    STARTING = "waiting for the guard that could roll the change back: {detail}"
+    CANNOT_RUN = "no guard can run: {why:name}", "to go ahead without one, switch rollback off"
+    """Set `resource-rollback=off`, or the annotation. Each update-status tries again."""

@@ -14,8 +14,8 @@ class Purpose(enum.Enum):
     """What an action is for, so that a later decision can tell what has been tried."""
 
     ANNOUNCE = enum.auto()
-    START_GUARD = enum.auto()
-    STOP_GUARD = enum.auto()
+    ARM = enum.auto()
+    DISMISS_GUARD = enum.auto()
     ROLL_OUT = enum.auto()
     BEGIN_RESIZE = enum.auto()
     RESIZE = enum.auto()

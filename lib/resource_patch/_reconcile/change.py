@@ -6,7 +6,7 @@ import logging
 from typing import NamedTuple
 
 from .._errors import Refusal, Rejected
-from .._guard.record import ROLLBACK
+from .._guard.record import GUARD, ROLLBACK
 from .._preflight.verdict import Verdict
 from .._reasons import Reason
 from .._reasons.in_place import NeedsNewPods, Resizing
@@ -15,7 +15,7 @@ from .._spec import recorded
 from .._spec.model import Desired
 from .._spec.settings import OPERATORS
 from .._text import printable
-from . import checked, checks, guard_job, observe, refresh, report, turn, way_back, writes
+from . import arming, checked, checks, observe, refresh, report, turn, way_back, writes
 from .actions import Action, Pause, Purpose, Write
 from .checks import PreflightRefusal
 from .hook import Hook
@@ -62,11 +62,11 @@ def start(hook: Hook, live: Snapshot, plan: Plan, may_start: bool) -> Action | O
         if not checks.lacks_only_a_node(error.verdict):
             raise
         return wait_for_node(hook, live, desired, error, may_start)
-    # Unless they remember that it is not our turn, later hooks would stop the workload.
+    # Unless they remember what the change waits for, later hooks would stop the workload.
     return checked.remember(hook, live, waiting(step)) if isinstance(step, Reason) else step
 
 
-def correct_drift(hook: Hook, live: Snapshot, plan: Plan) -> Write | None:
+def correct_drift(hook: Hook, live: Snapshot, plan: Plan) -> Action | None:
     """Resize the pods that differ from their own template."""
     desired = hook.desired
     is_early = resize_steps.why_busy(live) or checks.seconds_until_next_resize(live, desired)
@@ -81,23 +81,24 @@ def correct_drift(hook: Hook, live: Snapshot, plan: Plan) -> Write | None:
         live.log(logging.WARNING, f"a pod differs from its template, and stays so: {cause}")
         return None
     step = write(live, desired, plan, Method(True, verdict))
-    return step if isinstance(step, Write) else None
+    return None if isinstance(step, Reason) else step
 
 
-def write(live: Snapshot, desired: Desired, plan: Plan, method: Method) -> Write | Reason:
-    """Return the next write on the way to a new template or a recorded resize, or whom we await."""
+def write(live: Snapshot, desired: Desired, plan: Plan, method: Method) -> Action | Reason:
+    """Return the next step on the way to a new template or a recorded resize, or whom we await."""
     change = way_back.record(live, desired, plan, in_place=method.in_place)
-    guarded = None if method.in_place else change  # In place, container `charm` keeps running.
-    if step := guard_job.test_the_policy(live, desired, guarded, method.verdict) or turn.take(live):
-        return step
-    if step := node_request.free_the_room(live):
-        return step
-    if guarded and (step := guard_job.start(live, plan, guarded, method.verdict)):
+    if change and not method.in_place:  # In place, container `charm` keeps running.
+        guard = arming.arm(live, desired, plan, method.verdict)
+        if not isinstance(guard, str):
+            return guard
+        change = change._replace(guard=guard)
+    elif refusal := arming.policy_refusal(live, desired, method.verdict):
+        raise refusal
+    if step := turn.take(live) or node_request.free_the_room(live):
         return step
     checks.log_if_overruled(live, desired, method.verdict)
 
-    changes = {**recorded.entry(desired), ANNOUNCED: None, SCALE_UP: None}
-    earlier = live.change if plan.changed else None
+    changes = {**recorded.entry(desired), ANNOUNCED: None, GUARD: None, SCALE_UP: None}
     changes |= {ROLLBACK: change} if plan.changed else {}
     if method.in_place:
         record = live.record._replace(resize=resize_steps.prepare(live, plan), infeasible=None)
@@ -106,10 +107,9 @@ def write(live: Snapshot, desired: Desired, plan: Plan, method: Method) -> Write
     else:
         purpose, log = Purpose.ROLL_OUT, f"patched StatefulSet {live.name}: {plan.describe()}"
         request = writes.apply(live, plan.owned, plan.record, changes=changes, force=plan.force)
-    # The earlier guard goes only afterwards, so that a killed hook leaves no change without one.
-    if earlier and not earlier.in_place and not (change and change.id == earlier.id):
-        return Write(purpose, [request, guard_job.deletion(live, earlier)], log=log)
-    return Write(purpose, [request], log=log)
+    earlier = live.change.guard if live.change and plan.changed else ""
+    needless = "" if change and change.guard == earlier else earlier
+    return Write(purpose, [request, *writes.delete_guard(needless)], log=log)
 
 
 def _choose_method(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._guard.record import GUARD
 from .._kube.objects import CHANGES_ANNOTATION
 from .._reasons import Common
 from .._text import digest
@@ -38,5 +39,8 @@ def recall(hook: Hook, live: Snapshot) -> Outcome | None:
 
 
 def _situation(hook: Hook, live: Snapshot) -> str:
-    annotations = {**live.annotations, CHANGES_ANNOTATION: {**live.changes, ANNOUNCED: None}}
+    annotations = {
+        **live.annotations,
+        CHANGES_ANNOTATION: {**live.changes, ANNOUNCED: None, GUARD: None},
+    }
     return digest([annotations, live.template, live.replicas, hook.desired.fingerprint()])

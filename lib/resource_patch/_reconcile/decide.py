@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .. import _stored
 from .._errors import ClusterError, OutOfTime, Refusal
+from .._guard.record import GUARD
 from .._kube.objects import revision_of
 from .._spec import recorded
 from .._spec.settings import OPERATORS, with_annotations
@@ -26,22 +27,24 @@ def decide(hook: Hook, live: Snapshot) -> Action | Outcome:
         step = checked.remember(hook, live, after_error(error, live.name))
     if not isinstance(step, Outcome):
         return step
-    # The rollback comes last, so that a newer change wins over that of an older one.
-    last = hook.may_write and (_withdraw_announcement(live) or rollback.if_due(hook, live))
-    if last:
-        return last
+    if hook.may_write:
+        step = _withdraw_requests(hook, live, step) or _judge_change(hook, live, step) or step
+    if not isinstance(step, Outcome):
+        return step
     return workload.with_start(hook, live, step)._replace(is_settled=_is_settled(live, step))
 
 
 def while_invalid(hook: Hook, live: Snapshot) -> Action | None:
     """With an invalid config, still roll a change back, and leave no resize or pod stuck."""
-    if action := rollback.if_due(hook, live):
+    if isinstance(action := _judge_change(hook, live), Write):
         return action
     if resize := live.record.resize:
         step = resize_steps.advance(live, resize, hook.charm_refresh)
         if isinstance(step, Action):
             return step
-    return node_request.withdraw(live) or writes.replace_stuck_pods(live)
+    return (
+        node_request.withdraw(live) or writes.dismiss_guard(live) or writes.replace_stuck_pods(live)
+    )
 
 
 def _towards_desired(hook: Hook, live: Snapshot) -> Action | Outcome:
@@ -63,7 +66,9 @@ def _towards_desired(hook: Hook, live: Snapshot) -> Action | Outcome:
             return action
         # The operator must hear of a typo before the change that would need the annotation.
         with_annotations(hook.desired.settings, {**live.annotations, OPERATORS["preflight"][1]: ""})
-        return report.of_unit(hook, live, plan)
+        # A hook that may not look for a way back still knows that there was none.
+        is_failing = not hook.may_write and rollback.unproven(live)
+        return (is_failing and checked.recall(hook, live)) or report.of_unit(hook, live, plan)
     if not may_start and (outcome := checked.recall(hook, live)):
         return outcome
     from . import change
@@ -119,16 +124,40 @@ def _record_config(hook: Hook, live: Snapshot) -> Write | None:
 
 
 def _is_settled(live: Snapshot, outcome: Outcome) -> bool:
-    is_changing = rollback.unproven(live) or live.changes.keys() & {ANNOUNCED, SCALE_UP}
+    is_changing = rollback.unproven(live) or live.changes.keys() & {ANNOUNCED, GUARD, SCALE_UP}
     is_rolling = live.lacks_pods or any(live.is_behind(pod) for pod in live.pods)
     return outcome.state == "active" and not (outcome.reason or is_changing or is_rolling)
 
 
-def _withdraw_announcement(live: Snapshot) -> Write | None:
-    """Leave no announcement behind, unless it is that of another unit which is still at work."""
-    if ANNOUNCED not in live.changes:
+def _withdraw_requests(hook: Hook, live: Snapshot, outcome: Outcome) -> Write | None:
+    """Leave no announcement and no request for a guard, unless a unit is still at work on it."""
+    announced = _stored.read(Announcement, live.changes.get(ANNOUNCED))
+    is_anothers = announced and announced.holds(live.now) and not live.attempts(Purpose.ANNOUNCE)
+    if ANNOUNCED in live.changes and not is_anothers:
+        return Write(Purpose.UPDATE_RECORDS, [writes.annotate(live, {ANNOUNCED: None})])
+    is_over = outcome.state != "waiting" and refresh.may_start(hook, live)
+    return writes.dismiss_guard(live) if is_over and not _is_anothers_guard(hook, live) else None
+
+
+def _is_anothers_guard(hook: Hook, live: Snapshot) -> bool:
+    """A unit that is behind may ask for other values than the one that wants the guard."""
+    pod = live.pod(hook.pod_name)
+    return pod is not None and refresh.runs_old_code(live, pod) and not live.attempts(Purpose.ARM)
+
+
+def _judge_change(
+    hook: Hook, live: Snapshot, outcome: Outcome | None = None
+) -> Write | Outcome | None:
+    """This comes last, so that a newer change wins over the rollback of an older one."""
+    try:
+        if (setback := rollback.due(hook, live)) is None:
+            return rollback.update_record(hook, live)
+    except Refusal:  # The state annotation is damaged, and the outcome says so.
         return None
-    announced = _stored.read(Announcement, live.changes[ANNOUNCED])
-    if announced and announced.holds(live.now) and not live.attempts(Purpose.ANNOUNCE):
-        return None
-    return Write(Purpose.UPDATE_RECORDS, [writes.annotate(live, {ANNOUNCED: None})])
+    from . import go_back
+
+    step = go_back.decide(hook, live, setback)
+    # A refusal of newer values matters more to the operator who has just set them.
+    if isinstance(step, Outcome) and outcome and outcome.state == "blocked":
+        return outcome._replace(dealt_with=step.dealt_with)
+    return checked.remember(hook, live, step) if isinstance(step, Outcome) else step

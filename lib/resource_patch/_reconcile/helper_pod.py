@@ -38,12 +38,18 @@ def metadata(statefulset: k8s.StatefulSet, role: str, name: str) -> Json:
             # A service mesh's sidecar would take room, and keep the pod from ending.
             "sidecar.istio.io/inject": "false",
         },
-        "annotations": {"linkerd.io/inject": "disabled"},
+        "annotations": {
+            "linkerd.io/inject": "disabled",
+            "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+            "karpenter.sh/do-not-disrupt": "true",
+        },
         "ownerReferences": [owner_reference(statefulset)],
     }
 
 
-def pod_spec(template: k8s.PodTemplate, role: str, command: Sequence[str], resources: Json) -> Json:
+def pod_spec(
+    template: k8s.Pod | k8s.PodTemplate, role: str, command: Sequence[str], resources: Json
+) -> Json:
     """Return the spec of a pod that runs the charm's image, at Pod Security level `restricted`."""
     spec = template["spec"]
     charm = named(spec["containers"], CHARM) or spec["containers"][0]

@@ -80,9 +80,8 @@ class Application:
                 self._is_current = False
         history = observe.still_true(live, statefulset, is_new_reading=False)
         is_no_answer = is_lost_race and isinstance(action, Query)
-        self.last_seen = Snapshot(
-            statefulset, live.pods, history if is_no_answer else [*history, attempt]
-        )
+        history = history if is_no_answer else [*history, attempt]
+        self.last_seen = Snapshot(statefulset, live.pods, history, self.api.now())
 
 
 def _raise_if_hopeless(attempts: Sequence[Attempt]) -> None:

@@ -23,7 +23,7 @@ def read(api: Api, name: str, namespace: str, earlier: Snapshot | None, patient:
     labels = statefulset["spec"]["selector"].get("matchLabels", {})
     pods = unit_pods(statefulset, api.items(kinds.POD, namespace, labels=labels))
     history = still_true(earlier, statefulset, is_new_reading=True) if earlier else ()
-    return Snapshot(statefulset, pods, history)
+    return Snapshot(statefulset, pods, history, api.now())
 
 
 def still_true(

@@ -23,8 +23,8 @@ class Outcome(NamedTuple):
     """Whether nothing is under way, so that later hooks with the same values need not look."""
     notes: Mapping[str, str] = {}
     """What later hooks should find on the unit's disk."""
-    awaits_nodes: str = ""
-    """How far a request for nodes has got, if a hook should run as soon as that changes."""
+    dealt_with: str = ""
+    """The news for which the waker need not start another hook."""
 
     @property
     def message(self) -> str:

@@ -14,12 +14,11 @@ from .._kube.managed_fields import we_own
 from .._kube.objects import Slot
 from .._quantity import Quantity
 from .._spec.model import Desired
-from . import checked, decide, report, rollback
+from . import checked, decide, report, rollback, waker
 from .hook import UNPROVEN, Hook, Trigger
 from .loop import Application
 from .outcome import Outcome
 from .plan import make_plan
-from .scale_up import waker
 from .snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -43,6 +42,7 @@ class Reconciler:
 
     def reconcile(self, hook: Hook) -> Outcome:
         """Go as far towards what is desired as the trigger allows, and say how the unit stands."""
+        outcome = Outcome("waiting")
         try:
             self._read(patient=self._should_wait_for_roles(hook))
             outcome = self.app.run(functools.partial(decide.decide, self._with_notes(hook)))
@@ -51,31 +51,31 @@ class Reconciler:
                 raise
             return Outcome("active", is_settled=True)
         finally:
-            self._note_if_unproven(is_charm_told=hook.trigger >= Trigger.UPDATE_STATUS)
+            self._watch_on(hook.trigger >= Trigger.UPDATE_STATUS, outcome.dealt_with)
         if hook.may_write:
             self._notes.pop(checked.SITUATION, None)
         self._notes.update(outcome.notes)
-        if outcome.awaits_nodes:
-            waker.start(outcome.awaits_nodes)
         return outcome
 
     def leave_nothing_stuck(self, hook: Hook) -> None:
         """Do what is still due while the config is invalid."""
         self._read(patient=False)
         self.app.run(functools.partial(decide.while_invalid, self._with_notes(hook)))
-        self._note_if_unproven(is_charm_told=False)
+        self._watch_on(is_charm_told=False)
 
     def has_change_failed(self, hook: Hook) -> bool:
         """Report whether the latest change has been rolled back, or is due to be."""
         try:
-            return self.app.run(functools.partial(rollback.has_failed, self._with_notes(hook)))
+            return self.app.run(
+                lambda live: bool(rollback.rolled_back(live) or rollback.due(hook, live))
+            )
         finally:
-            self._note_if_unproven(is_charm_told=True)
+            self._watch_on(is_charm_told=True)
 
     def look(self) -> None:
         """Read the application, to learn whether its latest change is unproven."""
         self.app.snapshot(patient=False)
-        self._note_if_unproven(is_charm_told=False)
+        self._watch_on(is_charm_told=False)
 
     def in_force(self) -> Mapping[Slot, Quantity] | None:
         """Return the amounts that this unit's pod has, or None if there is no such pod."""
@@ -131,10 +131,13 @@ class Reconciler:
     def _with_notes(self, hook: Hook) -> Hook:
         return hook._replace(notes=dict(self._notes))
 
-    def _note_if_unproven(self, *, is_charm_told: bool) -> None:
-        """After a rollback, the note stays until the charm has heard of it."""
-        live = self.app.last_seen
-        if live and (is_charm_told or not rollback.rolled_back(live)):
+    def _watch_on(self, is_charm_told: bool, dealt_with: str = "") -> None:
+        """While a change is unproven, every hook looks at it, and so does the waker."""
+        if (live := self.app.last_seen) is None:
+            return
+        waker.start(live, dealt_with)
+        # After a rollback, the note stays until the charm has heard of it.
+        if is_charm_told or not rollback.rolled_back(live):
             self._note(UNPROVEN, rollback.unproven(live) is not None)
 
     def _note(self, key: str, is_true: bool) -> None:

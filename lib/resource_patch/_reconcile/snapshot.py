@@ -42,13 +42,19 @@ class Snapshot:
     """A StatefulSet and its pods, lowest ordinal first, at one moment. It never changes."""
 
     def __init__(
-        self, statefulset: k8s.StatefulSet, pods: list[k8s.Pod], history: Sequence[Attempt] = ()
+        self,
+        statefulset: k8s.StatefulSet,
+        pods: list[k8s.Pod],
+        history: Sequence[Attempt] = (),
+        now: float = 0,
     ) -> None:
         self.statefulset = statefulset
         self.pods = pods
         self.history = history
         """The writes and pauses so far, and the queries whose answers still hold."""
-        self.now, self.clock = time.time(), time.monotonic()
+        self.now = now or time.time()
+        """By the API server's clock."""
+        self.clock = time.monotonic()
         self.template = statefulset["spec"]["template"]
         self.replicas = statefulset["spec"].get("replicas", 1)
         self.partition = objects.partition_of(statefulset)
@@ -178,6 +184,12 @@ class Snapshot:
     def stuck_pods(self) -> list[k8s.Pod]:
         """The pods that the scheduler has tried, and found no node for."""
         return list(filter(objects.is_unschedulable, self.pods))
+
+    @property
+    def with_leftovers(self) -> list[k8s.Pod]:
+        """The pods that an abandoned resize has left with a limit."""
+        uids = {uid for uid, _ in self.record.leftovers}
+        return [pod for pod in self.placed_pods if pod["metadata"]["uid"] in uids]
 
     @property
     def lacks_pods(self) -> bool:

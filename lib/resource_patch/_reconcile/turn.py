@@ -128,7 +128,7 @@ def _outlast(api: Api, live: Snapshot, other: Announcer, patience: float) -> flo
     def has_gone() -> bool:
         # In other namespaces we may be allowed to list StatefulSets, and not to get one.
         found = api.items(kinds.STATEFULSET, other.namespace, fields={"metadata.name": other.name})
-        return other not in (announcer(each, time.time()) for each in found)
+        return other not in (announcer(each, api.now()) for each in found)
 
     is_in_time = patience > 0 and wait(patience, has_gone, every=0.2)
     return time.monotonic() - live.clock if is_in_time else None

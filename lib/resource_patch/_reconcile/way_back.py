@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 
-from .._guard import diagnose
-from .._guard.blame import NewPods
-from .._guard.record import ChangedAmount, RecordedChange
+from .. import _stored
+from .._guard import diagnose, undo
+from .._guard.advance import PROOF
+from .._guard.record import ChangedAmount, Fallback, RecordedChange, restart_key
 from .._kube import objects
-from .._kube.amounts import with_default_requests
+from .._kube.amounts import nest, with_default_requests
 from .._kube.objects import Json, Slot
 from .._kube.units import count
 from .._quantity import Quantity
@@ -17,8 +18,11 @@ from .._spec.model import Desired
 from .._spec.settings import with_annotations
 from .._text import digest
 from . import rollback
-from .plan import Plan, amounts_with, owned_template
+from .plan import Plan, amounts_in, amounts_with, owned_template
 from .snapshot import Snapshot
+
+_MOST_BYTES = 200 * 1024
+"""All of an object's annotations share 256 KiB."""
 
 
 def record(
@@ -30,71 +34,92 @@ def record(
     after = rollback.seconds_allowed(with_annotations(desired.settings, live.annotations))
     if after is None:
         return None
-    statefulset, status = live.statefulset, live.statefulset["status"]
-    pods = {objects.name_of(pod) for pod in live.placed_pods if objects.runs_hooks(pod)}
-    earlier = _unproven_change(live)
-    if earlier:
-        previous, overrides, failing = earlier.previous, earlier.overrides, earlier.failing
-        pods.update(earlier.pods)
-    else:
-        previous, overrides = owned_template(live, live.our_amounts), live.record.overrides
-        failing = sorted(set(_being_killed(live)))
-    # We own all of `nodeSelector` or none of it, so leaving it out would remove Juju's keys.
-    selector = live.template["spec"].get("nodeSelector")
-    if selector and "nodeSelector" in plan.owned.get("spec", ()):
-        previous = {**previous, "spec": {"nodeSelector": selector, **previous.get("spec", {})}}
-
-    amounts = list(_amounts(amounts_with(live, previous), plan.after, desired.options))
-    has_fields = plan.other_change or (earlier and earlier.fields)
-    fields = sorted(_fields(previous, plan.owned)) if has_fields else []
-    if not (amounts or fields):
+    earlier = rollback.unproven(live)
+    ways = _ways_back(live, desired, plan, earlier)
+    if not (ways[0].amounts or ways[0].fields):
         return None
-    values, metadata = rollback.digest_of_values(desired), statefulset["metadata"]
+
+    running = [pod for pod in live.pods if objects.runs_hooks(pod)]
+    killed = {objects.name_of(p): diagnose.oom_kills(p, live.now - PROOF) for p in live.pods}
+    pods = {objects.name_of(pod) for pod in running}
+    served = {objects.name_of(pod) for pod in running if objects.is_ready(pod)}
+    served -= {name for name, kills in killed.items() if kills}
+    failing = sorted({container for kills in killed.values() for container in kills})
+    if earlier:  # What that change has done to a unit is no excuse for this one.
+        pods, served = pods | {*earlier.pods}, served | {*(earlier.served or ())}
+        failing = earlier.failing
+    values, metadata = rollback.digest_of_values(desired), live.statefulset["metadata"]
+    status = live.statefulset["status"]
     revisions = {status.get("currentRevision", ""), status.get("updateRevision", "")}
-    revisions.update(map(objects.revision_of, live.pods))
-    return RecordedChange(
+    change = RecordedChange(
         id=digest([metadata["uid"], metadata.get("generation"), values, after]),
         values=values,
         since=round(live.now, 3),
         after=after,
-        in_place=in_place and (earlier is None or earlier.in_place),
+        in_place=in_place and not (earlier and (earlier.fallback or earlier).fields),
         pods=sorted(pods),
-        revisions=sorted(revisions - {""}),
-        amounts=amounts,
-        fields=fields,
+        revisions=sorted(revisions.union(map(objects.revision_of, live.pods)) - {""}),
+        amounts=ways[0].amounts,
+        fields=ways[0].fields,
         failing=failing,
-        restarts=dict(_exits_so_far(live)) if in_place else {},
-        previous=previous,
-        overrides=overrides,
+        restarts=_exits_with_resize(live) if in_place else {},
+        previous=ways[0].previous,
+        overrides=ways[0].overrides,
+        served=sorted(served),
+        uids=[] if in_place else [pod["metadata"]["uid"] for pod in live.pods],
+        fallback=next((way for way in ways[1:] if way.amounts or way.fields), None),
     )
+    return _small_enough(change)
 
 
-def _unproven_change(live: Snapshot) -> RecordedChange | None:
-    """Return the change before this one, if the application has not run properly with it."""
-    change = live.change
-    if change is None or change.failure:
-        return None
-    is_recent = live.now < change.since + rollback.KILL_WINDOW
-    has_hurt = is_recent and any(rollback.kills_at_lowered_limits(live, change))
-    have_started = NewPods(change, live.statefulset, live.pods, live.now).have_started()
-    is_under_way = not (have_started or change.has_rolled_out(live.statefulset))
-    return change if has_hurt or is_under_way or live.record.resize else None
+def _ways_back(
+    live: Snapshot, desired: Desired, plan: Plan, earlier: RecordedChange | None
+) -> list[Fallback]:
+    """Return the way to the last values that came up and, if they are unproven, to proven ones."""
+    shares = [(owned_template(live, live.our_amounts), live.record.overrides)]
+    if earlier:
+        proven = earlier.fallback or earlier
+        if live.record.resize or not rollback.units(live, earlier).have_come_up():
+            shares = [(earlier.previous, earlier.overrides)]
+        if proven.previous != shares[0][0]:
+            shares.append((proven.previous, proven.overrides))
+
+    # We own all of `nodeSelector` or none of it, so leaving it out would remove Juju's keys.
+    selector = live.template["spec"].get("nodeSelector")
+    ways: list[Fallback] = []
+    for previous, overrides in shares:
+        if selector and "nodeSelector" in plan.owned.get("spec", ()):
+            previous = {**previous, "spec": {"nodeSelector": selector, **previous.get("spec", {})}}
+        amounts = list(_amounts(amounts_with(live, previous), plan.after, desired.options))
+        has_fields = plan.other_change or (earlier and (earlier.fallback or earlier).fields)
+        fields = sorted(_fields(previous, plan.owned)) if has_fields else []
+        ways.append(Fallback(amounts, fields, previous, overrides))
+    return ways
 
 
-def _being_killed(live: Snapshot) -> Iterator[str]:
-    for pod in live.pods:
-        yield from diagnose.oom_kills(pod, after=live.now - rollback.KILL_WINDOW)
+def _small_enough(change: RecordedChange) -> RecordedChange:
+    """An override that is too large to store must block no change, so it has no way back."""
+
+    def fits(record: RecordedChange) -> bool:
+        return len(_stored.dump(_stored.encode(record)).encode()) <= _MOST_BYTES
+
+    amounts = nest(amounts_in(change.previous)).items()
+    containers = [{"name": name, "resources": resources} for name, resources in amounts]
+    lean = change._replace(fallback=None)
+    leanest = lean._replace(previous={"spec": {"containers": containers}}, overrides=None)
+    return next(filter(fits, (change, lean)), leanest)
 
 
-def _exits_so_far(live: Snapshot) -> Iterator[tuple[str, int]]:
+def _exits_with_resize(live: Snapshot) -> dict[str, int]:
     """Count the restart that the resize itself may bring with the earlier ones."""
+    exits = undo.exits_so_far(live.pods)
     for pod in live.pods:
-        for status in objects.container_statuses(pod):
-            container = objects.named(pod["spec"]["containers"], status["name"])
-            policies = container.get("resizePolicy", ()) if container else ()
-            will_restart = any(each["restartPolicy"] == "RestartContainer" for each in policies)
-            if exits := diagnose.exits(status) + will_restart:
-                yield rollback.restart_key(pod, status["name"]), exits
+        for container in pod["spec"]["containers"]:
+            policies = (each["restartPolicy"] for each in container.get("resizePolicy", ()))
+            if "RestartContainer" in policies:
+                key = restart_key(pod, container["name"])
+                exits[key] = exits.get(key, 0) + 1
+    return exits
 
 
 def _amounts(

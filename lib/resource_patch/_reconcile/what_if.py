@@ -5,7 +5,8 @@ from __future__ import annotations
 from .._errors import ClusterError, Refusal, Rejected, WebhookDown
 from .._preflight.verdict import Answer, Verdict
 from .._spec.model import Desired
-from . import checks, refresh
+from .._spec.settings import with_annotations
+from . import arming, checks, refresh, rollback
 from .checks import Question
 from .outcome import after_error
 from .plan import Plan, make_plan
@@ -43,7 +44,11 @@ def verdict_on_template(
     verdict = live.ask(checks.rollout_verdict, question, True)
     if checks.lacks_only_a_node(verdict):
         return with_prospect(live, desired, question, verdict)
-    return verdict
+    is_guarded = rollback.seconds_allowed(with_annotations(desired.settings, live.annotations))
+    if is_guarded is None or not plan.changed or verdict.answer is Answer.DOES_NOT_FIT:
+        return verdict
+    obstacle = arming.foreseen_obstacle(live, plan, verdict)
+    return Verdict.of(Answer.DOES_NOT_FIT, obstacle, (str(obstacle),)) if obstacle else verdict
 
 
 def verdict_in_place(desired: Desired, plan: Plan, question: Question, live: Snapshot) -> Verdict:

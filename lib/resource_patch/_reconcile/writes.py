@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from .. import _stored
 from .._errors import ClusterError, Conflict, NotFound
+from .._guard.record import GUARD, read_guard_request
 from .._kube import kinds
 from .._kube.managed_fields import apply_body, other_owners
 from .._kube.objects import CHANGES_ANNOTATION, STATE_ANNOTATION, Json, is_ready, name_of
@@ -85,6 +86,21 @@ def delete_pods(pods: Iterable[k8s.Pod], *keys: str) -> list[WriteRequest]:
         )
         for pod in pods
     ]
+
+
+def delete_guard(job: str) -> list[WriteRequest]:
+    """Return the deletion of a guard's Job, if one is named. A guard that runs would end anyway."""
+    return [WriteRequest("delete", kinds.JOB, job, {}, ignored=(ClusterError,))] if job else []
+
+
+def dismiss_guard(live: Snapshot) -> Write | None:
+    """Withdraw the request for a guard, and delete its Job unless an earlier change has it too."""
+    if GUARD not in live.changes:
+        return None
+    request = read_guard_request(live.statefulset)
+    unproven = live.change and live.change.unproven()
+    job = request.job if request and not (unproven and unproven.guard == request.job) else ""
+    return Write(Purpose.DISMISS_GUARD, [annotate(live, {GUARD: None}), *delete_guard(job)])
 
 
 def await_controller(live: Snapshot) -> Pause | None:

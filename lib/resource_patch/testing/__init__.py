@@ -29,11 +29,10 @@ from .._kube.amounts import amounts_in_force, amounts_of, nest
 from .._kube.objects import SIDES, Json, Slot, is_unscheduled
 from .._kube.resources import read_name
 from .._quantity import Quantity
-from .._reconcile import loop, turn
+from .._reconcile import loop, turn, waker
 from .._reconcile.hook import CharmRefresh, Hook, Trigger
 from .._reconcile.reconciler import Reconciler
 from .._reconcile.resize import kubelet, steps
-from .._reconcile.scale_up import waker
 from .._spec.model import Desired
 from .._spec.parse_amount import Typed, read_amount
 from .._text import quote

@@ -89,6 +89,8 @@ class Server:
         is_placeholder = plural == "pods" and "-placeholder-" in path
         if request.method != "GET" and (is_placeholder or plural in _OF_HELPER_PODS):
             body = json.loads(request.content)
+            if self.statefulset and "-guard-" in path and "dryRun" not in request.url.params:
+                self.statefulset.arm_guard()
             return self.autoscaler.write(names[0], body, is_delete=request.method == "DELETE")
         if not names:
             return {

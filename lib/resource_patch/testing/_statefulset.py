@@ -7,8 +7,18 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from .. import _stored
+from .._guard.record import GUARD, read_changes
 from .._kube.managed_fields import PARTITION, Path
-from .._kube.objects import REVISION_LABEL, Json, container_statuses, name_of, named, revision_of
+from .._kube.objects import (
+    CHANGES_ANNOTATION,
+    REVISION_LABEL,
+    Json,
+    container_statuses,
+    name_of,
+    named,
+    revision_of,
+)
 from .._preflight import new_pod
 from .._text import digest
 from . import _node as nodes
@@ -99,6 +109,13 @@ class StatefulSet:
         target._partition = spec.get("updateStrategy", {}).get("rollingUpdate", {}).get("partition")
         self._node.notice(partial)
         return target.as_object()
+
+    def arm_guard(self) -> None:
+        """Answer a hook's request as the guard's program would. It rolls nothing back."""
+        changes = read_changes(self.as_object())
+        if GUARD in changes:
+            changes[GUARD]["armed"] = True
+            self._annotations = {**self._annotations, CHANGES_ANNOTATION: _stored.dump(changes)}
 
     def hand_back(self, patch: Json) -> Json:
         """Take a patch of `managedFields`, and return the result."""

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast
 
 from ..._errors import Forbidden, Rejected
+from ..._guard.record import ChangedAmount
 from ..._kube import kinds
-from ..._kube.amounts import amounts_of
+from ..._kube.amounts import amounts_of, with_default_requests
 from ..._kube.managed_fields import CONSTRAINTS, JUJU
 from ..._kube.objects import CHARM, SIDES, Json, Side, Slot, revision_of
 from ..._kube.units import count, from_count, is_bytes, same_amount
@@ -23,6 +24,7 @@ from ..._reconcile.checks import change_of
 from ..._reconcile.loop import Application
 from ..._reconcile.observe import revision_template
 from ..._reconcile.report import partition_held
+from ..._reconcile.rollback import rolled_back
 from ..._reconcile.snapshot import Snapshot
 from ..._reconcile.state import Record
 from ..._reconcile.what_if import verdict_on
@@ -225,8 +227,25 @@ class RemedySearch:
             )
         except Rejected as error:
             verdict = verdict_on(error, self._app.name)
+        if edits and (failure := rolled_back(live)) and self._has_failed(template):
+            verdict = Verdict.of(Answer.DOES_NOT_FIT, failure)
         stale = [pod for pod in live.stuck_pods if edits or live.is_behind(pod)]
         return Remedy(basis, template, edits, for_operator(verdict), stale)
+
+    def _has_failed(self, template: k8s.PodTemplate) -> bool:
+        """Report whether a template has the amounts that were rolled back, or yet lower limits."""
+        amounts = with_default_requests(amounts_of(template))
+
+        def has(failed: ChangedAmount) -> bool:
+            now = amounts.get(Slot(failed.container, cast("Side", failed.side), failed.resource))
+            then = Quantity(failed.amount) if failed.amount else None
+            is_lower = now is not None and then is not None and not failed.is_raised and now < then
+            return is_lower or same_amount(failed.resource, now, then)
+
+        change = self._live.change
+        cause = change.failure.what if change and change.failure else ""
+        blamed = [each for each in change.amounts if each.describe() == cause] if change else []
+        return bool(blamed) and all(map(has, blamed))
 
     def _change(self, template: k8s.PodTemplate) -> Change:
         # The pre-flight first lowers the amounts that have an option, and these are free to change.

@@ -108,6 +108,12 @@ def policy_in(refusal: str) -> str | None:
     return found[0] if found else None
 
 
+def who_refuses(message: str) -> str:
+    """Return the start of the server's message, which names the quota or the policy."""
+    message = re.sub(r'^\S+( "[^"]*")? is (forbidden|invalid): (User "[^"]*" )?', "", message)
+    return re.split(r", requested| with binding | denied | in API group", message)[0]
+
+
 def _objection_to_sender(api: Api, change: Change, refusal: str) -> Reason | None:
     """Return the sign that a policy objects to us, and might admit the controller's pod."""
     if (policy := policy_in(refusal)) is None:

@@ -7,10 +7,11 @@ import math
 
 from ..._errors import Refusal
 from ..._preflight.verdict import Answer
+from ..._reasons import Reason
 from ..._spec.model import Desired, Settings
 from ..._text import printable
 from .. import change, checked, checks, refresh, report, rollback
-from ..actions import Action, Write
+from ..actions import Action
 from ..hook import Hook, Trigger
 from ..outcome import Outcome
 from ..plan import Plan, make_plan
@@ -38,7 +39,7 @@ def resume(hook: Hook, live: Snapshot, resize: Resize) -> Action | Outcome:
     return Outcome("active" if is_ready else "waiting", stall.reason)
 
 
-def _give_up(hook: Hook, live: Snapshot, resize: Resize, stall: Stall) -> Write | None:
+def _give_up(hook: Hook, live: Snapshot, resize: Resize, stall: Stall) -> Action | None:
     """Replace the pods or put them back, if waiting will not do."""
     desired, cause = hook.desired, printable(str(stall.reason))
     plan = _plan_if_still_wanted(live, desired, resize)
@@ -48,7 +49,7 @@ def _give_up(hook: Hook, live: Snapshot, resize: Resize, stall: Stall) -> Write 
         try:
             rollout = change.Method(False, checks.check_new_pods(live, desired, plan))
             step = change.write(live, desired, plan, rollout)
-            return step if isinstance(step, Write) else None
+            return None if isinstance(step, Reason) else step
         except Refusal:
             if not is_final and stall.severity is not Severity.DEFERRED:
                 raise

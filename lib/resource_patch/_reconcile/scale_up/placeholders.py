@@ -22,10 +22,6 @@ if TYPE_CHECKING:
 
 _GRACE_SECONDS = 300
 """The most by which placeholders outlast the timeout: time for a hook to use a late node."""
-_KEEP_THE_NODE = {
-    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-    "karpenter.sh/do-not-disrupt": "true",
-}
 
 
 def pod_name(job: str, unit: InNeed) -> str:
@@ -68,7 +64,6 @@ def pod_manifest(live: Snapshot, request: NodeRequest, unit: InNeed) -> Json:
     timeout = request.until - request.since
     seconds = min(timeout + min(timeout, _GRACE_SECONDS), 2**31 - 1)
     metadata = helper_pod.metadata(live.statefulset, ROLE, pod_name(request.job, unit))
-    metadata["annotations"] |= _KEEP_THE_NODE
     spec = helper_pod.pod_spec(live.template, ROLE, ["sleep", str(seconds)], {})
     (sleeper,), real = spec["containers"], unit.pod.spec
 

@@ -6,12 +6,12 @@ The request is written first and removed last, so the next hook can finish what 
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Collection
 
 from ..._errors import Forbidden, Refusal, Rejected
 from ..._kube import events, kinds
 from ..._kube.objects import name_of
+from ..._preflight.admission.dry_run import who_refuses
 from ..._reasons.scale_up import ScaleUp
 from ..._spec.model import Desired
 from ..._spec.settings import with_annotations
@@ -63,7 +63,7 @@ def wait_for_node(
 
     outcome = checked.remember(hook, live, waiting(ScaleUp.WAITING(size=request.size)))
     step = _follow(hook, live, refusal, request) if may_start else outcome
-    return outcome._replace(awaits_nodes=step.name) if isinstance(step, Progress) else step
+    return outcome._replace(dealt_with=step.name) if isinstance(step, Progress) else step
 
 
 def _follow(
@@ -73,7 +73,7 @@ def _follow(
     for purpose in (Purpose.CREATE_PLACEHOLDER_JOB, Purpose.CREATE_PLACEHOLDERS):
         for error in (each.error for each in live.attempts(purpose, request.job)):
             if isinstance(error, Rejected | Forbidden):
-                why = _refuser(str(error))
+                why = who_refuses(str(error))
                 return _give_up(live, request, ScaleUp.PLACEHOLDER_REFUSED, why, str(error))
     if live.has_done(Purpose.CREATE_PLACEHOLDERS, request.job):
         return Progress.PENDING
@@ -157,9 +157,3 @@ def _give_up(
     event = events.manifest(live.statefulset, key, "Warning", "NodeNotAdded", message, live.now)
     requests = [writes.annotate(live, {SCALE_UP: request}), writes.record_event(event)]
     return Write(Purpose.UPDATE_RECORDS, requests, warning=message)
-
-
-def _refuser(message: str) -> str:
-    """Return the start of the server's message, which names the quota or the policy."""
-    message = re.sub(r'^\S+ "[^"]*" is (forbidden|invalid): ', "", message)
-    return re.split(r", requested| with binding | denied | in API group", message)[0]

@@ -1,0 +1,296 @@
+"""Judge a change by its outcome: it is rolled back if it leaves a unit worse off.
+
+A unit is worse off if its charm ran before and cannot run now, or if it served before and does not
+now. Kubernetes' message only explains, and may end the wait early.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from .._kube import objects
+from .._kube.events import first_seen, last_seen
+from .._kube.objects import Json
+from . import diagnose
+from .diagnose import LOOP, Diagnosis, EventsAbout, PodState
+from .record import ChangedAmount, RecordedChange, RollbackCause, restart_key
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
+PROOF = 600
+"""Seconds for which every unit must serve before its values are proven."""
+PROGRESS = 900
+"""Seconds that visible progress may take. Both autoscalers give up after as many."""
+KUBELET_PATIENCE = 30
+"""Seconds that a kubelet's refusal must last. It may still be counting the old pod."""
+_LULL = 60
+"""Seconds without a restart or a rejection, after which a loop of them is over."""
+
+_KINDS = {
+    PodState.MISSING: "NOT_CREATED",
+    PodState.NOT_CREATED: "NOT_CREATED",
+    PodState.UNSCHEDULED: "NO_NODE",
+    PodState.UNSCHEDULABLE: "NO_NODE",
+    PodState.REJECTED: "REJECTED",
+    PodState.NO_SANDBOX: "NO_SANDBOX",
+}
+_RUNTIME_WORDS = {
+    "memory": r"OOM-kill|memory",
+    "cpu": r"cpu\.(max|cfs_|weight|shares)",
+    "hugepages": r"hugetlb",
+    "runtimeClassName": r"no runtime for|runtime ?handler|RuntimeClass",
+    "securityContext": r"sysctl|runAsNonRoot|non-root|seccomp|apparmor|selinux",
+    "env": r"(secret|configmap) .* not found|couldn't find key",
+    "envFrom": r"(secret|configmap) .* not found",
+}
+"""How a container runtime's error names each resource or field."""
+
+
+class Setback(NamedTuple):
+    """A unit that is worse off."""
+
+    cause: RollbackCause
+    """Its `time` is when the rollback is due."""
+    change: RecordedChange
+    """What to roll back, which may include the change before."""
+    is_explained: bool = False
+    """Whether Kubernetes' message points to something that the change did."""
+    why_wait: str = "it may yet come up"
+
+    def describe(self) -> str:
+        """Say why the change is not rolled back yet."""
+        return f"leaving pod {self.cause.pod} for now, as {self.why_wait}: {self.cause.detail}"
+
+
+class Units:
+    """The units whose charm ran before a change, at one moment of the API server's clock."""
+
+    def __init__(
+        self,
+        change: RecordedChange,
+        statefulset: k8s.StatefulSet,
+        pods: Sequence[k8s.Pod],
+        now: float,
+    ) -> None:
+        self._change = change
+        self._statefulset = statefulset
+        self._all_pods = pods
+        by_name = {objects.name_of(pod): pod for pod in pods}
+        names = (name for name in objects.pod_names(statefulset) if name in change.pods)
+        self._pods = {name: by_name.get(name) for name in names}
+        self._now = now
+
+    def with_a_charm(self) -> list[k8s.Pod]:
+        """Return the pods that have the change, and in which a charm runs."""
+        pods = (pod for pod in self._pods.values() if pod and self._has_change(pod))
+        return [pod for pod in pods if diagnose.runs_charm(pod)]
+
+    def all_have_a_charm(self) -> bool:
+        """Report whether a charm runs with the change in every unit. With no unit, none does."""
+        return 0 < len(self.with_a_charm()) == len(self._pods)
+
+    def have_come_up(self) -> bool:
+        """Report whether every unit has the change, and is as well as it was."""
+        return self.all_have_a_charm() and all(map(self._is_as_well, self.with_a_charm()))
+
+    def have_proven_it(self) -> bool:
+        """Report whether that has been so for long enough."""
+        change = self._change
+        if change.served is None:  # The record's format before `served` had a fixed time.
+            return change.has_rolled_out(self._statefulset) and self._now > change.since + 2 * PROOF
+        since = max([change.since, *map(objects.status_written_at, self.with_a_charm())])
+        return self.have_come_up() and self._now >= since + PROOF
+
+    def first_setback(self, events: EventsAbout, *, thorough: bool = False) -> Setback | None:
+        """Return the setback for which the change is due to be rolled back first.
+
+        Unless `thorough`, a pod that serves is taken not to have been evicted again and again.
+        """
+        found = min(self._setbacks(events, thorough), key=lambda s: s.cause.time, default=None)
+        further = self._change.with_the_one_before()
+        if further is None or (found and found.is_explained):
+            return found
+        # The values in between are of no use if they have what is to blame.
+        units = Units(further, self._statefulset, self._all_pods, self._now)
+        earlier = units.first_setback(events, thorough=thorough)
+        return earlier if earlier and earlier.is_explained else found
+
+    def _setbacks(self, events: EventsAbout, thorough: bool) -> Iterator[Setback]:
+        def since_change(name: str) -> list[Json]:
+            return [event for event in events(name) if last_seen(event) >= int(self._change.since)]
+
+        may_evict = thorough or self._limits("ephemeral-storage", is_raised=False)
+        for name, pod in self._pods.items():
+            if pod and not self._has_change(pod):
+                continue
+            is_as_well = pod is not None and self._is_as_well(pod)
+            replaced = (
+                [] if is_as_well and not may_evict else self._replacements(since_change(name))
+            )
+            if sum(event.get("reason") == "Evicted" for event in replaced) >= LOOP:
+                yield from self._evicted(name, replaced)
+            elif pod and (loops := self._oom_loops(pod)):
+                yield from self._oom_killed(pod, loops)
+            elif not is_as_well:
+                recent = self._now - max(self._kubelet_patience / 2, 3)
+                seen = diagnose.diagnose(
+                    self._statefulset, name, pod, self._now, since_change, recent
+                )
+                if seen.state is not PodState.REJECTED and self._is_ongoing(replaced):
+                    reason, message = (replaced[-1].get(key, "") for key in ("reason", "message"))
+                    seen = Diagnosis(PodState.REJECTED, first_seen(replaced[0]), reason, message)
+                if seen.state is not PodState.TERMINATING:
+                    yield self._not_serving(name, pod, seen)
+
+    @property
+    def _kubelet_patience(self) -> float:
+        return min(self._change.after, KUBELET_PATIENCE)
+
+    def _has_change(self, pod: k8s.Pod) -> bool:
+        revision, newest = objects.revision_of(pod), objects.newest_revision(self._statefulset)
+        return self._change.in_place or revision not in self._change.revisions or revision == newest
+
+    def _is_as_well(self, pod: k8s.Pod) -> bool:
+        served = self._change.pods if self._change.served is None else self._change.served
+        is_restarting = self._exits(pod) >= LOOP
+        is_restarting &= self._now - objects.status_written_at(pod) < _LULL
+        serves = objects.is_ready(pod) and not is_restarting
+        must_serve = objects.name_of(pod) in served or diagnose.start_errors(pod)
+        return diagnose.runs_charm(pod) and (serves or not must_serve)
+
+    def _exits(self, pod: k8s.Pod) -> int:
+        """Return the most that one of a pod's containers has exited since the change."""
+        statuses = objects.container_statuses(pod)
+        counts = (diagnose.exits(each) - self._exits_before(pod, each["name"]) for each in statuses)
+        return max(counts, default=0)
+
+    def _exits_before(self, pod: k8s.Pod, container: str) -> int:
+        return self._change.restarts.get(restart_key(pod, container), 0)
+
+    def _replacements(self, events: Sequence[Json]) -> list[Json]:
+        """Return a kubelet's last warning about each of the pods that a unit has had since."""
+        warnings = {
+            event["involvedObject"].get("uid"): event
+            for event in sorted(events, key=lambda e: (e.get("reason") == "Evicted", last_seen(e)))
+            if event.get("type") == "Warning"
+            and event.get("source", {}).get("component") == "kubelet"
+        }
+        new = (event for uid, event in warnings.items() if uid not in self._change.uids)
+        return sorted(new, key=first_seen)
+
+    def _is_ongoing(self, replaced: Sequence[Json]) -> bool:
+        return len(replaced) >= LOOP and self._now - last_seen(replaced[-1]) < _LULL
+
+    def _oom_loops(self, pod: k8s.Pod) -> dict[str, int]:
+        kills = diagnose.oom_kills(pod).items()
+        times = {name: each.times - self._exits_before(pod, name) for name, each in kills}
+        return {name: count for name, count in times.items() if count >= LOOP}
+
+    def _oom_killed(self, pod: k8s.Pod, loops: dict[str, int]) -> Iterator[Setback]:
+        """An OOM loop is never answered with a smaller limit."""
+        name = objects.name_of(pod)
+        for container, times in loops.items():
+            lowered = self._limits("memory", is_raised=False, container=container)
+            is_no_help = self._limits("memory", is_raised=True, container=container)
+            if container in self._change.failing or is_no_help:
+                continue
+            detail = f"container {container} was OOM-killed {times} times"
+            if lowered:
+                yield self._setback("OOM_KILLED", name, detail, self._now, lowered)
+            elif not self._is_as_well(pod):
+                due = objects.seconds(pod["metadata"]["creationTimestamp"]) + self._change.after
+                yield self._setback("RESTARTED", name, detail, due)
+
+    def _evicted(self, name: str, evictions: Sequence[Json]) -> Iterator[Setback]:
+        is_for_limit = bool(diagnose.evictions(evictions))
+        lowered = self._limits("ephemeral-storage", is_raised=False) if is_for_limit else []
+        if lowered or not (is_for_limit and self._limits("ephemeral-storage", is_raised=True)):
+            due = self._now if lowered else first_seen(evictions[0]) + self._change.after
+            yield self._setback("EVICTED", name, evictions[-1].get("message", ""), due, lowered)
+
+    def _not_serving(self, name: str, pod: k8s.Pod | None, seen: Diagnosis) -> Setback:
+        since, exits = max(seen.since, self._change.since), self._exits(pod) if pod else 0
+        kind = _KINDS.get(seen.state, "NOT_STARTED")
+        detail = seen.message or f"the pod is {seen.state.name.lower().replace('_', ' ')}"
+        if seen.state is PodState.REJECTED:
+            detail = f"{seen.reason}: {seen.message}"
+        elif pod and diagnose.has_started(pod):
+            kind = "RESTARTED" if exits >= LOOP else "NOT_READY"
+            since = since if exits >= LOOP else max(since, objects.status_written_at(pod))
+        elif seen.start_errors:
+            detail = seen.start_errors[0][1] or detail
+
+        suspects = self._suspects(seen)
+        is_by_kubelet = seen.state is PodState.REJECTED or seen.start_errors
+        due = since + (self._kubelet_patience if suspects and is_by_kubelet else self._change.after)
+        if kind == "NO_NODE" and any(isinstance(each, ChangedAmount) for each in suspects):
+            kind = "NO_ROOM"
+        if seen.progress is None or exits:
+            return self._setback(kind, name, detail, due, suspects)
+        due = max(due, max(seen.progress.since, self._change.since) + PROGRESS)
+        return self._setback(kind, name, detail, due, suspects)._replace(
+            why_wait=seen.progress.what
+        )
+
+    def _suspects(self, seen: Diagnosis) -> list[ChangedAmount | str]:
+        """Return the amounts and the fields of the change that Kubernetes' message points to."""
+        amounts, fields = self._change.amounts, self._change.fields
+        raised = [each for each in amounts if each.side == "requests" and each.is_raised]
+        if seen.state is PodState.UNSCHEDULABLE:
+            return [each for each in raised if f"Insufficient {each.resource}" in seen.message]
+        if seen.state is PodState.NOT_CREATED:
+            named = (each for each in amounts if each.resource in seen.message)
+            return [*sorted(named, key=lambda each: each.side not in seen.message)]
+        if seen.reason in diagnose.ALIGNMENT_REJECTIONS and "healthy devices" not in seen.message:
+            return [*sorted(amounts, key=lambda each: not each.is_raised)]
+        found: list[ChangedAmount | str] = [
+            a for a in raised if seen.reason == f"OutOf{a.resource}"
+        ]
+        found += (
+            each for each in diagnose.FIELDS_BY_REJECTION.get(seen.reason, ()) if each in fields
+        )
+        for container, message in seen.start_errors:
+            lowered = self._limits("", is_raised=False, container=container)
+            found += (each for each in lowered if _names(message, each.resource))
+            found += (each for each in fields if _names(message, each))
+        return found
+
+    def _limits(
+        self, resource: str, *, is_raised: bool, container: str = ""
+    ) -> list[ChangedAmount]:
+        """Return the limits that the change moved that way. A blank name stands for any."""
+        return [
+            each
+            for each in self._change.amounts
+            if (each.side, each.is_raised) == ("limits", is_raised)
+            if resource in ("", each.resource) and container in ("", each.container)
+        ]
+
+    def _setback(
+        self,
+        kind: str,
+        pod: str,
+        detail: str,
+        due: float,
+        suspects: Sequence[ChangedAmount | str] = (),
+    ) -> Setback:
+        """With no suspect, name what is most likely to cause that kind of trouble."""
+        change = self._change
+        if kind in ("NO_NODE", "NOT_CREATED"):
+            likely = [each for each in change.amounts if each.side == "requests" and each.is_raised]
+        else:
+            likely = self._limits("", is_raised=False)
+        first = [*suspects, *change.fields, *likely, *change.amounts, "the change"][0]
+        what, option = (first, "") if isinstance(first, str) else (first.describe(), first.option)
+        option = option if first in (*suspects, *likely) else ""
+        return Setback(
+            RollbackCause(kind, what, option, pod, detail[:400], due), change, bool(suspects)
+        )
+
+
+def _names(message: str, resource_or_field: str) -> bool:
+    words = _RUNTIME_WORDS.get(resource_or_field.partition("-")[0])
+    return bool(words and re.search(words, message, re.IGNORECASE))

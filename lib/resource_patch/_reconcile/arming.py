@@ -1,0 +1,285 @@
+"""No change starts without a way back: another unit's charm, or a guard that has been armed.
+
+A hook records a request and creates the guard's Job. The guard answers by writing to the
+StatefulSet, and only then is the template written.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import logging
+import time
+from typing import TYPE_CHECKING, NamedTuple
+
+from .._errors import Forbidden, Refusal, Rejected
+from .._guard import diagnose
+from .._guard.diagnose import PodState
+from .._guard.record import GUARD, GuardRequest, read_guard_request
+from .._kube import kinds, objects
+from .._kube.client import Api
+from .._kube.objects import Json, Side
+from .._kube.pod_totals import pod_total
+from .._kube.qos import qos_class
+from .._preflight.admission import dry_run
+from .._preflight.verdict import Answer, Verdict
+from .._reasons import Reason
+from .._reasons.admission import Admission
+from .._reasons.rollback import NoGuard
+from .._spec.model import Desired
+from .._text import printable
+from .._wait import wait
+from . import checks, guard_job, observe, writes
+from .actions import Pause, Purpose, Write, WriteRequest
+from .plan import Plan
+from .snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
+ARMING_WAIT = 30.0
+"""Seconds for which one hook waits for the guard."""
+_SUSPENDED = "its Job is suspended"
+
+
+class GuardState(enum.Enum):
+    """How far the guard has got."""
+
+    NO_JOB = enum.auto()
+    REFUSED = enum.auto()
+    """Admission refuses its pod."""
+    STUCK = enum.auto()
+    STARTING = enum.auto()
+    ARMED = enum.auto()
+
+
+class Look(NamedTuple):
+    """What waiting for the guard came to."""
+
+    state: GuardState
+    detail: str = ""
+
+
+def arm(
+    live: Snapshot, desired: Desired, plan: Plan, verdict: Verdict
+) -> Write | Pause | Reason | str:
+    """Return the next step or why we wait, and at last the guard's Job; blank if there is none.
+
+    Raises:
+        Refusal: if there can be no way back.
+    """
+    unit, policy = _running_unit(live), policy_refusal(live, desired, verdict)
+    if policy and not (unit and _refuses_the_guard_too(live, unit, policy)):
+        raise policy
+    if unit is None or not could_stop_the_charm(live, plan, verdict):
+        return ""
+    try:
+        step = _next_step(live, unit) or _check_beside_it(live, desired, plan, verdict)
+        if isinstance(step, Reason) and has_another_charm(live) and not policy:
+            raise Refusal(step)
+        return step or guard_job.name_for(live)
+    except Refusal as refusal:
+        if policy or not has_another_charm(live):
+            raise policy or refusal from None
+        cause = printable(str(refusal.reason))
+    live.log(logging.WARNING, f"going ahead without a guard, since other units stay up: {cause}")
+    return writes.dismiss_guard(live) or ""
+
+
+def policy_refusal(live: Snapshot, desired: Desired, verdict: Verdict) -> Refusal | None:
+    """Return a policy's refusal of our dry run, which stands unless it objects only to the sender.
+
+    It does if it refuses the guard's pod from us, and then admits it from the Job controller.
+    """
+    doubts = (each.reason for each in verdict.findings)
+    doubt = next((each for each in doubts if each.code is Admission.REFUSES_ANY_POD), None)
+    if doubt is None or checks.policy_for(live, desired) != "enforce":
+        return None
+    reason = Admission.REFUSED(message=doubt.facts["message"])
+    question = checks.Question(live.template, desired.options, 0)
+    return checks.PreflightRefusal(
+        question, Verdict.of(Answer.DOES_NOT_FIT, reason, (str(reason),))
+    )
+
+
+def has_another_charm(live: Snapshot) -> bool:
+    """Report whether a charm stays up, since the controller replaces only some pods at a time."""
+    strategy = live.statefulset["spec"].get("updateStrategy", {}).get("rollingUpdate", {})
+    running = sum(map(diagnose.runs_charm, live.placed_pods))
+    return running > 1 and strategy.get("maxUnavailable", 1) == 1
+
+
+def could_stop_the_charm(live: Snapshot, plan: Plan, verdict: Verdict) -> bool:
+    """Report whether a new pod may fail to be created, placed or started where the old one ran."""
+    new = verdict.admitted
+    if new is None or verdict.answer is Answer.DOES_NOT_FIT or plan.other_change:
+        return True
+    if any(slot.resource not in ("cpu", "memory") for slot in plan.changed_slots):
+        return True
+    # An earlier change may yet fail, and this one takes over its way back.
+    if live.lacks_pods or any(live.is_behind(p) or not objects.runs_hooks(p) for p in live.pods):
+        return True
+    # A kubelet may have to align such a pod's cpus and memory, and reject it.
+    if qos_class(new) == "Guaranteed":
+        return True
+
+    def rises(side: Side) -> bool:
+        before = [pod_total(pod, side) for pod in live.pods]
+        after = pod_total(new, side).items()
+        return any(total > old.get(resource, 0) for resource, total in after for old in before)
+
+    return rises("requests") or (rises("limits") and live.ask_once(_does_a_quota_count_limits))
+
+
+def foreseen_obstacle(live: Snapshot, plan: Plan, verdict: Verdict) -> Reason | None:
+    """Return why there would be no way back, as far as dry runs can tell."""
+    unit = _running_unit(live)
+    if unit is None or has_another_charm(live) or not could_stop_the_charm(live, plan, verdict):
+        return None
+    if live.ask(observe.helper_pods, guard_job.ROLE):
+        return None
+    job = guard_job.manifest(live, unit, is_lean=True)
+    try:
+        live.ask(_try_job, job)
+    except Rejected as error:
+        return _obstacle(str(error))
+    except Forbidden:
+        return None  # The charm may have a permission that the operator lacks.
+    try:
+        live.ask(guard_job.try_pod, job)
+    except (Rejected, Forbidden) as error:
+        return _obstacle(str(error)) if dry_run.is_over_quota(str(error)) else None
+    slots = verdict.free_pod_slots
+    has_no_slot = slots and max(slots.values()) <= 0 and live.ask(_count_nodes) <= len(slots)
+    return _obstacle("no node has a free pod slot") if has_no_slot else None
+
+
+def _next_step(live: Snapshot, unit: k8s.Pod) -> Write | Pause | Reason | None:
+    """Return None once the guard is armed, or raise `Refusal` if it cannot be."""
+    job, request = guard_job.name_for(live), read_guard_request(live.statefulset)
+    moves, looks = live.attempts(Purpose.ARM), live.answers_of(_await_guard)
+    for move in moves:
+        if isinstance(move.error, Rejected | Forbidden):
+            raise Refusal(_obstacle(str(move.error)))
+    refusals = sum(look.state is GuardState.REFUSED for look in looks)
+    if refusals > 1 or (looks and looks[-1].state is GuardState.STUCK):
+        raise Refusal(_obstacle(looks[-1].detail))
+    is_asked = request is not None and request.job == job
+    if request and is_asked and request.armed and not request.has_expired(live.now + ARMING_WAIT):
+        return None
+    if looks and looks[-1].state is GuardState.STARTING:
+        return NoGuard.STARTING(detail=looks[-1].detail)
+    if request is None or not is_asked or request.armed:
+        asking = writes.annotate(live, {GUARD: GuardRequest(job, round(live.now, 3))})
+        return Write(Purpose.ARM, [asking])
+
+    state = live.ask_once(_await_guard, request, len(moves)).state
+    if state is GuardState.NO_JOB:
+        manifest = guard_job.manifest(live, unit, is_lean=not refusals)
+        creation = WriteRequest("apply", kinds.JOB, job, manifest)
+        return Write(Purpose.ARM, [creation], tolerated=(Rejected, Forbidden))
+    if state is GuardState.REFUSED:  # A policy may want amounts like those of a unit's container.
+        return Write(Purpose.ARM, writes.delete_guard(job))
+    return Pause(Purpose.ARM)
+
+
+def _check_beside_it(live: Snapshot, desired: Desired, plan: Plan, verdict: Verdict) -> None:
+    """Raise `Refusal` if the guard has taken room or a slot that a new pod needs."""
+    if verdict.answer is Answer.DOES_NOT_FIT or checks.policy_for(live, desired) == "warn":
+        return
+    guards = live.ask_once(observe.helper_pods, guard_job.ROLE)
+    slots = [verdict.free_pod_slots.get(pod["spec"].get("nodeName", ""), 0) for pod in guards]
+    takes_room = any(amount for pod in guards for amount in pod_total(pod).values())
+    if not (takes_room or live.lacks_pods or min(slots, default=live.replicas) < live.replicas):
+        return
+    question = checks.question_for(live, desired, checks.new_template(live, desired, plan))
+    beside = live.ask_once(_verdict_beside_guard, question)
+    if beside.answer is Answer.DOES_NOT_FIT:
+        live.log(logging.WARNING, f"beside the guard, the change {beside.report()}")
+        raise Refusal(_obstacle("the new pod would not fit beside it"))
+
+
+def _verdict_beside_guard(api: Api, live: Snapshot, question: checks.Question) -> Verdict:
+    return checks.rollout_verdict(api, live, question, False)
+
+
+def _refuses_the_guard_too(live: Snapshot, unit: k8s.Pod, policy: Refusal) -> bool:
+    try:
+        live.ask_once(guard_job.try_pod, guard_job.manifest(live, unit, is_lean=True))
+    except (Rejected, Forbidden) as error:
+        return dry_run.policy_in(str(error)) == dry_run.policy_in(str(policy.reason))
+    return False
+
+
+def _running_unit(live: Snapshot) -> k8s.Pod | None:
+    """Even a pod that is terminating runs hooks, and can start a change."""
+    return next(filter(objects.runs_hooks, (*live.placed_pods, *live.pods)), None)
+
+
+def _obstacle(message: str) -> Reason:
+    return NoGuard.CANNOT_RUN(why=dry_run.who_refuses(message))
+
+
+def _await_guard(api: Api, live: Snapshot, request: GuardRequest, _number: int) -> Look:
+    """Wait until the guard is armed or needs our help, or this hook has waited enough."""
+    looks: list[Look] = []
+
+    def is_decided() -> bool:
+        try:
+            looks.append(_look(api, live, request))
+        except Forbidden as error:
+            looks.append(Look(GuardState.STUCK, str(error)))
+        return looks[-1].state is not GuardState.STARTING
+
+    started = next((move.started for move in live.attempts(Purpose.ARM)), live.clock)
+    wait(started + ARMING_WAIT - time.monotonic(), is_decided)
+    state, detail = looks[-1]
+    is_hopeless = detail == _SUSPENDED or request.has_expired(api.now())
+    return (
+        Look(GuardState.STUCK, detail)
+        if state is GuardState.STARTING and is_hopeless
+        else looks[-1]
+    )
+
+
+def _look(api: Api, live: Snapshot, request: GuardRequest) -> Look:
+    if read_guard_request(api.get(kinds.STATEFULSET, live.name, live.namespace)) != request:
+        return Look(GuardState.ARMED)  # Or another unit has gone on, which a new reading shows.
+    if (job := api.find(kinds.JOB, request.job, live.namespace)) is None:
+        return Look(GuardState.NO_JOB)
+    if job["spec"].get("suspend"):
+        return Look(GuardState.STARTING, _SUSPENDED)
+    uid = job["metadata"]["uid"]
+    for pod in api.items(
+        kinds.POD, live.namespace, labels={"batch.kubernetes.io/controller-uid": uid}
+    ):
+        seen = live.diagnose(pod)
+        if seen.state is PodState.UNSCHEDULABLE and seen.reason == "Unschedulable":
+            return Look(GuardState.STUCK, seen.message)
+        silence = "it has not answered" if diagnose.has_started(pod) else "its pod is starting"
+        return Look(GuardState.STARTING, seen.message or silence)
+    events: list[Json] = []
+    with contextlib.suppress(Forbidden):
+        events = observe.events_about(api, live, request.job)
+    for event in events:
+        if event.get("reason") == "FailedCreate" and event["involvedObject"].get("uid") == uid:
+            return Look(
+                GuardState.REFUSED, event.get("message", "").removeprefix("Error creating: ")
+            )
+    return Look(GuardState.STARTING, "it has no pod yet")
+
+
+def _does_a_quota_count_limits(api: Api, live: Snapshot) -> bool:
+    try:
+        quotas = list(api.items(kinds.RESOURCE_QUOTA, live.namespace))
+    except Forbidden:
+        return True
+    return any(key.startswith("limits.") for each in quotas for key in each["spec"].get("hard", ()))
+
+
+def _try_job(api: Api, live: Snapshot, job: Json) -> None:
+    api.apply(kinds.JOB, job["metadata"]["name"], job, live.namespace, dry_run=True)
+
+
+def _count_nodes(api: Api, _: Snapshot) -> int:
+    return sum(1 for _ in api.items(kinds.NODE))

@@ -1,0 +1,121 @@
+"""Roll a change back from a hook. A rollback is a change, so it is checked first."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from typing import TYPE_CHECKING
+
+from .._errors import Conflict, Forbidden, Refusal, Rejected
+from .._guard import undo
+from .._guard.advance import Setback
+from .._guard.record import ROLLBACK, RecordedChange
+from .._kube import kinds
+from .._kube.amounts import with_default_requests
+from .._kube.client import Api
+from .._kube.managed_fields import as_dry_run
+from .._kube.objects import Slot, named
+from .._kube.units import count, from_count, legible, rounded_down
+from .._preflight.verdict import Answer, Verdict
+from .._quantity import Quantity
+from .._reasons.rollback import RolledBack
+from .._text import printable
+from . import checks, rollback, writes
+from .actions import Purpose, Write, WriteRequest
+from .hook import Hook
+from .outcome import Outcome, blocked, is_field_conflict
+from .plan import amounts_in, amounts_with
+from .snapshot import Snapshot
+from .state import Resize, Size
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
+
+_OBSTACLES = (Conflict, Forbidden, Rejected)
+
+
+def decide(hook: Hook, live: Snapshot, setback: Setback) -> Write | Outcome | None:
+    """Return the rollback, or why there can be none; None if Kubernetes will not have it."""
+    try:
+        for error in filter(None, (each.error for each in live.attempts(Purpose.ROLL_BACK))):
+            if is_field_conflict(error) or not isinstance(error, Conflict):
+                raise error
+        change = undo.failed(setback.change, setback.cause, live.statefulset, live.pods)
+        settings = rollback.settings_for(hook, live, change)
+        # A running charm is never traded for a Pending pod.
+        if rollback.units(live, setback.change).with_a_charm():
+            change = _as_far_as_fits(live, change, settings.preflight_timeout)
+        if change is None:
+            return blocked(RolledBack.NO_WAY_BACK(what=setback.cause.what))._replace(
+                dealt_with="due"
+            )
+        return _write(live, change, must_stay=settings.mode == "in-place")
+    except (Refusal, *_OBSTACLES) as error:
+        live.log(logging.WARNING, f"cannot take the last change back: {printable(str(error))}")
+        return None
+
+
+def _as_far_as_fits(live: Snapshot, change: RecordedChange, budget: float) -> RecordedChange | None:
+    verdict = _check(live, change, budget)
+    if verdict.answer is not Answer.DOES_NOT_FIT:
+        return change
+    previous, reached = copy.deepcopy(change.previous), list[str]()
+    for largest in verdict.largest:
+        container = named(previous.get("spec", {}).get("containers"), largest.container)
+        counted = rounded_down(largest.resource, count(largest.resource, largest.amount))
+        amount = from_count(largest.resource, counted)
+        # A lower limit takes its request down too.
+        for side in {largest.side, "requests"} if container else ():
+            amounts = container.get("resources", {}).get(side, {})
+            if largest.resource in amounts and Quantity(amounts[largest.resource]) > amount:
+                amounts[largest.resource] = str(amount)
+        reached.append(f"{largest.resource} {legible(largest.resource, amount)}")
+
+    now, whole, part = live.our_amounts, amounts_in(change.previous), amounts_in(previous)
+    limits = (slot for slot in part.keys() & now.keys() if slot.side == "limits")
+    is_worse = any(part[slot] < min(now[slot], whole[slot]) for slot in limits)
+    if not (reached and change.failure) or part == now or is_worse:
+        return None
+    cause = change.failure._replace(kind=RolledBack.PARTLY.name, detail=reached[0])
+    partly = change._replace(previous=previous, failure=cause, fallback=None)
+    return None if _check(live, partly, budget).answer is Answer.DOES_NOT_FIT else partly
+
+
+def _check(live: Snapshot, change: RecordedChange, budget: float) -> Verdict:
+    template = live.ask_once(_try_roll_back, change._replace(failure=None, fallback=None))
+    # The pre-flight first lowers the amounts that have an option.
+    options = {slot: str(slot) for slot in amounts_in(change.previous)}
+    return live.ask_once(checks.rollout_verdict, checks.Question(template, options, budget), True)
+
+
+def _try_roll_back(api: Api, live: Snapshot, change: RecordedChange) -> k8s.PodTemplate:
+    body, force = undo.roll_back(change, live.statefulset)
+    where = kinds.STATEFULSET, live.name, as_dry_run(body), live.namespace
+    return api.apply(*where, force=force, dry_run=True)["spec"]["template"]
+
+
+def _write(live: Snapshot, change: RecordedChange, *, must_stay: bool) -> Write:
+    """A change in place goes back in place, unless only a new pod can lose its first limit."""
+    back = _resize_back(live, change) if change.in_place else None
+    if back and (must_stay or live.record.resize or not back.added_limits):
+        record = live.record._replace(resize=back, infeasible=None)
+        request = writes.annotate(live, {ROLLBACK: change}, record)
+    else:
+        change = change._replace(in_place=False)
+        apply = undo.roll_back(change, live.statefulset)
+        request = WriteRequest("apply", kinds.STATEFULSET, live.name, *apply)
+    event = undo.event(change, live.statefulset, live.now)
+    requests = [request, writes.record_event(event)]
+    return Write(Purpose.ROLL_BACK, requests, tolerated=_OBSTACLES, warning=event["message"])
+
+
+def _resize_back(live: Snapshot, change: RecordedChange) -> Resize:
+    """A running pod can lose neither a limit nor a request, but a request of zero is none."""
+    before = with_default_requests(amounts_with(live, change.previous))
+    slots = {
+        Slot(each.container, "limits" if each.side == "limits" else "requests", each.resource)
+        for each in change.amounts
+    }
+    added = frozenset(slot for slot in slots if slot.side == "limits" and slot not in before)
+    pods = {slot: before.get(slot, Quantity("0")) for slot in slots - added}
+    return Resize(Size(amounts_in(change.previous), pods), None, round(live.now, 3), added)
