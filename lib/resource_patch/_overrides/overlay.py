@@ -16,7 +16,7 @@ from .._kube.objects import Json, named
 from .._reasons import Reason
 from .._reasons.overrides import NotAllowed, NotAllowedAdvice, Patch
 from .._text import clip
-from . import Override, ownership, privilege, reserved
+from . import Override, ownership, privilege, reserved, size
 from .allow_list import AllowList
 from .leaves import NODE_SELECTOR, Leaves, assemble, flatten
 from .paths import Path, container_path, is_within, show
@@ -58,7 +58,8 @@ def overlay(
     live = flatten(statefulset["spec"]["template"])
     ours = ownership.ours_alone(statefulset, live, ownership.recall(memory))
     base = {path: live[path] for path in live if path not in ours and not ownership.is_amount(path)}
-    merged = _merge_and_check(statefulset, base, overrides, policy or OverridePolicy())
+    present = {path: live[path] for path in live if path in ours}
+    merged = _merge_and_check(statefulset, base, present, overrides, policy or OverridePolicy())
     merged = _in_live_order(merged, live)
 
     added = {path: value for path, value in merged.items() if path not in base}
@@ -95,8 +96,13 @@ def _in_live_order(leaves: Leaves, live: Leaves) -> Leaves:
 
 
 def _merge_and_check(
-    statefulset: k8s.StatefulSet, base: Leaves, given: Sequence[Override], policy: OverridePolicy
+    statefulset: k8s.StatefulSet,
+    base: Leaves,
+    present: Leaves,
+    given: Sequence[Override],
+    policy: OverridePolicy,
 ) -> Leaves:
+    """Return the base with the overrides on it. `present` is what ours put there before."""
     if not given:
         return base
     allow_list = AllowList(policy)
@@ -116,14 +122,18 @@ def _merge_and_check(
         yield from _spread_faults(after)
         yield from reserved.faults(changed, base, after, statefulset)
         if any(override.from_config for override in overrides):
-            in_code = apply_all(before, [o for o in overrides if not o.from_config])
-            for gain in privilege.gains(assemble(flatten(in_code)), after):
+            in_code = flatten(apply_all(before, [o for o in overrides if not o.from_config]))
+            for gain in privilege.gains(assemble(in_code), after):
                 if not allow_list.author_names(gain.path):
                     yield gain.path, NotAllowed.PRIVILEGE_FROM_CONFIG(field=_name(gain))
+            for path, reason in privilege.scheduling_gains(merged, in_code, present):
+                if not allow_list.author_names(path):
+                    yield path, reason
         for gain in privilege.gains(before, after):
             if not gain.is_allowed(policy):
                 yield gain.path, NotAllowed.PRIVILEGE(field=_name(gain), opt_in=gain.opt_in)
         yield from _ownership_faults(statefulset, base, changed)
+        yield from size.faults({path: merged[path] for path in merged if path not in base}, present)
 
     for path, reason in faults():
         raise Refusal(reason.within(_source_of(before, overrides, path)))

@@ -6,10 +6,24 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from .._kube.objects import Json, named
+from .._reasons import Reason
+from .._reasons.overrides import NotAllowed
+from .leaves import Leaves
 from .paths import Path, container_path
 from .policy import OverridePolicy
 
 _POD_CONTEXT: Path = ("spec", "securityContext")
+_PRIORITY_CLASS: Path = ("spec", "priorityClassName")
+_TOLERATIONS: Path = ("spec", "tolerations")
+_CONTROL_PLANE_TAINTS = (
+    "node-role.kubernetes.io/control-plane",
+    "node-role.kubernetes.io/master",
+    # RKE's names.
+    "node-role.kubernetes.io/controlplane",
+    "node-role.kubernetes.io/etcd",
+    # It reserves the servers of k3s and RKE2, and the system nodes of AKS.
+    "CriticalAddonsOnly",
+)
 _RUNTIME_ANNOTATIONS = (
     # The older spelling of AppArmor and seccomp profiles.
     "container.apparmor.security.beta.kubernetes.io/",
@@ -74,6 +88,24 @@ def gains(before: Json, after: Json) -> Iterator[Gain]:
         for container in new.get(list_name, ()):
             earlier = named(old.get(list_name), container["name"]) or {"name": container["name"]}
             yield from _container_gains(old, earlier, new, container, list_name)
+
+
+def scheduling_gains(after: Leaves, *earlier: Leaves) -> Iterator[tuple[Path, Reason]]:
+    """Yield what would schedule a pod as a system pod, unless an earlier template has it too.
+
+    These need no opt-in in code, and so are not among the `gains`.
+    """
+    name = after.get(_PRIORITY_CLASS, "")
+    # Kubernetes reserves the prefix for its own classes.
+    if name.startswith("system-") and all(each.get(_PRIORITY_CLASS) != name for each in earlier):
+        yield _PRIORITY_CLASS, NotAllowed.SYSTEM_PRIORITY(name=name)
+    for toleration in after.get(_TOLERATIONS, ()):
+        if any(toleration in each.get(_TOLERATIONS, ()) for each in earlier):
+            continue
+        if not toleration.get("key"):
+            yield _TOLERATIONS, NotAllowed.EVERY_TAINT()
+        elif toleration["key"] in _CONTROL_PLANE_TAINTS:
+            yield _TOLERATIONS, NotAllowed.CONTROL_PLANE(key=toleration["key"])
 
 
 def effective_setting(spec: Json, list_name: str, container: Json, key: str) -> tuple[Any, Path]:

@@ -80,6 +80,14 @@ class NotAllowed(Code):
     OTHER_VALUE = "{field:name} {value:q} is not allowed", "use {allowed}"
     PRIVILEGE = "{field:name} gives more privilege", "the charm must opt in to {opt_in}"
     PRIVILEGE_FROM_CONFIG = "{field:name} gives more privilege", "config may not do so"
+    SYSTEM_PRIORITY = "config may not choose system priority class {name:q}", "choose another"
+    EVERY_TAINT = "config may not tolerate every taint", "give each toleration a key"
+    CONTROL_PLANE = "config may not tolerate control-plane taint {key}", "remove it"
+    TOO_LARGE = "overrides total {size} bytes, and only {limit} can be stored", "shorten {field}"
+    TOO_MANY_AMOUNTS = (
+        "requests and limits total {size} bytes, and only {limit} can be stored",
+        "name fewer",
+    )
     JUJUS_CONTAINER = "container charm belongs to Juju", "override a workload container"
     RESERVED = "{field:name} cannot be overridden", "Juju needs it to run the unit"
     COVERS_MOUNT = "{field:name} would cover a mount of Juju's", "choose another mountPath"

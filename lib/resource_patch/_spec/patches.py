@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import cast
 
 from .._errors import Refusal
+from .._kube.amounts import nest
 from .._kube.objects import SIDES, Json, Slot
 from .._kube.resources import read_name_in
 from .._overrides import Override
@@ -14,8 +15,9 @@ from .._overrides.parse import read_patches
 from .._overrides.paths import is_list, is_map
 from .._overrides.plain import plain_patch
 from .._overrides.policy import OverridePolicy
+from .._overrides.size import MAX_AMOUNT_BYTES, stored_size
 from .._overrides.strategic_merge import DIRECTIVE, RETAIN_KEYS
-from .._reasons.overrides import Patch
+from .._reasons.overrides import NotAllowed, Patch
 from .._reasons.spec import CharmCode, Config
 from . import config
 from .model import GivenAmount, Instance, Options, read_choice
@@ -61,9 +63,16 @@ def take_amounts(
                 amounts_only = {"resources": override.patch["resources"]}
                 AllowList(policy).check(override._replace(patch=amounts_only))
             override = _without_amounts(override, override.container, given, offered)
+            _check_size(given, override.source)
         if override.patch:
             rest.append(override)
     return rest
+
+
+def _check_size(given: dict[Slot, GivenAmount], source: str) -> None:
+    size = stored_size(nest({slot: each.value for slot, each in given.items() if each.value}))
+    if size > MAX_AMOUNT_BYTES:
+        raise Refusal(NotAllowed.TOO_MANY_AMOUNTS(size=size, limit=MAX_AMOUNT_BYTES).within(source))
 
 
 def _in_config(instance: Instance, options: Options) -> Iterator[Override]:

@@ -80,12 +80,12 @@ def test_a_patch_that_changes_no_meaning_is_no_change(text):
 def test_config_text_takes_its_fields_type():
     text = """
         metadata: {labels: {a: on, b: 1.10, c: true, d: 5, e: 007}}
-        spec: {tolerations: [{value: No, tolerationSeconds: 30.0}]}
+        spec: {tolerations: [{key: a, value: No, tolerationSeconds: 30.0}]}
     """
     labels = {"a": "on", "b": "1.10", "c": "true", "d": "5", "e": "007"}
     assert plan(pod(text, True)).owned == {
         "metadata": {"labels": labels},
-        "spec": {"tolerations": [{"value": "No", "tolerationSeconds": 30}]},
+        "spec": {"tolerations": [{"key": "a", "value": "No", "tolerationSeconds": 30}]},
     }
     owned = plan(container("securityContext: {readOnlyRootFilesystem: Yes}", True)).owned
     assert owned["spec"]["containers"][0]["securityContext"] == {"readOnlyRootFilesystem": True}
