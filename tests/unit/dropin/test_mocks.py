@@ -14,6 +14,7 @@ from charms.observability_libs.v0 import kubernetes_compute_resources_patch as l
 from resource_patch.testing import FakeCluster
 
 from .drivers import UnderHarness
+from .gated_charm import GatedCharm
 from .old_charm import OldCharm
 
 Patch = library.KubernetesComputeResourcesPatch
@@ -104,6 +105,15 @@ def test_an_invalid_value_is_still_refused(drive, mix):
         assert charm.configure({"memory": "2g"}) == ops.BlockedStatus(message)
     assert charm.charm.ready is False
     assert charm.charm.failures == ([] if patch_method in mix else [message])
+
+
+@pytest.mark.parametrize("mix", [mix for mix in MIXES if patcher_class not in mix], ids=names)
+def test_under_mocks_a_failure_neither_covers_nor_marks_a_status(drive, mix):
+    with all_of(*mix):
+        charm = drive(GatedCharm)
+        assert not charm.configure({"memory": "2g"}).message.endswith("[resources]")
+        assert charm.fire("leader_elected") == ops.ActiveStatus("leading")
+        assert not charm.charm.has_started
 
 
 def test_mocked_client_with_nothing_to_set(drive, surroundings):

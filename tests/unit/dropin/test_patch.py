@@ -51,7 +51,7 @@ def test_queries_write_nothing_and_emit_nothing(drive, cluster):
     charm = drive(OldCharm)
     assert charm.fire("start").message.startswith("waiting for config-changed")
     assert charm.fire("start", {"memory-request": "2Gi"}).name == "blocked"
-    assert (charm.charm.ready, charm.charm.failures, cluster.restarts) == (False, [], 0)
+    assert (charm.charm.ready, charm.charm.failures, cluster.restarts) == (True, [], 0)
 
 
 def test_one_refresh_event(drive, cluster):
@@ -205,7 +205,7 @@ def test_a_bad_callback_blocks_and_never_raises(drive, cluster, answer, message)
     charm = drive(wanting(answer))
     status = charm.fire()
     assert status.name == "blocked" and status.message.startswith(message)
-    assert (charm.charm.ready, charm.charm.failures) == (False, [status.message])
+    assert (charm.charm.ready, charm.charm.failures) == (True, [status.message])
     assert cluster.restarts == 0
 
 

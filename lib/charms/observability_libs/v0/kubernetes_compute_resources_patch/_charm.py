@@ -78,7 +78,7 @@ class KubernetesComputeResourcesPatch(ops.Object):
         self._patcher: ResourcePatcher | None = None
         self._patcher_class: object = ResourcePatcher
         self._is_announcing = False
-        self._latch = Latch.of(charm)
+        self._latch = Latch.of(charm, self._is_mocked)
         self._follow_patcher_class()
 
         named = as_events(refresh_event)
@@ -106,7 +106,12 @@ class KubernetesComputeResourcesPatch(ops.Object):
         self._patcher = None
 
     def is_ready(self) -> bool:
-        """Report whether the values are in the template and in force in this unit's pod."""
+        """Report whether the values are in force in this unit's pod, or `can_start_workload`.
+
+        Charms start their workload only if this is true, so a failure does not make it false.
+        """
+        if not self._is_mocked():
+            return self.can_start_workload() or self._outcome().state == "active"
         try:
             wanted = self.resource_reqs_func()
         except Exception:  # `get_status` gives the cause.
@@ -121,11 +126,19 @@ class KubernetesComputeResourcesPatch(ops.Object):
         return self._start.is_allowed()
 
     def get_status(self) -> ops.StatusBase:
-        """Return Active exactly when `is_ready`, or else Waiting or Blocked with the cause."""
+        """Return Active if the values are in force, or else Waiting or Blocked with the cause."""
         outcome = self._outcome()
         return ops.StatusBase.from_name(outcome.state, outcome.message)
 
+    def _is_mocked(self) -> bool:
+        return self._mocks.stand_in(self.patcher, _PATCHERS)
+
     def _outcome(self) -> Outcome:
+        outcome = self._ask_patcher()
+        self._latch.remember(outcome)
+        return outcome
+
+    def _ask_patcher(self) -> Outcome:
         patcher = self.patcher
         if not _mocks.is_replaced(patcher, _PATCHERS, "is_failed", "is_in_progress"):
             return patcher.backend.settle(None, write=False)
@@ -164,11 +177,14 @@ class KubernetesComputeResourcesPatch(ops.Object):
         reason = self._why_not_applied()
         was_fine = self._latch.note(self.container_name, is_fine=reason is None)
         if reason is None:
-            self._latch.release(self._outcome)
-            return
+            # A wait matters only if it takes the place of our status.
+            outcome = self._ask_patcher() if self._latch.is_shown() else Outcome("active")
+            self._latch.remember(outcome)
         # A charm may keep a failure until config-changed, which the end of a passing 403 is not.
-        if not (reason.code is Fault.NO_PERMISSION and is_unasked and was_fine):
+        elif not (reason.code is Fault.NO_PERMISSION and is_unasked and was_fine):
+            self._latch.remember(blocked(reason))
             self._announce(reason.line())
+        self._latch.update()
 
     def _announce(self, message: str) -> None:
         self._is_announcing = True

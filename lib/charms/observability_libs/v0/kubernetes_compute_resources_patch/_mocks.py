@@ -52,6 +52,13 @@ class Mocks:
         own = account_namespace()
         return is_mocked and not (own and own == (namespace or self._model_name))
 
+    def stand_in(self, patcher: object, originals: Mapping[str, object]) -> bool:
+        """Report whether mocks answer for the cluster. Such tests expect the old library's ways."""
+        is_patcher_mocked = is_replaced(
+            patcher, originals, "apply", "is_ready", "is_failed", "is_in_progress"
+        )
+        return self.is_cut_off() or (self._is_unit_test and is_patcher_mocked)
+
     def expects_no_call(self, patcher: object, originals: Mapping[str, object]) -> bool:
         """Report whether a test counts the calls of `apply`, as the old library made them."""
         return self._is_unit_test and is_replaced(patcher, originals, "apply")
