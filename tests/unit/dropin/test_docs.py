@@ -69,7 +69,7 @@ def test_moving_on_to_resource_patch(config, restarts):
     assert cluster.restarts == 1 + restarts
 
 
-def test_after_moving_on_a_blocked_status_still_clears():
+def test_after_moving_on_our_status_clears_and_hides_none_of_the_charms():
     scope = {}
     exec("\n".join(blocks(MIGRATE, "python")[1:]), scope)
 
@@ -80,11 +80,18 @@ def test_after_moving_on_a_blocked_status_still_clears():
             super().__init__(framework)
             self.resources = scope["set_up"](self)
             framework.observe(self.on.collect_unit_status, self.on_collect_unit_status)
+            framework.observe(self.on.start, self.on_start)
 
+        def on_start(self, _):
+            self.unit.status = own
+
+    own = ops.BlockedStatus("needs a database")
     with FakeCluster():
         charm = UnderContext(Charm)
         names = [charm.configure({"memory": typed}).name for typed in ("2g", "2Gi")]
-    assert names == ["blocked", "active"]
+        assert names == ["blocked", "active"]
+        assert charm.fire("start") == own
+        assert [charm.configure({"memory": typed}) for typed in ("2g", "2Gi")] == [own, own]
 
 
 def test_the_drop_ins_reference():
