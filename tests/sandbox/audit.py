@@ -11,6 +11,12 @@ POLICY = {
     "kind": "Policy",
     "omitStages": ["ResponseStarted"],
     "rules": [
+        {
+            "level": "Request",
+            "userGroups": ["system:serviceaccounts"],
+            "verbs": ["patch"],
+            "resources": [{"group": "apps", "resources": ["statefulsets"]}],
+        },
         {"level": "Metadata", "userGroups": ["system:serviceaccounts"]},
         {"level": "Metadata", "users": ["operator"]},
         {"level": "None"},
@@ -26,7 +32,7 @@ class Request(NamedTuple):
     user: str = ""
     pod: str = ""
     body: bytes | None = None
-    """Only the fault proxy sees bodies."""
+    """The audit log has only those of a service account's writes to a StatefulSet."""
 
     @classmethod
     def parse(cls, method, target, **fields):
@@ -40,14 +46,20 @@ class Request(NamedTuple):
 
     @property
     def is_announcement(self):
-        """Whether it announces a change to other applications. That takes the body to tell."""
+        """Whether it announces a change to other applications."""
         return self.is_write and b'\\"announced\\"' in (self.body or b"")
 
     @property
+    def is_arming(self):
+        """Whether it asks for a guard, or is the guard's answer."""
+        has_request = b'\\"guard\\":{' in (self.body or b"")
+        return self.is_write and has_request and not self.is_announcement
+
+    @property
     def is_change(self):
-        """Whether it changes the application, unlike an announcement, a Job or an Event."""
+        """Whether it changes the application, unlike what prepares a change, or an Event."""
         is_aside = any(f"/{kind}/" in self.path for kind in ("jobs", "events"))
-        return self.is_write and not (is_aside or self.is_announcement)
+        return self.is_write and not (is_aside or self.is_announcement or self.is_arming)
 
     def __repr__(self):
         query = urllib.parse.urlencode(self.params)
@@ -65,21 +77,34 @@ class AuditLog:
 
     def since(self, mark):
         # The server logs this stage before it answers, so no finished request is missing.
-        return [_request(event) for event in self._events(mark, "RequestReceived")]
+        received = {e["auditID"]: _request(e) for e in self._events(mark, "RequestReceived")}
+        with_body = {
+            audit_id
+            for audit_id, each in received.items()
+            if each.is_write and each.method == "PATCH" and each.user != "operator"
+            if each.path.split("/")[-2] == "statefulsets"
+        }
+        for event in self._answers(mark, with_body):
+            body = json.dumps(event.get("requestObject")).encode()
+            received[event["auditID"]] = received[event["auditID"]]._replace(body=body)
+        return list(received.values())
 
     def answered_since(self, mark):
         """The log's own entries for the same requests, with `responseStatus`.
 
-        Only these have `impersonatedUser`. The server writes them after it has answered.
+        The server writes them after it has answered.
         """
         received = [event["auditID"] for event in self._events(mark, "RequestReceived")]
+        return self._answers(mark, received)
+
+    def _answers(self, mark, received):
         answered = {}
 
         def are_all_answered():
             answered.update((e["auditID"], e) for e in self._events(mark, "ResponseComplete"))
             return answered.keys() >= set(received)
 
-        wait_for(are_all_answered, "the audit log")
+        wait_for(lambda: not received or are_all_answered(), "the audit log")
         return [answered[each] for each in received]
 
     def _events(self, mark, stage):

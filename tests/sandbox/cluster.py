@@ -12,6 +12,7 @@ import time
 from . import binaries
 from .client import ApiError, Client, ignoring
 from .control_plane import START_TIMEOUT, ControlPlane
+from .guards import Guards
 from .kubelet import UNMANAGED_LABEL, Kubelet
 from .waiting import wait_for
 
@@ -40,10 +41,13 @@ class Cluster(Client):
             super().__init__(plane.port, plane.tls.authority, plane.tokens["sandbox"])
             stack.callback(self.close)
             self.kubelet = Kubelet(self, reports_resources=plane.minor >= 33)
+            self.guards = Guards(self)
             if self._with_controllers:
                 plane.start_controllers()
                 self.kubelet.start()
                 stack.callback(self.kubelet.stop)
+                self.guards.start()
+                stack.callback(self.guards.stop)
                 self._wait_for_controllers()
             stack.callback(self._until_reset.close)
             self.reset()
@@ -60,6 +64,7 @@ class Cluster(Client):
         while self.plane.wipe():
             time.sleep(0.03)  # A controller may still be acting on what has gone.
         self.kubelet.reset()
+        self.guards.are_silent = False
         self.namespace = self.add_namespace(f"model-{next(self._numbers)}")
 
     def at_reset(self, function, *arguments, **options):

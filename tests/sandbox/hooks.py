@@ -66,19 +66,13 @@ class Hook:
 
     @property
     def changes(self):
-        # The audit log has no bodies, but only an announcement is followed by this listing.
-        following = [request.path for request in self.requests[1:]]
-        pairs = itertools.zip_longest(self.requests, following)
-        return [
-            each for each, then in pairs if each.is_change and then != "/apis/apps/v1/statefulsets"
-        ]
+        return [request for request in self.requests if request.is_change]
 
     @property
     def of_guard(self):
-        """The requests about guards, and the dry run that comes between announcement and write."""
-        later = itertools.dropwhile(lambda each: not each.is_write, self.requests)
-        dry_runs = [each for each in later if each.method == "POST"]
-        return dry_runs + [each for each in self.requests if "guard" in repr(each)]
+        """The requests from that for a guard up to the announcement."""
+        later = itertools.dropwhile(lambda each: not each.is_arming, self.requests)
+        return list(itertools.takewhile(lambda e: not (e.is_announcement or e.is_change), later))
 
     def take(self, kind, value):
         """Take one line of the launcher's journal."""

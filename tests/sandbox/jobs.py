@@ -51,6 +51,7 @@ class JobRunner:
         self._thread = threading.Thread(target=self._work, daemon=True)
 
     def __enter__(self):
+        self._cluster.guards.are_silent = True
         threading.Thread(target=self._watch, daemon=True).start()
         self._thread.start()
         return self
@@ -59,6 +60,7 @@ class JobRunner:
         self._stopped.set()
         self._thread.join()
         self.kill()
+        self._cluster.guards.are_silent = False
         if self._errors:
             raise self._errors[0]
 

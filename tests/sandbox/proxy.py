@@ -197,7 +197,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if fault in (None, "cut-off", "lost-reply"):
             upstream.request(self.command, self.path, request.body, dict(self.headers))
             response = upstream.getresponse()
-            kept = ("Content-Type", "Content-Encoding", "Retry-After")
+            kept = ("Content-Type", "Content-Encoding", "Date", "Retry-After")
             headers = {name: response.headers[name] for name in kept if name in response.headers}
             reply = response.status, headers, response.read()
             if response.status != 409:

@@ -235,17 +235,17 @@ class Units:
             why_wait=seen.progress.what
         )
 
-    def _suspects(self, seen: Diagnosis) -> list[ChangedAmount | str]:
+    def _suspects(self, seen: Diagnosis) -> Sequence[ChangedAmount | str]:
         """Return the amounts and the fields of the change that Kubernetes' message points to."""
         amounts, fields = self._change.amounts, self._change.fields
         raised = [each for each in amounts if each.side == "requests" and each.is_raised]
         if seen.state is PodState.UNSCHEDULABLE:
             return [each for each in raised if f"Insufficient {each.resource}" in seen.message]
         if seen.state is PodState.NOT_CREATED:
-            named = (each for each in amounts if each.resource in seen.message)
-            return [*sorted(named, key=lambda each: each.side not in seen.message)]
+            named = [each for each in amounts if each.resource in seen.message]
+            return [each for each in named if each.side in seen.message] or named
         if seen.reason in diagnose.ALIGNMENT_REJECTIONS and "healthy devices" not in seen.message:
-            return [*sorted(amounts, key=lambda each: not each.is_raised)]
+            return [each for each in amounts if each.is_raised] or amounts
         found: list[ChangedAmount | str] = [
             a for a in raised if seen.reason == f"OutOf{a.resource}"
         ]

@@ -68,8 +68,8 @@ class Fallback(NamedTuple):
     fields: list[str]
     previous: Json
     overrides: Json | None
-    revisions: list[str] = []
-    restarts: dict[str, int] = {}
+    revisions: tuple[str, ...] = ()
+    restarts: dict[str, int] | None = None
     """These two are set by the first rollback."""
 
 
@@ -102,7 +102,7 @@ class RecordedChange(NamedTuple):
     """Set by the write that rolls the change back."""
     served: list[str] | None = None
     """The pods that served before."""
-    uids: list[str] = []
+    uids: tuple[str, ...] = ()
     """Those of the pods from before the change."""
     guard: str = ""
     """The name of its guard's Job."""
@@ -117,12 +117,12 @@ class RecordedChange(NamedTuple):
         return change._replace(previous=previous, overrides=overrides)
 
     def unproven(self) -> RecordedChange | None:
-        """Return what may yet be rolled back: this change, or else the values that it went back to."""
+        """Return what may yet be rolled back: this change, or the values it went back to."""
         further = self.with_the_one_before()
         if self.failure is None or further is None or self.fallback is None:
             return None if self.failure else self
         further = further._replace(
-            revisions=self.fallback.revisions, restarts=self.fallback.restarts
+            revisions=list(self.fallback.revisions), restarts=self.fallback.restarts or {}
         )
         return further._replace(since=self.failure.time, failure=None)
 

@@ -47,7 +47,7 @@ def failed(
     change: RecordedChange, cause: RollbackCause, statefulset: k8s.StatefulSet, pods: list[k8s.Pod]
 ) -> RecordedChange:
     """Return the record of a rollback. The values that it returns to may fail in their turn."""
-    revisions = [statefulset["status"].get("updateRevision", "")]
+    revisions = (statefulset["status"].get("updateRevision", ""),)
     fallback = change.fallback and change.fallback._replace(
         revisions=revisions, restarts=exits_so_far(pods)
     )

@@ -24,7 +24,7 @@ def last_seen(event: Json) -> float:
 
 
 def in_order(events: Iterable[Json]) -> list[Json]:
-    """Return Events by their last occurrence. Times are in whole seconds, and versions only grow."""
+    """Return Events by their last occurrence. Times are whole seconds, and versions only grow."""
 
     def order(event: Json) -> tuple[float, int, str]:
         version = event.get("metadata", {}).get("resourceVersion", "")

@@ -6,9 +6,9 @@ A StatefulSet's annotations share 256 KiB. They hold our share of the template u
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 
+from .. import _stored
 from .._reasons import Reason
 from .._reasons.overrides import NotAllowed
 from .leaves import NODE_SELECTOR, Leaves, assemble
@@ -23,7 +23,7 @@ MAX_STEP_BYTES = 8 * 1024
 
 def stored_size(value: object) -> int:
     """Return how many bytes of an annotation a JSON value takes."""
-    return len(json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode())
+    return len(_stored.dump(value).encode())
 
 
 def faults(wanted: Leaves, present: Leaves) -> Iterator[tuple[Path, Reason]]:

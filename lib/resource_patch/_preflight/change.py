@@ -7,10 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from .._kube.amounts import amounts_of, with_default_requests
 from .._kube.objects import (
-    APPLICATION_LABEL,
-    ROLE_LABEL,
     Slot,
-    labels_of,
     name_of,
     newest_revision,
     ordinals_of,
@@ -75,11 +72,8 @@ class Change(NamedTuple):
         return self.options.get(slot) or AmountPhrase.THE(noun=slot)
 
     def gives_way(self, pod: k8s.Pod) -> bool:
-        """Report whether a pod is deleted for this change, as an earlier change's guard is."""
-        if pod["metadata"]["namespace"] != self.namespace:
-            return False
-        role = labels_of(pod).get(APPLICATION_LABEL), labels_of(pod).get(ROLE_LABEL)
-        return name_of(pod) in self.uncounted or role == (name_of(self.statefulset), "guard")
+        """Report whether a pod is deleted for this change, as a placeholder is."""
+        return pod["metadata"]["namespace"] == self.namespace and name_of(pod) in self.uncounted
 
 
 def asked(template: k8s.PodTemplate, slot: Slot) -> int:

@@ -14,7 +14,7 @@ from .._kube import kinds
 from .._kube.amounts import with_default_requests
 from .._kube.client import Api
 from .._kube.managed_fields import as_dry_run
-from .._kube.objects import Slot, named
+from .._kube.objects import Json, Slot, named
 from .._kube.units import count, from_count, legible, rounded_down
 from .._preflight.verdict import Answer, Verdict
 from .._quantity import Quantity
@@ -65,8 +65,8 @@ def _as_far_as_fits(live: Snapshot, change: RecordedChange, budget: float) -> Re
         counted = rounded_down(largest.resource, count(largest.resource, largest.amount))
         amount = from_count(largest.resource, counted)
         # A lower limit takes its request down too.
-        for side in {largest.side, "requests"} if container else ():
-            amounts = container.get("resources", {}).get(side, {})
+        for side in {largest.side, "requests"}:
+            amounts: Json = container.get("resources", {}).get(side, {}) if container else {}
             if largest.resource in amounts and Quantity(amounts[largest.resource]) > amount:
                 amounts[largest.resource] = str(amount)
         reached.append(f"{largest.resource} {legible(largest.resource, amount)}")

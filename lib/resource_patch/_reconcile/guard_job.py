@@ -162,7 +162,7 @@ def _placement(unit: k8s.Pod, takes_room: bool) -> Json:
     preferred = {
         "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]
     }
-    tolerations = [
+    tolerations: list[object] = [
         {**each, "tolerationSeconds": _LOST_NODE_SECONDS} if "tolerationSeconds" in each else each
         for each in unit["spec"].get("tolerations", ())
     ]

@@ -66,7 +66,7 @@ def record(
         previous=ways[0].previous,
         overrides=ways[0].overrides,
         served=sorted(served),
-        uids=[] if in_place else [pod["metadata"]["uid"] for pod in live.pods],
+        uids=() if in_place else tuple(pod["metadata"]["uid"] for pod in live.pods),
         fallback=next((way for way in ways[1:] if way.amounts or way.fields), None),
     )
     return _small_enough(change)

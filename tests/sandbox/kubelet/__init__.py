@@ -71,6 +71,15 @@ class Kubelet(Script):
         with self._lock:
             return self._newest(pod) is not pod or (uid in self._memory and uid not in self._pods)
 
+    def runs_job(self, job, namespace):
+        """Whether a container of that Job runs."""
+        return any(
+            (metadata["namespace"], metadata.get("labels", {}).get("job-name")) == (namespace, job)
+            and "deletionTimestamp" not in metadata
+            and any("running" in each["state"] for each in status.get("containerStatuses", ()))
+            for metadata, status in ((p["metadata"], p["status"]) for p in [*self._pods.values()])
+        )
+
     def node_of(self, pod):
         """The pod's node, and all the pods that are bound to it."""
         name = pod["spec"]["nodeName"]

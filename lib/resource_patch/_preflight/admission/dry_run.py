@@ -76,7 +76,7 @@ def admit(api: Api, change: Change, pod: k8s.Pod, limits: NamespaceLimits) -> Dr
             if any(len(all_containers(live)) > len(all_containers(pod)) for live in change.pods):
                 behind_quota.correct_by_validation(create, pod, expected)
             is_as_expected = not behind_quota.correct(expected, answer)
-            # Our guard hides the pod from a dry run, but goes with the change.
+            # Without our guard the dry run would have passed, and the new pod takes the old slot.
             if is_as_expected and behind_quota.is_left_as_sent(change, pod):
                 application = name_of(change.statefulset)
                 if behind_quota.guard_with_last_pod(api, change.namespace, application, answer):

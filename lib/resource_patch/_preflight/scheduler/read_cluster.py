@@ -33,12 +33,6 @@ UNFINISHED = {"status.phase": not_in(["Succeeded", "Failed"])}
 """The fields of the pods that hold room."""
 
 
-def free_pod_slots(api: Api, name: str) -> int:
-    """Return how many more pods a node takes."""
-    node = Node.of(api.get(kinds.NODE, name))
-    return node.allocatable.get("pods", 0) - sum(1 for _ in _listed_on(api, name))
-
-
 def _listed_on(api: Api, node: str) -> Iterator[k8s.Pod]:
     # The API server's cache, which the scheduler reads too, indexes pods by node; etcd does not.
     # Version 0 always uses that cache but is never paged, so it is unsafe for unscheduled pods.
