@@ -120,9 +120,9 @@ TARGETS = {
 CONFIG = {"cpu": "1", "memory": "1Gi", "resource-rollback": "off"}
 ROW = "{:15}{:15}{:<10}{:11}{:8}{:38}{}"
 FIND_ACCOUNT = """
-import os
+import pathlib
 from resource_patch._kube import connection
-connection.SERVICE_ACCOUNT = os.path.abspath("../serviceaccount")
+connection.service_account = lambda: pathlib.Path("../serviceaccount")
 """
 
 

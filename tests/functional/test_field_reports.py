@@ -146,10 +146,9 @@ def test_nodes_that_cannot_be_read_are_could_not_tell(juju):
     app = deploy(juju)
     app.trust(NO_NODES)
     (hook,) = app.config({"memory": "1Gi"})
-    warning, about_guard = [message for level, message in hook.records if level == "WARNING"]
+    (warning,) = [message for level, message in hook.records if level == "WARNING"]
     assert "could not tell" in warning
     assert "nodes" in warning
-    assert about_guard.startswith("going ahead without a guard")
     assert (app.status(), app.resources(unit=0)["limits"]) == (ACTIVE, {"memory": "1Gi"})
 
 

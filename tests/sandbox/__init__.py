@@ -6,7 +6,7 @@ See docs/explanation/sandbox.md.
 from .charms import EXAMPLE, TESTER
 from .client import ApiError
 from .cluster import Cluster
-from .hooks import HookFailed
+from .hooks import HookFailed, later
 from .juju import Juju
 from .proxy import FAULTS, FaultProxy
 from .waiting import wait_for
@@ -20,5 +20,6 @@ __all__ = [
     "FaultProxy",
     "HookFailed",
     "Juju",
+    "later",
     "wait_for",
 ]

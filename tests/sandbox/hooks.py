@@ -89,6 +89,14 @@ class Hook:
             setattr(self, kind, value)
 
 
+def later(seconds):
+    """Return a prelude under which the API server's clock seems that far ahead."""
+    return (
+        "from resource_patch._kube.clock import ServerClock; now = ServerClock.now; "
+        f"ServerClock.now = lambda self: now(self) + {seconds}"
+    )
+
+
 def install_tools(folder):
     """Some versions of ops look for a hook tool on the PATH before the launcher can answer it."""
     folder.mkdir()

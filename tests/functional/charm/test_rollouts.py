@@ -116,7 +116,7 @@ def test_a_pending_pod_is_not_deleted_once_it_has_found_a_node(juju, proxy):
         juju.cluster.add_node(memory="1Ti")
         wait_for(lambda: app.pod(1)["spec"].get("nodeName"))
 
-    proxy.before(make_room, when=lambda request: request.method == "DELETE")
+    proxy.before(make_room, when=lambda each: each.method == "DELETE" and "/pods/" in each.path)
     app.config({"memory": "1Gi"}, settle=False)
     pod = app.pod(1)
     assert (pod["metadata"]["uid"], pod["metadata"].get("deletionTimestamp")) == (stuck, None)

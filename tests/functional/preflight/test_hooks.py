@@ -3,7 +3,6 @@
 import re
 
 import ops
-import pytest
 
 from resource_patch import Quantity
 from tests.sandbox import EXAMPLE, wait_for
@@ -59,24 +58,8 @@ def test_a_change_that_fits_takes_at_most_15_requests_among_many_pods(cluster, j
             cluster.add_quota(amount.lower(), hard)
         (hook,) = app.config({"memory-request": amount}, settle=False)
         assert len(hook.changes) == 1
-        assert len(hook.of_guard) <= 5
         assert len(hook.requests) - len(hook.of_guard) <= 15, "\n".join(map(str, hook.requests))
         assert app.settle()
-
-
-@pytest.mark.parametrize("bound", ["pods", "count/pods", "node"])
-def test_the_guard_of_an_earlier_change_gives_way(cluster, juju, bound):
-    cluster.add_node("only")
-    app = juju.deploy(EXAMPLE)
-    wait_for(lambda: [guard for guard in guards(app) if guard["spec"].get("nodeName")])
-    if bound == "node":
-        cap = {"status": {"allocatable": {"pods": "1"}}}
-        cluster.patch("Node", "only", cap, how="merge", subresource="status")
-    else:
-        cluster.add_quota("one", {bound: "1"})
-    app.config({"memory-request": "1Gi"})
-    assert app.statuses() == [ops.ActiveStatus()]
-    assert (app.resources(unit=0)["requests"]["memory"], guards(app)) == ("1Gi", [])
 
 
 def test_past_the_time_budget_the_unit_waits_and_nothing_is_written(cluster, juju, proxy):

@@ -5,12 +5,12 @@ import pytest
 
 from tests.functional.charm.operating import ACTIVE, OPTIONS, deploy
 from tests.functional.dropin.sources import OLD_CHARM
-from tests.sandbox import wait_for
+from tests.sandbox import later, wait_for
 
 from .in_place.resizing import workload_status
 
 SMALL = {"memory": "64Mi"}
-LATER = "import time; now = time.time; time.time = lambda: now() + 700"
+LATER = later(700)
 
 
 def never_roll_back(statefulset):

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.functional.charm.operating import ACTIVE, ROLLING_OUT, deploy
-from tests.sandbox import wait_for
+from tests.sandbox import later, wait_for
 
-LATER = "import time; now = time.time; time.time = lambda: now() + 90"
+LATER = later(90)
 
 
 def message(app):

@@ -45,7 +45,9 @@ def test_a_size_beyond_any_new_node_is_declined(drive, cluster):
     assert (status.name, cluster.placeholders, cluster.pending) == ("blocked", 0, [])
 
 
-def test_a_charm_that_may_not_use_jobs_says_so_and_can_still_change(drive, cluster, monkeypatch):
+def test_a_charm_that_may_not_use_jobs_says_so_and_can_change_without_rollback(
+    drive, cluster, monkeypatch
+):
     answer = Server._answer
 
     def without_jobs(self, request):
@@ -59,7 +61,9 @@ def test_a_charm_that_may_not_use_jobs_says_so_and_can_still_change(drive, clust
     charm = drive(NewCharm)
     charm.configure({})
     assert charm.configure({"memory-request": "20Gi"}).message.startswith("cannot ask for a node")
-    assert charm.configure({"memory-request": "1Gi"}) == ops.ActiveStatus()
+    assert charm.configure({"memory-request": "1Gi"}).message.startswith("no guard can run")
+    unguarded = {"memory-request": "1Gi", "resource-rollback": "off"}
+    assert charm.configure(unguarded) == ops.ActiveStatus()
 
 
 def test_the_node_on_its_way_may_take_its_group_to_the_maximum(drive, cluster, monkeypatch):

@@ -74,6 +74,6 @@ def test_each_new_pod_reads_the_evictions_once_even_if_the_stored_state_outlives
     charm = UnderContext(NewCharm)
     with FakeCluster(), mock.patch.object(observe, "events_about", return_value=[]) as read:
         for limit in ("1Gi", "2Gi"):
-            charm.configure({"ephemeral-storage": limit})
+            charm.configure({"ephemeral-storage": limit, "resource-rollback": "off"})
             charm.fire("update_status")
     assert read.call_count == 2

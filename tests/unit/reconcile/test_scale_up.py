@@ -10,7 +10,8 @@ import pytest
 from resource_patch._errors import Forbidden, NotFound
 from resource_patch._preflight.in_need_of_room import InNeed
 from resource_patch._preflight.scheduler.model import Node, Pod
-from resource_patch._reconcile.scale_up import autoscalers, placement, waker
+from resource_patch._reconcile import waker
+from resource_patch._reconcile.scale_up import autoscalers, placement
 from resource_patch._reconcile.snapshot import Snapshot
 from resource_patch._reconcile.state import NodeRequest
 
@@ -116,10 +117,14 @@ STORED = NodeRequest(
 )._asdict()
 
 
-def read_request(stored):
+def asking_for(stored):
     annotations = {"charm-resource-patch/changes": json.dumps({"scale_up": stored})}
     statefulset = {"metadata": {"annotations": annotations}, "spec": {"template": {}}}
-    return Snapshot(statefulset, []).node_request
+    return Snapshot(statefulset, [])
+
+
+def read_request(stored):
+    return asking_for(stored).node_request
 
 
 @pytest.mark.parametrize(
@@ -140,7 +145,7 @@ def test_only_a_hook_of_juju_s_own_leaves_a_process(monkeypatch, tmp_path, conte
     monkeypatch.setenv("JUJU_CONTEXT_ID", context)
     monkeypatch.setenv("JUJU_CHARM_DIR", str(tmp_path))
     with mock.patch("shutil.which"), mock.patch("subprocess.Popen") as popen:
-        waker.start("PENDING")
+        waker.start(asking_for(STORED), "")
     assert popen.call_count == processes
 
 

@@ -1,5 +1,6 @@
 """What a waiting unit says of a sibling's pod that is late or missing."""
 
+import time
 import types
 
 import pytest
@@ -22,6 +23,7 @@ def said(pods, events=(), find=None):
         get=lambda *_, **__: STATEFULSET,
         items=lambda kind, *_, **__: pods if kind.plural == "pods" else events,
         find=find,
+        now=time.time,
     )
     reason = Application(api, "app", "model").run(why_slow)
     return reason and reason.line()

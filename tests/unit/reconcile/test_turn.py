@@ -24,12 +24,15 @@ class Cluster:
     namespace = "ours"
 
     def __init__(self):
-        self.now, self.listing_takes, self.checks = 1000.0, 0, 0
+        self.time, self.listing_takes, self.checks = 1000.0, 0, 0
         self.ours, self.other = statefulset("ours"), statefulset("other")
         self.after_listing = self.during_check = self.before_write = lambda: None
 
+    def now(self):
+        return self.time
+
     def sleep(self, seconds):
-        self.now += seconds
+        self.time += seconds
 
     def get(self, *_, **__):
         return self.ours
@@ -47,7 +50,7 @@ class Cluster:
 
     def other_writes(self):
         self.other = statefulset("other")
-        self.other["metadata"]["generation"] = self.now
+        self.other["metadata"]["generation"] = self.time
 
     def check(self, *_):
         self.checks += 1
@@ -65,14 +68,14 @@ class Cluster:
             return turn.take(live) or live.ask_once(prepare)
 
         assert Application(self, "ours").run(decide) is None
-        return turn.announcer(self.ours, self.now).until - self.now
+        return turn.announcer(self.ours, self.time).until - self.time
 
 
 @pytest.fixture
 def cluster(monkeypatch):
     cluster = Cluster()
     for clock in ("time", "monotonic"):
-        monkeypatch.setattr(time, clock, lambda: cluster.now)
+        monkeypatch.setattr(time, clock, lambda: cluster.time)
     monkeypatch.setattr(time, "sleep", cluster.sleep)
     return cluster
 
@@ -84,7 +87,7 @@ def test_a_quiet_cluster_costs_one_check(cluster):
 def test_an_announcement_that_expires_during_our_listing_still_counts(cluster):
     def announce_and_write_late():
         if cluster.checks == 1:
-            cluster.other = statefulset("other", {"at": 1, "until": cluster.now + 2})
+            cluster.other = statefulset("other", {"at": 1, "until": cluster.time + 2})
             cluster.listing_takes, cluster.after_listing = 3, cluster.other_writes
 
     cluster.during_check = announce_and_write_late
@@ -98,7 +101,7 @@ def test_nothing_is_written_once_our_announcement_has_expired(cluster):
 
 
 def test_an_announcement_leaves_time_for_writes_that_are_as_slow_as_the_check(cluster):
-    cluster.other = statefulset("other", {"at": 2000, "until": cluster.now + 60})
+    cluster.other = statefulset("other", {"at": 2000, "until": cluster.time + 60})
     cluster.during_check, cluster.listing_takes = lambda: cluster.sleep(20), 1
     assert cluster.change() > 20
 

@@ -13,10 +13,10 @@ from ..failure import Failure, explain
 from ..report import TONES
 from ..target import Target
 from ..template import option_for
-from .usage import Autoscaler
+from .usage import VerticalPodAutoscaler
 
 
-def show_advice(target: Target, console: Console, autoscaler: Autoscaler) -> Json:
+def show_advice(target: Target, console: Console, autoscaler: VerticalPodAutoscaler) -> Json:
     """Print the advice and whether it would fit, and return both as JSON values."""
     subject = f"VerticalPodAutoscaler {autoscaler.name}"
     console.say()
@@ -41,7 +41,7 @@ def show_advice(target: Target, console: Console, autoscaler: Autoscaler) -> Jso
     return {"config_step": line, "verdict": verdict.as_dict()}
 
 
-def options_for(live: Snapshot, autoscaler: Autoscaler) -> dict[str, str]:
+def options_for(live: Snapshot, autoscaler: VerticalPodAutoscaler) -> dict[str, str]:
     """Return the requests, and a limit only where its request would pass it."""
     present = with_default_requests(amounts_of(live.template))
     options: dict[str, str] = {}

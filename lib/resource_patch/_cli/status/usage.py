@@ -43,8 +43,8 @@ class Use(NamedTuple):
         return self.percent >= NEAR_LIMIT
 
 
-class Autoscaler(NamedTuple):
-    """A VerticalPodAutoscaler."""
+class VerticalPodAutoscaler(NamedTuple):
+    """What one does to an application, and what it recommends."""
 
     name: str
     update_mode: str
@@ -88,14 +88,14 @@ class Usage:
                 limit = in_force.get(Slot(container["name"], "limits", "memory"))
                 yield Use(ordinal_of(pod), container["name"], amounts, limit)
 
-    def autoscalers_of(self, live: Snapshot) -> Iterator[Autoscaler]:
+    def autoscalers_of(self, live: Snapshot) -> Iterator[VerticalPodAutoscaler]:
         """Yield those that target an application."""
         target = {"kind": "StatefulSet", "name": name_of(live.statefulset)}
         for each in self._autoscalers:
             spec: Json = each["spec"]
             if target.items() <= spec.get("targetRef", {}).items():
                 mode = spec.get("updatePolicy", {}).get("updateMode") or "Auto"
-                yield Autoscaler(
+                yield VerticalPodAutoscaler(
                     each["metadata"]["name"], mode, _recommended(live, each.get("status", {}))
                 )
 

@@ -5,7 +5,7 @@ import json
 import ops
 import pytest
 
-from tests.sandbox import wait_for
+from tests.sandbox import later, wait_for
 from tests.sandbox.client import ApiError
 
 from .resizing import (
@@ -63,7 +63,7 @@ def test_a_rollout_stalled_by_a_pod_that_never_starts_is_corrected(cluster, juju
     app.set_config({"ephemeral-storage": None, "resize-mode": "in-place"})
     assert app.fire("config-changed").status.message.startswith("waiting for the present rollout")
 
-    app.prelude = "import time; now = time.time; time.time = lambda: now() + 600"
+    app.prelude = later(600)
     assert app.fire("update-status").writes
     cluster.kubelet.release("start", "demo-1")
     assert_at_rest(app, START)

@@ -5,7 +5,7 @@ import json
 import ops
 import pytest
 
-from tests.sandbox import wait_for
+from tests.sandbox import later, wait_for
 
 from .resizing import (
     GROWN,
@@ -215,6 +215,6 @@ def test_a_minimum_interval_between_resizes(juju):
     (hook,) = app.config({"memory": "4Gi"})
     assert (hook.status.name, hook.writes) == ("waiting", [])
     assert hook.status.message.startswith("the last resize is too recent")
-    app.prelude = "import time; now = time.time; time.time = lambda: now() + 3600"
+    app.prelude = later(3600)
     app.fire("update-status")
     assert_at_rest(app, {**GROWN, "memory": "4Gi"}, uids)

@@ -3,6 +3,7 @@
 import ops
 import pytest
 
+from tests import sandbox
 from tests.sandbox import wait_for
 
 from .resizing import (
@@ -26,7 +27,7 @@ def node(cluster):
 
 
 def later(seconds):
-    return f"{SHORT_WAIT}\nimport time; now = time.time; time.time = lambda: now() + {seconds}"
+    return f"{SHORT_WAIT}\n{sandbox.later(seconds)}"
 
 
 def refuse_only_growth(cluster, proxy, app):

@@ -43,10 +43,6 @@ def placeholders(cluster, kind="Pod"):
     return cluster.list(kind, labelSelector="charm-resource-patch/role=placeholder")
 
 
-def later(seconds):
-    return f"import time; now = time.time; time.time = lambda: now() + {seconds}"
-
-
 def finish(app, memory="20Gi"):
     """The next update-status makes the change, and every unit runs with it."""
     app.fire("update-status")

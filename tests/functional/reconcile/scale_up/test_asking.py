@@ -5,11 +5,11 @@ import json
 import ops
 import pytest
 
-from tests.sandbox import wait_for
+from tests.sandbox import later, wait_for
 from tests.sandbox.autoscalers import ClusterAutoscaler, Group, Karpenter
 
 from ...cli.command import Operator
-from .asking import BIG, RESET, WAITING, deploy, finish, later, placeholders
+from .asking import BIG, RESET, WAITING, deploy, finish, placeholders
 
 ZONE = "topology.kubernetes.io/zone"
 either = pytest.mark.parametrize("kind", [ClusterAutoscaler, Karpenter])

@@ -10,7 +10,7 @@ import pytest
 from resource_patch._kube.objects import CHANGES_ANNOTATION
 from resource_patch._reconcile.state import SCALE_UP
 from tests.functional.permissions import grant_only_the_table
-from tests.sandbox import wait_for
+from tests.sandbox import later, wait_for
 from tests.sandbox.autoscalers import ClusterAutoscaler, Group
 
 from .asking import BIG, RESET, WAITING, deploy, finish, placeholders
@@ -63,7 +63,7 @@ def test_none_is_started_where_it_could_preempt_a_pod(
 
 def test_one_that_is_never_scheduled_goes_with_no_hook(cluster, juju, autoscaler):
     app = deploy(juju, config={"resource-scale-up": "2s"})
-    app.prelude = "import time; now = time.time(); time.time = lambda: now"
+    app.prelude = later(0) + "; frozen = ServerClock().now(); ServerClock.now = lambda self: frozen"
     (hook,) = app.config(BIG)
     assert hook.status == WAITING
     wait_for(lambda: is_clean(cluster))
@@ -152,7 +152,7 @@ def test_a_hook_can_be_killed_after_each_write(cluster, juju, proxy):
 SITE = """
 import os
 from lightkube.config import kubeconfig
-from resource_patch._reconcile.scale_up import waker
+from resource_patch._reconcile import waker
 kubeconfig.SERVICE_ACCOUNT = os.environ["JUJU_CHARM_DIR"] + "/../serviceaccount"
 waker.PAUSE = 0.5
 with open(os.environ["JUJU_CHARM_DIR"] + "/pids", "a") as file:
