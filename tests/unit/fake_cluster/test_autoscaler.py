@@ -45,7 +45,7 @@ def test_a_size_beyond_any_new_node_is_declined(drive, cluster):
     assert (status.name, cluster.placeholders, cluster.pending) == ("blocked", 0, [])
 
 
-def test_a_charm_that_may_not_use_jobs_says_so_and_can_change_without_rollback(
+def test_a_charm_that_may_not_use_jobs_changes_only_with_rollback_off(
     drive, cluster, monkeypatch
 ):
     answer = Server._answer
@@ -58,7 +58,7 @@ def test_a_charm_that_may_not_use_jobs_says_so_and_can_change_without_rollback(
         return answer(self, request)
 
     monkeypatch.setattr(Server, "_answer", without_jobs)
-    charm = drive(NewCharm)
+    charm = drive(NewCharm, options=["memory-request", "resource-rollback"])
     charm.configure({})
     assert charm.configure({"memory-request": "20Gi"}).message.startswith("cannot ask for a node")
     assert charm.configure({"memory-request": "1Gi"}).message.startswith("no guard can run")

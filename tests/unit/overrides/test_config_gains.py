@@ -148,7 +148,7 @@ def test_amounts_in_an_override_are_bounded_too(cluster):
         (CRITICAL, "spec: {priorityClassName: system-cluster-critical}"),
         (tolerating("{operator: Exists, effect: NoSchedule}"), tolerating("operator: Exists")),
         (tolerating(MASTER), tolerating(MASTER, f"key: {ROLE}/control-plane")),
-        (annotating(a="é" * 33_000), annotating(a="è" * 33_000)),
+        (annotating(a="é" * 60_000), annotating(a="è" * 60_000)),
         (
             annotating(a="é" * 17_000, b="é" * 17_000),
             annotating(a="é" * 17_000, b="é" * 17_000, c="é" * 17_000),
@@ -157,8 +157,7 @@ def test_amounts_in_an_override_are_bounded_too(cluster):
     ids=["priority", "every taint", "control plane", "one large value", "several large values"],
 )
 def test_an_old_value_stays_blocks_nothing_and_can_be_unset(cluster, old, worse):
-    # Recording a large value for a rollback is not under test here.
-    options = {"resource-rollback": "off", "memory": "1Gi"}
+    options = {"memory": "1Gi"}
     assert configure("", **options) == ops.ActiveStatus()
     original = cluster.template
     with older_library():

@@ -71,7 +71,7 @@ def test_two_evictions_are_a_loop(ages, is_loop):
 
 
 def test_each_new_pod_reads_the_evictions_once_even_if_the_stored_state_outlives_it():
-    charm = UnderContext(NewCharm)
+    charm = UnderContext(NewCharm, options=["ephemeral-storage", "resource-rollback"])
     with FakeCluster(), mock.patch.object(observe, "events_about", return_value=[]) as read:
         for limit in ("1Gi", "2Gi"):
             charm.configure({"ephemeral-storage": limit, "resource-rollback": "off"})
