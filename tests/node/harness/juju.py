@@ -43,12 +43,21 @@ ops.main(Demo)
 
 
 def deploy(
-    cluster, arguments="", *, units=1, config=None, command=None, charm_limits=None, rollback=False
+    cluster,
+    arguments="",
+    *,
+    units=1,
+    config=None,
+    command=None,
+    charm_limits=None,
+    rollback=False,
+    customize=None,
 ):
     """Deploy a charm in lean pods, and wait until it runs.
 
     `arguments` is Python text, for `from_config`. Container `workload` runs the shell command
     `command`. With `charm_limits` a pod can be Guaranteed. Unless `rollback`, what breaks stays so.
+    `customize` is given the pod's spec.
     """
 
     def make_lean(statefulset):
@@ -69,6 +78,8 @@ def deploy(
         spec.update(pods.LEAN)
         if charm_limits:
             spec["containers"][0]["resources"] = {"requests": charm_limits, "limits": charm_limits}
+        if customize:
+            customize(spec)
         if not rollback:
             statefulset["metadata"]["annotations"]["charm-resource-patch/rollback"] = "off"
 
@@ -127,6 +138,19 @@ class NodeApplication(Application):
 
         self.wait_for(has_it, f"status {name} {text!r}", hook="update-status")
         return self.status(unit).message
+
+    def change(self, config):
+        """Set options, and fire update-status for as long as the guard takes to be armed."""
+        before = self.statefulset()["spec"]["template"]
+        self.config(config, settle=False)
+
+        def is_written():
+            assert self.status().name != "blocked", self.status()
+            if self.statefulset()["spec"]["template"] == before:
+                self.fire("update-status")
+            return self.statefulset()["spec"]["template"] != before
+
+        self.cluster.wait_for(is_written, "the change to be written")
 
     def settle(self):
         """Wait until every unit has a Ready pod of the newest revision, and has run its hooks."""
