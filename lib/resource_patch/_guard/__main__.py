@@ -60,8 +60,9 @@ class Guard:
         request = read_guard_request(statefulset)
         if request is None or request.job != self._inputs["job"]:
             return self._watch(statefulset)
-        # This is the same write as a rollback, so it shows that one would succeed.
         if not request.armed:
+            self._api.get(kinds.JOB, request.job)  # A pod outlives its deleted Job for a moment.
+            # This is the same write as a rollback, so it shows that one would succeed.
             self._apply(undo.answer(request._replace(armed=True), statefulset))
         elif request.has_expired(self._api.clock.now()):
             self._apply(undo.answer(None, statefulset))
@@ -117,10 +118,8 @@ class Guard:
     ) -> bool:
         """The controller may wait for good on a pod that does not start."""
         if self._announced != change.failure:
-            self._announced, event = (
-                change.failure,
-                undo.event(change, statefulset, self._api.clock.now()),
-            )
+            self._announced = change.failure
+            event = undo.event(change, statefulset, self._api.clock.now())
             self._say(event["message"])
             with contextlib.suppress(Denied):  # No rollback may wait for its Event.
                 self._api.apply(kinds.EVENT, event)

@@ -12,9 +12,8 @@ import logging
 import time
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._errors import Forbidden, Refusal, Rejected
+from .._errors import Forbidden, Refusal, Rejected, WebhookDown
 from .._guard import diagnose
-from .._guard.diagnose import PodState
 from .._guard.record import GUARD, GuardRequest, read_guard_request
 from .._kube import kinds, objects
 from .._kube.client import Api
@@ -27,6 +26,7 @@ from .._reasons import Reason
 from .._reasons.admission import Admission
 from .._reasons.rollback import NoGuard
 from .._spec.model import Desired
+from .._spec.settings import OPERATORS
 from .._text import printable
 from .._wait import wait
 from . import checks, guard_job, observe, writes
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 ARMING_WAIT = 30.0
 """Seconds for which one hook waits for the guard."""
 _SUSPENDED = "its Job is suspended"
+_JOB_REFUSALS = (Rejected, Forbidden, WebhookDown)
 
 
 class GuardState(enum.Enum):
@@ -79,9 +80,12 @@ def arm(
             raise Refusal(step)
         return step or guard_job.name_for(live)
     except Refusal as refusal:
-        if policy or not has_another_charm(live):
-            raise policy or refusal from None
-        cause = printable(str(refusal.reason))
+        if policy:
+            raise policy from None
+        cause = printable(str(refusal.reason.facts.get("message", refusal.reason)))
+        if not has_another_charm(live):
+            _log_refusal(live, cause)
+            raise
     live.log(logging.WARNING, f"going ahead without a guard, since other units stay up: {cause}")
     return writes.dismiss_guard(live) or ""
 
@@ -106,7 +110,7 @@ def has_another_charm(live: Snapshot) -> bool:
     """Report whether a charm stays up, since the controller replaces only some pods at a time."""
     strategy = live.statefulset["spec"].get("updateStrategy", {}).get("rollingUpdate", {})
     running = sum(map(diagnose.runs_charm, live.placed_pods))
-    return running > 1 and strategy.get("maxUnavailable", 1) == 1
+    return min(running, live.replicas) > 1 and strategy.get("maxUnavailable", 1) == 1
 
 
 def could_stop_the_charm(live: Snapshot, plan: Plan, verdict: Verdict) -> bool:
@@ -141,7 +145,7 @@ def foreseen_obstacle(live: Snapshot, plan: Plan, verdict: Verdict) -> Reason | 
     job = guard_job.manifest(live, unit, is_lean=True)
     try:
         live.ask(_try_job, job)
-    except Rejected as error:
+    except (Rejected, WebhookDown) as error:
         return _obstacle(str(error))
     except Forbidden:
         return None  # The charm may have a permission that the operator lacks.
@@ -158,14 +162,21 @@ def _next_step(live: Snapshot, unit: k8s.Pod) -> Write | Pause | Reason | None:
     """Return None once the guard is armed, or raise `Refusal` if it cannot be."""
     job, request = guard_job.name_for(live), read_guard_request(live.statefulset)
     moves, looks = live.attempts(Purpose.ARM), live.answers_of(_await_guard)
+    # A refusal must still stand once the guard has been dismissed for it.
+    for beside in live.answers_of(_verdict_beside_guard):
+        if beside.answer is Answer.DOES_NOT_FIT:
+            live.log(logging.WARNING, f"beside the guard, the change {beside.report()}")
+            raise Refusal(_obstacle("the new pod would not fit beside it"))
     for move in moves:
-        if isinstance(move.error, Rejected | Forbidden):
+        if isinstance(move.error, _JOB_REFUSALS):
             raise Refusal(_obstacle(str(move.error)))
     refusals = sum(look.state is GuardState.REFUSED for look in looks)
     if refusals > 1 or (looks and looks[-1].state is GuardState.STUCK):
         raise Refusal(_obstacle(looks[-1].detail))
     is_asked = request is not None and request.job == job
-    if request and is_asked and request.armed and not request.has_expired(live.now + ARMING_WAIT):
+    # An answer to an earlier hook does not show that the guard still runs.
+    is_armed = request and is_asked and request.armed and live.has_done(Purpose.ARM)
+    if request and is_armed and not request.has_expired(live.now + ARMING_WAIT):
         return None
     if looks and looks[-1].state is GuardState.STARTING:
         return NoGuard.STARTING(detail=looks[-1].detail)
@@ -177,14 +188,14 @@ def _next_step(live: Snapshot, unit: k8s.Pod) -> Write | Pause | Reason | None:
     if state is GuardState.NO_JOB:
         manifest = guard_job.manifest(live, unit, is_lean=not refusals)
         creation = WriteRequest("apply", kinds.JOB, job, manifest)
-        return Write(Purpose.ARM, [creation], tolerated=(Rejected, Forbidden))
+        return Write(Purpose.ARM, [creation], tolerated=_JOB_REFUSALS)
     if state is GuardState.REFUSED:  # A policy may want amounts like those of a unit's container.
         return Write(Purpose.ARM, writes.delete_guard(job))
     return Pause(Purpose.ARM)
 
 
 def _check_beside_it(live: Snapshot, desired: Desired, plan: Plan, verdict: Verdict) -> None:
-    """Raise `Refusal` if the guard has taken room or a slot that a new pod needs."""
+    """Check the change again, if the guard may have taken room or a slot that a new pod needs."""
     if verdict.answer is Answer.DOES_NOT_FIT or checks.policy_for(live, desired) == "warn":
         return
     guards = live.ask_once(observe.helper_pods, guard_job.ROLE)
@@ -193,10 +204,7 @@ def _check_beside_it(live: Snapshot, desired: Desired, plan: Plan, verdict: Verd
     if not (takes_room or live.lacks_pods or min(slots, default=live.replicas) < live.replicas):
         return
     question = checks.question_for(live, desired, checks.new_template(live, desired, plan))
-    beside = live.ask_once(_verdict_beside_guard, question)
-    if beside.answer is Answer.DOES_NOT_FIT:
-        live.log(logging.WARNING, f"beside the guard, the change {beside.report()}")
-        raise Refusal(_obstacle("the new pod would not fit beside it"))
+    live.ask_once(_verdict_beside_guard, question)
 
 
 def _verdict_beside_guard(api: Api, live: Snapshot, question: checks.Question) -> Verdict:
@@ -217,44 +225,54 @@ def _running_unit(live: Snapshot) -> k8s.Pod | None:
 
 
 def _obstacle(message: str) -> Reason:
-    return NoGuard.CANNOT_RUN(why=dry_run.who_refuses(message))
+    return NoGuard.CANNOT_RUN(why=dry_run.who_refuses(message), message=message)
+
+
+def _log_refusal(live: Snapshot, cause: str) -> None:
+    live.log(
+        logging.WARNING,
+        f"the change was not started, since no guard can run to roll it back: {cause}\n"
+        f"To apply it anyway, at the risk of stranding the unit, use `juju config {live.name} "
+        "resource-rollback=off`, where the charm has that option, or "
+        f"`kubectl -n {live.namespace} annotate --overwrite statefulset {live.name} "
+        f"{OPERATORS['rollback_after'][1]}=off`.",
+    )
 
 
 def _await_guard(api: Api, live: Snapshot, request: GuardRequest, _number: int) -> Look:
     """Wait until the guard is armed or needs our help, or this hook has waited enough."""
-    looks: list[Look] = []
 
-    def is_decided() -> bool:
-        try:
-            looks.append(_look(api, live, request))
-        except Forbidden as error:
-            looks.append(Look(GuardState.STUCK, str(error)))
-        return looks[-1].state is not GuardState.STARTING
+    def is_answered() -> bool:
+        """Or another unit has gone on, which a new reading shows."""
+        return read_guard_request(api.get(kinds.STATEFULSET, live.name, live.namespace)) != request
 
     started = next((move.started for move in live.attempts(Purpose.ARM)), live.clock)
-    wait(started + ARMING_WAIT - time.monotonic(), is_decided)
-    state, detail = looks[-1]
-    is_hopeless = detail == _SUSPENDED or request.has_expired(api.now())
-    return (
-        Look(GuardState.STUCK, detail)
-        if state is GuardState.STARTING and is_hopeless
-        else looks[-1]
-    )
+    pause = 0.0
+    while not wait(pause, is_answered):
+        try:
+            look = _look(api, live, request)
+        except Forbidden as error:
+            return Look(GuardState.STUCK, str(error))
+        if look.state is not GuardState.STARTING:
+            return look
+        if (left := started + ARMING_WAIT - time.monotonic()) <= 0:
+            is_hopeless = look.detail == _SUSPENDED or request.has_expired(api.now())
+            return look._replace(state=GuardState.STUCK) if is_hopeless else look
+        pause = min(2 * pause + 0.25, left)  # Most obstacles show at once.
+    return Look(GuardState.ARMED)
 
 
 def _look(api: Api, live: Snapshot, request: GuardRequest) -> Look:
-    if read_guard_request(api.get(kinds.STATEFULSET, live.name, live.namespace)) != request:
-        return Look(GuardState.ARMED)  # Or another unit has gone on, which a new reading shows.
     if (job := api.find(kinds.JOB, request.job, live.namespace)) is None:
         return Look(GuardState.NO_JOB)
     if job["spec"].get("suspend"):
         return Look(GuardState.STARTING, _SUSPENDED)
     uid = job["metadata"]["uid"]
-    for pod in api.items(
-        kinds.POD, live.namespace, labels={"batch.kubernetes.io/controller-uid": uid}
-    ):
+    pods = api.items(kinds.POD, live.namespace, labels={"batch.kubernetes.io/controller-uid": uid})
+    # A Job keeps its failed pods.
+    if pod := min(pods, key=objects.is_finished, default=None):
         seen = live.diagnose(pod)
-        if seen.state is PodState.UNSCHEDULABLE and seen.reason == "Unschedulable":
+        if seen.reason == "Unschedulable" and seen.progress is None:
             return Look(GuardState.STUCK, seen.message)
         silence = "it has not answered" if diagnose.has_started(pod) else "its pod is starting"
         return Look(GuardState.STARTING, seen.message or silence)
@@ -263,9 +281,8 @@ def _look(api: Api, live: Snapshot, request: GuardRequest) -> Look:
         events = observe.events_about(api, live, request.job)
     for event in events:
         if event.get("reason") == "FailedCreate" and event["involvedObject"].get("uid") == uid:
-            return Look(
-                GuardState.REFUSED, event.get("message", "").removeprefix("Error creating: ")
-            )
+            message = event.get("message", "").removeprefix("Error creating: ")
+            return Look(GuardState.REFUSED, message)
     return Look(GuardState.STARTING, "it has no pod yet")
 
 

@@ -6,7 +6,7 @@ import logging
 from typing import NamedTuple
 
 from .._errors import Refusal, Rejected
-from .._guard.record import GUARD, ROLLBACK
+from .._guard.record import GUARD, ROLLBACK, read_guard_request
 from .._preflight.verdict import Verdict
 from .._reasons import Reason
 from .._reasons.in_place import NeedsNewPods, Resizing
@@ -107,9 +107,11 @@ def write(live: Snapshot, desired: Desired, plan: Plan, method: Method) -> Actio
     else:
         purpose, log = Purpose.ROLL_OUT, f"patched StatefulSet {live.name}: {plan.describe()}"
         request = writes.apply(live, plan.owned, plan.record, changes=changes, force=plan.force)
-    earlier = live.change.guard if live.change and plan.changed else ""
-    needless = "" if change and change.guard == earlier else earlier
-    return Write(purpose, [request, *writes.delete_guard(needless)], log=log)
+    asked, earlier = read_guard_request(live.statefulset), live.change
+    guards = {asked.job if asked else "", earlier.guard if earlier else ""}
+    kept = change if plan.changed else earlier
+    needless = guards - {kept.guard if kept else ""}
+    return Write(purpose, [request, *writes.delete_guard(*needless)], log=log)
 
 
 def _choose_method(

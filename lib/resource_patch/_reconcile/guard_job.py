@@ -47,12 +47,14 @@ _PER_POD_LABELS = (
     *(objects.REVISION_LABEL, "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"),
     *("app.kubernetes.io/name", "juju-app"),
 )
+_LOST_NODE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _LOST_NODE_SECONDS = 30
 
 
 def name_for(live: Snapshot) -> str:
     """Return the Job's name. One guard serves change after change, but not another release's."""
-    return helper_pod.job_name(live.name, ROLE, digest(program({}))[:10])
+    # The name has room for only the start of the application's.
+    return helper_pod.job_name(live.name, ROLE, digest([live.name, program({})])[:10])
 
 
 def program(inputs: Json) -> tuple[list[str], list[str]]:
@@ -162,10 +164,14 @@ def _placement(unit: k8s.Pod, takes_room: bool) -> Json:
     preferred = {
         "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]
     }
-    tolerations: list[object] = [
-        {**each, "tolerationSeconds": _LOST_NODE_SECONDS} if "tolerationSeconds" in each else each
+    # The first toleration that matches a taint says how long a pod stays.
+    briefly = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": _LOST_NODE_SECONDS}
+    tolerations: list[object] = [{"key": taint, **briefly} for taint in _LOST_NODE_TAINTS]
+    tolerations += (
+        each
         for each in unit["spec"].get("tolerations", ())
-    ]
+        if each.get("key") not in _LOST_NODE_TAINTS or each.get("effect") != "NoExecute"
+    )
     selector = unit["spec"].get("nodeSelector", {}).items()
     return {
         "affinity": {"nodeAffinity": preferred},

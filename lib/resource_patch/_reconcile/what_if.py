@@ -5,8 +5,7 @@ from __future__ import annotations
 from .._errors import ClusterError, Refusal, Rejected, WebhookDown
 from .._preflight.verdict import Answer, Verdict
 from .._spec.model import Desired
-from .._spec.settings import with_annotations
-from . import arming, checks, refresh, rollback
+from . import arming, checks, refresh, way_back
 from .checks import Question
 from .outcome import after_error
 from .plan import Plan, make_plan
@@ -35,8 +34,10 @@ def verdict_on_template(
 ) -> Verdict:
     """Return the whole verdict on a template that the server has accepted, in the desired mode."""
     mode = refresh.for_memory(live, desired.for_change(plan.changed_slots), plan).settings.mode
+    is_in_place = False
     if mode != "recreate" and plan.changed:
         verdict = verdict_in_place(desired, plan, question._replace(replicas=None), live)
+        is_in_place = verdict.fits
         if verdict.fits and not live.lacks_pods and question.replicas is None:
             return verdict
         if mode == "in-place" and not verdict.fits:
@@ -44,8 +45,9 @@ def verdict_on_template(
     verdict = live.ask(checks.rollout_verdict, question, True)
     if checks.lacks_only_a_node(verdict):
         return with_prospect(live, desired, question, verdict)
-    is_guarded = rollback.seconds_allowed(with_annotations(desired.settings, live.annotations))
-    if is_guarded is None or not plan.changed or verdict.answer is Answer.DOES_NOT_FIT:
+    if is_in_place or verdict.answer is Answer.DOES_NOT_FIT:
+        return verdict
+    if way_back.record(live, desired, plan, in_place=False) is None:
         return verdict
     obstacle = arming.foreseen_obstacle(live, plan, verdict)
     return Verdict.of(Answer.DOES_NOT_FIT, obstacle, (str(obstacle),)) if obstacle else verdict

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from .. import _stored
 from .._errors import ClusterError, Conflict, NotFound
+from .._guard.advance import Units
 from .._guard.record import GUARD, read_guard_request
 from .._kube import kinds
 from .._kube.managed_fields import apply_body, other_owners
@@ -88,18 +89,21 @@ def delete_pods(pods: Iterable[k8s.Pod], *keys: str) -> list[WriteRequest]:
     ]
 
 
-def delete_guard(job: str) -> list[WriteRequest]:
-    """Return the deletion of a guard's Job, if one is named. A guard that runs would end anyway."""
-    return [WriteRequest("delete", kinds.JOB, job, {}, ignored=(ClusterError,))] if job else []
+def delete_guard(*jobs: str) -> list[WriteRequest]:
+    """Return the deletion of each guard's Job that is named. A guard that runs would end anyway."""
+    names = sorted(filter(None, jobs))
+    return [WriteRequest("delete", kinds.JOB, name, {}, ignored=(ClusterError,)) for name in names]
 
 
 def dismiss_guard(live: Snapshot) -> Write | None:
-    """Withdraw the request for a guard, and delete its Job unless an earlier change has it too."""
+    """Withdraw the request for a guard, and delete its Job unless an earlier change needs it."""
     if GUARD not in live.changes:
         return None
-    request = read_guard_request(live.statefulset)
-    unproven = live.change and live.change.unproven()
-    job = request.job if request and not (unproven and unproven.guard == request.job) else ""
+    request, earlier = read_guard_request(live.statefulset), live.change and live.change.unproven()
+    job = request.job if request else ""
+    if earlier and earlier.guard == job:
+        units = Units(earlier, live.statefulset, live.pods, live.now)
+        job = job if units.all_have_a_charm() else ""
     return Write(Purpose.DISMISS_GUARD, [annotate(live, {GUARD: None}), *delete_guard(job)])
 
 
