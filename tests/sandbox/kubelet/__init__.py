@@ -9,7 +9,8 @@ import time
 import traceback
 
 from ..client import ApiError, ignoring
-from .pod import Memory, Sync, timestamp
+from .pod import CLOCK_SKEW, Memory, Sync, timestamp
+from .scope import Scope
 from .script import EVERY_POD, Script
 
 __all__ = ["EVERY_POD", "UNMANAGED_LABEL", "Kubelet"]
@@ -51,9 +52,17 @@ class Kubelet(Script):
         if faults:
             raise RuntimeError(f"the kubelet stand-in failed:\n{faults[0]}")
 
-    def wake(self):
-        """Look at every pod again."""
-        self._events.put(("WAKE", None))
+    def wake(self, namespace=None):
+        """Look at every pod again, or at those of one namespace."""
+        self._events.put(("WAKE", namespace))
+
+    def within(self, namespace):
+        """A script for one namespace, for tests that run many side by side."""
+        return Scope(self, namespace)
+
+    def pods_in(self, namespace):
+        """The pods that are bound to a node, as last seen. It costs no request."""
+        return [pod for pod in [*self._pods.values()] if pod["metadata"]["namespace"] == namespace]
 
     def cgroup(self, pod, container="workload"):
         """The `resources` that a container really has, whatever the pod's status says."""
@@ -129,6 +138,8 @@ class Kubelet(Script):
 
     def _take(self, kind, pod):
         """Note an event, and return the UIDs of the pods to look at."""
+        if kind == "WAKE" and (namespace := pod):
+            return [each["metadata"]["uid"] for each in self.pods_in(namespace)]
         if kind == "WAKE":
             return list(self._pods)
         if kind in ("RESTART", "ERROR"):
@@ -154,6 +165,7 @@ class Kubelet(Script):
         is_deleted = "deletionTimestamp" in metadata
         if self.is_held("deletion" if is_deleted else "start", pod):
             return
+        CLOCK_SKEW.set(self.clock_skew.get(pod["spec"]["nodeName"], 0))
         sync = Sync(self, pod, self._memory_of(pod))
         status = sync.next_status()
         if any(pod["status"].get(key) != value for key, value in status.items()):

@@ -1,5 +1,6 @@
 """One step in a pod's life: the status and the Events that a kubelet would report next."""
 
+import contextvars
 import copy
 import dataclasses
 import datetime
@@ -8,6 +9,8 @@ import time
 from . import resizing
 from .resizing import CONTAINER_LISTS
 
+CLOCK_SKEW = contextvars.ContextVar("clock_skew", default=0)
+"""Seconds by which the clock of the node at hand is ahead."""
 _FAILURES = ("exit", "start-error", "evict")
 _FAILURES_BEFORE_START = ("pull", "sandbox", "reject")
 
@@ -347,4 +350,5 @@ def _has_run(entry):
 
 
 def timestamp():
-    return datetime.datetime.now(datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+    now = datetime.datetime.now(datetime.timezone.utc)
+    return (now + datetime.timedelta(seconds=CLOCK_SKEW.get())).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -63,6 +63,8 @@ class Script:
         """Stands for the real kubelet's first 10 s of back-off, and doubles as that does."""
         self._holds = {"start": [], "readiness": [], "deletion": [], "removal": []}
         self._answers = {}
+        self.clock_skew = {}
+        """By a node's name, the seconds by which the times that it reports are ahead."""
 
     def hold(self, step, pod=EVERY_POD):
         """Keep pods from their "start", "readiness", "deletion" or "removal", until `release`.

@@ -1,1 +1,1 @@
-"""Seeded changes that go wrong, or only look so: `python -m` this package runs many of them."""
+"""Seeded changes on hostile clusters: `python -m` this package runs many of them."""

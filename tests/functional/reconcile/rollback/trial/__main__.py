@@ -1,49 +1,56 @@
 import argparse
-import collections
-import logging
-import statistics
+import dataclasses
+import json
+import pathlib
 import sys
 
-from tests.sandbox import Cluster
+from tests.sandbox import Cluster, audit
 
-from .run import run_all
-from .site import AFTER
-
-_BATCH = 100
+from .run import GOOD, HOSTILE, Result, trial
+from .scenario import draw
+from .table import table
 
 
 def main():
-    parser = argparse.ArgumentParser(description="See which changes are taken back.")
-    parser.add_argument("changes", choices=("failing", "good"))
-    parser.add_argument("seeds", type=int, nargs="*", help="run only these")
-    parser.add_argument("--cases", type=int, default=300)
-    parser.add_argument("--at-once", type=int, default=12)
+    parser = argparse.ArgumentParser(description="See how changes end on hostile clusters.")
+    parser.add_argument("--hostile", type=int, default=1000, help="how many changes that fail")
+    parser.add_argument("--good", type=int, default=160, help="how many that come up")
+    parser.add_argument("--only", nargs="+", metavar="CASE", help="such as hostile-7 or good-12")
+    parser.add_argument("--at-once", type=int, default=30)
+    parser.add_argument("--patience", type=float, default=HOSTILE.patience, metavar="SECONDS")
+    parser.add_argument("--silence-guards", action="store_true", help="stop each once it is armed")
+    parser.add_argument(
+        "--results",
+        type=pathlib.Path,
+        help="a file to add each result to; the cases that it holds already are not run again",
+    )
     options = parser.parse_args()
-    seeds, failing = options.seeds or range(options.cases), options.changes == "failing"
 
-    def report(result):
-        print(f"case {result.seed}, {result.case}: {result.error or 'right'}", flush=True)
+    results = []
+    if options.results and options.results.exists():
+        results = [Result(**json.loads(line)) for line in options.results.read_text().splitlines()]
+    audit.POLICY["rules"] = [{"level": "None"}]  # Nothing here reads the audit log.
+    with Cluster() as cluster, trial(cluster) as run_all:
+        for part, pace in (("good", GOOD), ("hostile", HOSTILE)):
+            pace = pace._replace(patience=options.patience)
+            for result in run_all(_scenarios(part, options, results), pace, options.at_once):
+                results.append(result)
+                if result.is_wrong or options.only:
+                    print(result.describe(), flush=True)
+                if options.results:
+                    with options.results.open("a") as file:
+                        print(json.dumps(dataclasses.asdict(result)), file=file)
+    print(table(results))
+    return any(result.is_wrong for result in results)
 
-    logging.disable()
-    results, peak = [], 0
-    with Cluster() as cluster:
-        for start in range(0, len(seeds), _BATCH):
-            batch, at_once = seeds[start : start + _BATCH], options.at_once
-            done, memory = run_all(cluster, batch, failing=failing, at_once=at_once, report=report)
-            results, peak = results + done, max(peak, memory)
-            cluster.reset()
 
-    right = collections.Counter(result.case for result in results if not result.error)
-    for case, count in collections.Counter(result.case for result in results).items():
-        print(f"{right[case]:4} of {count:3} {case}")
-    print(f"{right.total()} of {len(results)} {'taken back' if failing else 'left alone'}")
-    if down := [result.seconds_down - AFTER for result in results if result.seconds_down]:
-        median, most = statistics.median(down), max(down)
-        print(
-            f"Pending to running, beyond rollback_after: median {median:.1f} s, most {most:.1f} s"
-        )
-    print(f"the guard's peak memory: {peak / 2**20:.0f} MiB")
-    return right.total() < len(results)
+def _scenarios(part, options, results):
+    seeds = range(getattr(options, part))
+    if options.only:
+        seeds = [int(case.partition("-")[2]) for case in options.only if case.startswith(part)]
+    done = {result.seed for result in results if result.part == part}
+    drawn = (draw(part, seed) for seed in seeds if seed not in done)
+    return [dataclasses.replace(each, are_guards_silent=options.silence_guards) for each in drawn]
 
 
 sys.exit(main())

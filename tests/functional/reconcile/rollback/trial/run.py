@@ -1,98 +1,130 @@
-"""Run cases side by side, and judge each by what the cluster shows at its end."""
+"""Run scenarios side by side on one control plane."""
 
 import concurrent.futures
 import contextlib
 import dataclasses
 import time
 import traceback
+from typing import NamedTuple
+from unittest import mock
 
-from resource_patch._reconcile.hook import Trigger
-from tests.sandbox.jobs import JobRunner
+from resource_patch._guard import advance
 
-from .cases import FAILING, GOOD
-from .site import AFTER, Site
+from . import admission, oracle, processes
+from .site import Site
 
-_LEFT_TO_HOOKS = ("OOM_KILLED", "EVICTED")
+ERROR = "error"
+"""The trial itself has failed, or the library has raised what it should not."""
+
+
+class Pace(NamedTuple):
+    """The times of a run, in seconds."""
+
+    rollback_after: float
+    progress: float
+    """Stands for the 15 minutes that visible progress may take."""
+    patience: float = 150
+    """How long the oracle waits for a change to end."""
+
+
+HOSTILE = Pace(rollback_after=5, progress=12)
+GOOD = Pace(rollback_after=15, progress=advance.PROGRESS)
 
 
 @dataclasses.dataclass
 class Result:
+    part: str
     seed: int
-    case: str
-    error: str = ""
-    seconds_down: float | None = None
-    """From a lone unit's Pending pod to its running one."""
+    change: str
+    units: int
+    circumstances: list[str]
+    has_obstacle: bool
+    ending: str = ERROR
+    status: str = ""
+    seconds: float = 0
+    journal: list[str] = dataclasses.field(default_factory=list)
 
+    @property
+    def is_wrong(self):
+        if self.part == "hostile":
+            return self.ending in (oracle.LEFT_DOWN, oracle.UNSETTLED, ERROR)
+        is_excused = self.ending == oracle.NOT_STARTED and self.has_obstacle
+        return self.ending != oracle.SERVING and not is_excused
 
-def run_all(cluster, seeds, *, failing, at_once, report=lambda result: None):
-    """Return the results, and the most memory that a guard took."""
-    cases, judge = (FAILING, _must_go_back) if failing else (GOOD, _must_stay)
-
-    def run(seed):
-        case = cases[seed % len(cases)]
-        result, site = Result(seed, case.__name__), Site(cluster, seed)
-        try:
-            site.deploy()
-            with _held_still(site):
-                expected = next(steps := case(site))
-            judge(site, steps, expected, result, jobs)
-        except Exception:
-            logs = [each.log for each in list(jobs.containers.values()) if site.is_guard(each.pod)]
-            result.error = f"{traceback.format_exc()}{site.outcome}\n{''.join(logs)}"
-        cluster.delete("StatefulSet", "demo", site.name)
-        report(result)
-        return result
-
-    with JobRunner(cluster) as jobs, concurrent.futures.ThreadPoolExecutor(at_once) as threads:
-        results = list(threads.map(run, seeds))
-    return results, max((each.peak_rss for each in jobs.containers.values()), default=0)
+    def describe(self):
+        what = f"{self.part} {self.seed}, {self.change}, {self.units} units, {self.circumstances}"
+        return "\n  ".join([f"{what}: {self.ending}", *self.journal])
 
 
 @contextlib.contextmanager
-def _held_still(site):
+def trial(cluster):
+    """Give a function that runs scenarios, and yields each result as it comes."""
+
+    def run_all(scenarios, pace, at_once):
+        with (
+            mock.patch.object(advance, "PROGRESS", pace.progress),
+            concurrent.futures.ThreadPoolExecutor(at_once) as threads,
+        ):
+            runs = [threads.submit(_run, cluster, webhooks, each, pace) for each in scenarios]
+            try:
+                for run in concurrent.futures.as_completed(runs):
+                    yield run.result()
+            finally:
+                threads.shutdown(cancel_futures=True)
+
+    with admission.installed(cluster) as webhooks, processes.as_threads(cluster):
+        yield run_all
+
+
+def _run(cluster, webhooks, scenario, pace):
+    drawn = scenario.change.__name__, scenario.units, scenario.circumstances()
+    result = Result(scenario.part, scenario.seed, *drawn, scenario.has_obstacle)
+    site = Site(cluster, webhooks, scenario, pace.rollback_after, pace.patience)
+    started = time.monotonic()
+    try:
+        _play(site, scenario)
+        result.ending = oracle.judge(site)
+    except Exception:
+        site.errors.append(traceback.format_exc())
+    result.seconds = round(time.monotonic() - started, 1)
+    result.status = next(iter(site.blocks() or [m for _, m in site.statuses.values()]), "")
+    result.journal = [*site.journal, *site.errors[:1]]
+    if site.errors:
+        result.ending = ERROR
+    site.remove()
+    return result
+
+
+def _play(site, scenario):
+    conditions = [each(site) for each in scenario.conditions]
+    change = scenario.change(site)
+    _step(*conditions, change)
+    site.deploy()
+    _step(*conditions)
+
+    def is_replacing():
+        return any("deletionTimestamp" in p["metadata"] for p in units())
+
+    def has_begun_or_ended():
+        site.has_begun = is_replacing() or any(map(site.is_new, units()))
+        return site.has_begun or (site.blocks() and site.agents.are_idle())
+
+    def units():
+        return filter(site.is_unit, site.bound_pods())
+
     site.kubelet.hold("deletion", site.is_unit)
-    site.kubelet.hold("start", site.is_guard)
-    yield
-    site.kubelet.release("start", site.is_guard)
+    site.configure()
+    site.wait_for(has_begun_or_ended)
+    mishap = [scenario.mishap(site)] if scenario.mishap and is_replacing() else []
+    if site.has_begun:
+        site.note("the change has begun")
+        _step(*mishap, change)
     site.kubelet.release("deletion", site.is_unit)
+    if site.has_begun:
+        site.note("old pods may go")
+        _step(*mishap, change)
 
 
-def _must_go_back(site, _, kind, result, jobs):
-    # With more units, the guard is sometimes alone and sometimes races the hooks.
-    hooks = kind in _LEFT_TO_HOOKS or (site.units > 1 and site.random.random() < 0.5)
-    pending_since = time.monotonic()  # The old pod goes at once.
-    failure = site.wait_for(site.failure, hooks=hooks)
-    assert failure.kind == kind, failure
-    site.wait_for(site.is_up, hooks=hooks)
-    if (kind, site.units) == ("NO_ROOM", 1):
-        result.seconds_down = time.monotonic() - pending_since
-    site.wait_for(site.has_no_job)
-
-    old, template = site.old["spec"], site.app.statefulset()["spec"]["template"]["spec"]
-    assert template["nodeSelector"] == old["nodeSelector"]
-    assert template["containers"][1]["image"].endswith(f":{site.app.layout.image_tag}")
-    assert template["containers"][1]["resources"] == old["containers"][1]["resources"]
-    for pod in site.app.pods().values():
-        limits = site.kubelet.cgroup(pod, "workload")["limits"]
-        assert limits == old["containers"][1]["resources"]["limits"]
-    if site.desired.settings.mode != "recreate":  # The resize may be ending.
-        site.wait_for(lambda: site.outcome.state == "blocked", hooks=True)
-    generation = site.app.statefulset()["metadata"]["generation"]
-    assert "rolled back" in site.run_hook(Trigger.CONFIG).message
-    assert site.app.statefulset()["metadata"]["generation"] == generation
-
-
-def _must_stay(site, steps, shows_symptom, result, jobs):
-    def guard_has_looked():
-        guards = [each for each in list(jobs.containers.values()) if site.is_guard(each.pod)]
-        return any(guard.peak_rss or guard.has_succeeded for guard in guards)
-
-    site.wait_for(lambda: site.failure() or (shows_symptom() and guard_has_looked()))
-    time.sleep(3 * AFTER)
-    site.run_hook(Trigger.UPDATE_STATUS)
-    assert not site.failure(), site.failure()
-    next(steps, None)
-    site.wait_for(lambda: site.failure() or site.is_up())
-    assert not site.failure(), site.failure()
-    site.wait_for(site.has_no_job)
-    assert site.run_hook(Trigger.UPDATE_STATUS).state == "active" or "oom" in result.case
+def _step(*generators):
+    for generator in generators:
+        next(generator, None)

@@ -1,147 +1,236 @@
-"""One case: an application with a namespace and a node of its own, and hooks in this process."""
+"""One scenario's application, with a namespace and nodes of its own."""
 
+import itertools
 import random
-import threading
 import time
 
-from resource_patch._guard.record import read_change
-from resource_patch._kube.objects import Slot, is_ready, runs_hooks
+from resource_patch._kube.objects import FIELD_MANAGER, Slot
 from resource_patch._quantity import Quantity
-from resource_patch._reconcile.hook import Hook, Trigger
-from resource_patch._reconcile.loop import Application
-from resource_patch._reconcile.reconciler import Reconciler
+from resource_patch._reconcile.hook import Trigger
 from resource_patch._spec.model import Desired, Override, Settings
 from tests.sandbox import Juju, wait_for
+from tests.sandbox.juju_layout import TRUSTED_RULES
+from tests.sandbox.kubelet.pod import timestamp
 
-AFTER = 2
-"""The `rollback_after` of every case."""
-NODE_MIB = 16384
-_TURN = threading.Lock()
+from . import oracle
+from .admission import NEIGHBOURS, WEBHOOK
+from .processes import Agents
+
+OLD_SIZE = {"requests.cpu": 100, "requests.memory": 256, "limits.cpu": 1000, "limits.memory": 512}
+"""Here and below, cpu is in thousandths and the rest in MiB."""
+_NODE = {"cpu": 16000, "memory": 16384}
+
+
+def _spelled(resource, amount):
+    return f"{amount}m" if resource.endswith("cpu") else f"{amount}Mi"
+
+
+def _resources(size):
+    resources = {"requests": {}, "limits": {}}
+    for key, amount in size.items():
+        side, resource = key.split(".")
+        resources[side][resource] = _spelled(resource, amount)
+    return resources
 
 
 class Site:
-    def __init__(self, cluster, seed):
-        self.cluster, self.kubelet, self.name = cluster, cluster.kubelet, f"case-{seed}"
-        self.random = draw = random.Random(seed)
-        self.units = draw.choice([1, 1, 1, 2, 3])
-        self.mib = draw.choice([256, 300, 512, 1000])
-        self.is_ordered = draw.random() < 0.25
-        self.desired = self.outcome = None
-        self._has_run_hooks = set()
+    def __init__(self, cluster, webhooks, scenario, rollback_after, patience):
+        self.cluster, self.scenario, self.units = cluster, scenario, scenario.units
+        self.name = f"{scenario.part}-{scenario.seed}"
+        self.rollback_after, self.patience = rollback_after, patience
+        self.random = random.Random(self.name)
+        self.journal, self.errors, self.nodes = [], [], []
+        self.statuses = {}
+        """By pod, the state and the message of the unit's last hook."""
+        self.has_begun = False
+        self.app = self.desired = self.transport = self.old_template = None
+        self._webhooks, self._tenants = webhooks, []
+        self._numbers, self._started = itertools.count(), time.monotonic()
+        self.kubelet = cluster.kubelet.within(cluster.add_namespace(self.name))
+        self.agents = Agents(self)
+
+        # A scenario sets these before the application is deployed.
+        self.wanted, self.pod_override, self.mode = dict(OLD_SIZE), None, "recreate"
+        self.node_labels, self.taints, self.slots = {"site": self.name, "disk": "fast"}, [], 110
+        self.rules, self.has_only_its_model = TRUSTED_RULES, False
+        self.clock_skew, self.kills = 0, []
+        self.is_ordered = self.has_storage = False
+
+    def note(self, text):
+        self.journal.append(f"{time.monotonic() - self._started:5.1f} {text}")
+
+    def wait_for(self, condition):
+        """Give up quietly, since it is for the oracle to say what has gone wrong."""
+        deadline = time.monotonic() + self.patience
+        while not (value := condition()) and time.monotonic() < deadline:
+            time.sleep(0.3)
+        return value
+
+    # The application
 
     def deploy(self):
         def customize(statefulset):
-            statefulset["spec"]["template"]["spec"]["nodeSelector"]["case"] = self.name
+            statefulset["spec"]["template"]["spec"]["nodeSelector"]["site"] = self.name
             if self.is_ordered:
                 statefulset["spec"]["podManagementPolicy"] = "OrderedReady"
 
-        labels = {"case": self.name, "disk": "fast"}
-        self.cluster.add_node(self.name, cpu="16", memory=f"{NODE_MIB}Mi", labels=labels)
-        self.app = Juju(self.cluster, self.name).deploy(units=0, customize=customize, settle=False)
-        self._api = self.app.api()
-        # The pods start at their old size, which saves a rollout.
-        resources = {"requests": {"cpu": "100m", "memory": "64Mi"}}
-        resources["limits"] = {"memory": str(Quantity(f"{self.mib}Mi"))}
-        template = {"spec": {"containers": [{"name": "workload", "resources": resources}]}}
-        sized = {
-            "kind": "StatefulSet",
-            "metadata": {"name": "demo"},
-            "spec": {"template": template},
-        }
-        self.cluster.apply(sized, "ResourcePatcher", self.name)
-        self.app.set_replicas(self.units)
-        self.wait_for(self.is_up)
-        self.old = self.app.statefulset()["spec"]["template"]
+        self.add_node()
+        is_trusted = self.rules is TRUSTED_RULES and not self.has_only_its_model
+        self.app = app = Juju(self.cluster, self.name).deploy(
+            units=0, trust=is_trusted, storage=self.has_storage, customize=customize, settle=False
+        )
+        if self.has_only_its_model:
+            self.cluster.patch("Role", app.name, {"rules": self.rules}, self.name)
+        elif not is_trusted:
+            app.grant(self.rules)
+        self.transport = self.cluster.transport(app.name, self.name)
+        for unit in range(self.units if self.has_storage else 0):
+            claim = app.claim_name(unit)
+            self.cluster.add_volume(f"{self.name}-{unit}", claim=claim, namespace=self.name)
 
-    def ask(self, *, mode="recreate", override=None, **changes):
-        """Change the config. `changes` are such as `limits_memory="1Gi"`."""
-        values = {"requests_memory": "64Mi", "limits_memory": f"{self.mib}Mi", **changes}
-        values = {"requests_cpu": "100m", **values}
+        # The pods start at their old size, which saves a rollout.
+        spec = {"containers": [{"name": "workload", "resources": _resources(OLD_SIZE)}]}
+        sized = {"kind": "StatefulSet", "metadata": {"name": app.name}}
+        self.cluster.apply(
+            {**sized, "spec": {"template": {"spec": spec}}}, FIELD_MANAGER, self.name
+        )
+        scale = {"spec": {"replicas": self.units}}
+        scaled = self.cluster.patch("StatefulSet", app.name, scale, self.name, manager="juju")
+        self.old_template = scaled["spec"]["template"]
+        wait_for(lambda: not oracle.units_down(self), f"{self.name} to be deployed", timeout=300)
+        self.agents.start()
+
+    def configure(self):
+        """`juju config`, with the values that are wanted now."""
+        amounts = {
+            Slot("workload", *key.split(".")): Quantity(_spelled(key, amount))
+            for key, amount in self.wanted.items()
+        }
+        override = Override("pod_overrides", None, self.pod_override)
         self.desired = Desired(
             containers=("workload",),
-            amounts={
-                Slot("workload", *key.replace("_s", "-s").split("_")): Quantity(value)
-                for key, value in values.items()
-            },
-            overrides=(Override("pod_overrides", None, override),) if override else (),
-            settings=Settings(mode=mode, rollback_after=AFTER),
+            amounts=amounts,
+            overrides=(override,) if self.pod_override else (),
+            settings=Settings(mode=self.mode, rollback_after=self.rollback_after),
         )
-        with _TURN:  # Applications take turns anyway, and waiting here costs no requests.
-            while not read_change(self.app.statefulset()):
-                outcome = self.run_hook(Trigger.CONFIG)
-                assert outcome.state != "blocked" or self.failure(), outcome.message
+        self.note(f"config: {self.wanted}, {self.pod_override}, {self.mode}")
+        self.agents.fire(Trigger.CONFIG)
 
-    def run_hook(self, trigger):
-        """Run a hook in a pod whose charm is running, if there is one. A new pod goes first."""
-        pods = [pod for pod in self.app.pods().values() if runs_hooks(pod)]
-        if pods := [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]:
-            pod = min(pods, key=is_ready)
-            name = pod["metadata"]["name"]
-            reconciler = Reconciler(Application(self._api, self.app.name), name, {})
-            self.outcome = reconciler.reconcile(Hook(name, trigger, self.desired))
-            if self._has_run_hooks and not is_ready(pod):
-                self._has_run_hooks.add(pod["metadata"]["uid"])
-                self.kubelet.wake()
-        return self.outcome
+    def blocks(self):
+        """The messages of the units that are Blocked."""
+        return [message for state, message in [*self.statuses.values()] if state == "blocked"]
 
-    def start_with_hooks(self):
-        """As under Juju, let a pod become Ready only once it has run a hook."""
-        self._has_run_hooks.update(self.app.uids())
-        self.kubelet.hold(
-            "readiness",
-            lambda pod: self.is_unit(pod) and pod["metadata"]["uid"] not in self._has_run_hooks,
-        )
+    def remove(self):
+        """Remove what would cost the other sites time. Deleting a namespace costs more."""
+        self.agents.stop()
+        self.kubelet.close()
+        for kind in ("StatefulSet", "Job", "Pod"):
+            options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+            self.cluster.request("DELETE", self.cluster.path(kind, None, self.name), options)
+        for tenant in self._tenants:
+            self.cluster.delete("Pod", tenant, NEIGHBOURS, gracePeriodSeconds=0)
+        for node in self.nodes:
+            self.cluster.delete("Node", node)
+        if self.app:
+            self.cluster.delete("ClusterRoleBinding", f"{self.name}-{self.app.name}")
+        self._webhooks.pop(self.name, None)
 
-    def wait_for(self, condition, *, hooks=False):
-        def check():
-            time.sleep(0.75)  # Many cases share the control plane.
-            if hooks:
-                self.run_hook(Trigger.UPDATE_STATUS)
-            return condition()
+    # Changes
 
-        return wait_for(check, lambda: f"{condition.__qualname__} in {self.name}", timeout=300)
+    def grow(self):
+        amount = self.random.randrange(2000, 5000)
+        self.wanted |= {"requests.memory": amount, "limits.memory": amount}
 
-    def is_up(self):
-        statefulset = self.app.statefulset()
-        status = statefulset["status"]
-        counts = status.get("readyReplicas"), status.get("updatedReplicas")
-        is_seen = status.get("observedGeneration") == statefulset["metadata"]["generation"]
-        return is_seen and counts == (self.units, self.units)
+    def shrink(self):
+        amount = self.random.randrange(70, 200)
+        self.wanted |= {"requests.memory": amount, "limits.memory": amount}
 
-    def failure(self):
-        change = read_change(self.app.statefulset())
-        return change and change.failure
+    def override(self):
+        self.pod_override = {"metadata": {"annotations": {"example.com/network": "other"}}}
 
-    def has_no_job(self):
-        return not self.cluster.list("Job", self.name)
+    # Pods
 
-    def is_unit(self, pod):
-        return pod["metadata"]["namespace"] == self.name and not self.is_guard(pod)
+    def bound_pods(self):
+        return self.cluster.kubelet.pods_in(self.name)
 
     def is_guard(self, pod):
-        metadata = pod["metadata"]
-        return metadata["namespace"] == self.name and "job-name" in metadata.get("labels", {})
+        return "job-name" in pod["metadata"].get("labels", {})
 
-    def requests(self, amount):
-        """Return a test for the pods that request this much memory."""
+    def is_unit(self, pod):
+        return not self.is_guard(pod)
 
-        def matches(pod):
-            requests = pod["spec"]["containers"][-1]["resources"].get("requests", {})
-            return self.is_unit(pod) and Quantity(requests.get("memory", "0")) == Quantity(amount)
+    def is_new(self, pod):
+        """Whether a unit's pod, or a template, differs from what ran before the change."""
+        return self.is_unit(pod) and not oracle.has(pod, _resources(OLD_SIZE), has_override=False)
 
-        return matches
+    def has_what_is_wanted(self, pod):
+        return oracle.has(pod, _resources(self.wanted), has_override=bool(self.pod_override))
 
-    def fill_node(self, resource="memory"):
-        """Leave room for the pods at their old size, and for little more."""
-        left = {"memory": f"{NODE_MIB - 128 * self.units - 50}Mi", "cpu": "15500m"}
-        requests = {resource: left[resource]}
-        self.cluster.add_tenant("late", node=self.name, requests=requests, namespace=self.name)
+    # The cluster
 
-    def grow(self, **options):
-        """Ask for much more memory than the pods have, and return the amount."""
-        amount = f"{self.random.randrange(1500, 5000)}Mi"
-        self.ask(requests_memory=amount, limits_memory=amount, **options)
-        return amount
+    @property
+    def room_for_the_old_size(self):
+        """Enough memory for the units and a guard, and too little for one unit that has grown."""
+        return 400 * self.units + 200
 
-    def shrink(self, **options):
-        self.ask(limits_memory=f"{self.random.randrange(70, 200)}Mi", **options)
+    def add_node(self, memory=_NODE["memory"]):
+        name = f"{self.name}-{next(self._numbers)}"
+        self.cluster.kubelet.clock_skew[name] = self.clock_skew
+        amounts = {"cpu": _spelled("cpu", _NODE["cpu"]), "memory": _spelled("memory", memory)}
+        self.cluster.add_node(
+            name, **amounts, pods=self.slots, labels=self.node_labels, taints=self.taints
+        )
+        self.nodes.append(name)
+
+    def remove_node(self, node):
+        """The sandbox lacks the controller that deletes the pods of a node that has gone."""
+        self.cluster.delete("Node", node)
+        self.nodes.remove(node)
+        on_it = {"fieldSelector": f"spec.nodeName={node}"}
+        pods = self.cluster.path("Pod", None, self.name)
+        self.cluster.request("DELETE", pods, {"gracePeriodSeconds": 0}, **on_it)
+
+    def fill_nodes(self, resource, *, leaving):
+        """A neighbour takes all but that much of each node. It brings its own pod slot."""
+        requests = {resource: _spelled(resource, _NODE[resource] - leaving)}
+        for node in self.nodes:
+            self._tenants.append(name := f"{self.name}-{next(self._numbers)}")
+            self.cluster.add_tenant(
+                name, node=node, requests=requests, namespace=NEIGHBOURS, managed=False
+            )
+            if self.slots == self.units:
+                self.cluster.set_allocatable(node, {"pods": str(self.slots + 1)})
+
+    def leave_room_for_the_old_size(self):
+        self.fill_nodes("memory", leaving=self.room_for_the_old_size)
+
+    def promise_a_node(self):
+        def pending():
+            pods = self.app.pods().values()
+            return next((pod for pod in pods if "nodeName" not in pod["spec"]), None)
+
+        if pod := self.wait_for(pending):
+            self.add_event(pod, "Normal", "TriggeredScaleUp", "pod triggered scale-up")
+
+    def add_event(self, pod, kind, reason, message):
+        about = {key: pod["metadata"][key] for key in ("name", "namespace", "uid")}
+        event = {"kind": "Event", "metadata": {"generateName": "event-"}, "type": kind}
+        event |= {"reason": reason, "message": message, "involvedObject": {"kind": "Pod", **about}}
+        event |= {"firstTimestamp": timestamp(), "lastTimestamp": timestamp()}
+        self.cluster.create(event, self.name)
+
+    def add_limit_range(self, name, **limits):
+        """Juju's init container states no amounts, so each has defaults that pass all of them."""
+        defaults = {"defaultRequest": {"memory": "16Mi", "cpu": "10m"}}
+        defaults["default"] = {"memory": "128Mi"}
+        self.cluster.add_limit_range(name, {**defaults, **limits}, namespace=self.name)
+
+    def add_quota(self, name, hard):
+        self.cluster.add_quota(name, hard, self.name)
+
+    def enforce(self, policy):
+        self.cluster.patch("Namespace", self.name, {"metadata": {"labels": {policy: "on"}}})
+
+    def add_webhook(self, function):
+        self._webhooks.setdefault(self.name, []).append(function)
+        self.enforce(WEBHOOK)
