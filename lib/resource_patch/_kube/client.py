@@ -24,7 +24,7 @@ from .. import _wait
 from . import replies
 from .clock import ServerClock
 from .kinds import Kind
-from .objects import FIELD_MANAGER, Json
+from .objects import FIELD_MANAGER, Json, named
 from .transport import ServiceAccount, config_of, httpx
 
 logger = logging.getLogger(__name__)
@@ -115,6 +115,16 @@ class Api:
                 return None
             raise errors.Unavailable(f"HTTP 404: {error}", error.status) from error
 
+    def serves(self, kind: Kind) -> bool:
+        """Report whether the cluster has a kind, which it tells even those who may not read it."""
+        try:
+            resources = self.get(kind._replace(plural=""), "").get("resources") or ()
+        except errors.NotFound as error:
+            if error.is_missing_api:
+                return False
+            raise errors.Unavailable(f"HTTP 404: {error}", error.status) from error
+        return named(resources, kind.plural) is not None
+
     def items(
         self,
         kind: Kind,
@@ -128,7 +138,8 @@ class Api:
         """Yield a collection, a page at a time.
 
         After an expired continue token the listing goes on from the same place in newer data.
-        With `not_older_than`, a resource version, the server may answer from its cache.
+        With `not_older_than`, a resource version, the server may answer from its cache. Unless
+        `patient`, believe a 403 for the first page at once.
         """
         list_all = _bind(self._client.list, kind, namespace)
         listing = iter(list_all(chunk_size=self.page_size, labels=labels, fields=fields))
@@ -211,7 +222,8 @@ class _Retrying(httpx.BaseTransport):
             self._confirm_denials()
         while True:
             try:
-                self._last_response = self._send(request, options.patient)
+                is_patient = options.patient or "continue" in request.url.params
+                self._last_response = self._send(request, is_patient)
                 return self._last_response
             except errors.Expired as error:
                 if not replies.is_listing(request):
@@ -356,6 +368,8 @@ def _completed(request: httpx.Request, options: _Options) -> httpx.Request:
     headers.setdefault("Content-Type", "application/json")
     headers.update({"Accept": "application/json", "User-Agent": "charm-resource-patch"})
     url = request.url.copy_merge_params(params) if params else request.url
+    if url.path.endswith("//"):  # With no plural and no name, it asks for the group's resources.
+        url = url.copy_with(path=url.path.rstrip("/"))
     return httpx.Request(request.method, url, headers=headers, content=content)
 
 

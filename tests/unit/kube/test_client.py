@@ -374,3 +374,28 @@ def test_null_is_an_empty_listing_and_a_large_page_from_a_gateway_is_asked_for_a
     empty = reply(200, {"kind": "List", "items": None})
     with serving(Response(200, b"<html>" * 20_000), empty) as (api, _):
         assert list(api.items(POD)) == []
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_served"),
+    [
+        (reply(200, {"kind": "APIResourceList", "resources": [{"name": "nodepools"}]}), True),
+        (reply(200, {"kind": "APIResourceList", "resources": [{"name": "nodeclaims"}]}), False),
+        (reply(200, {"kind": "APIResourceList", "resources": None}), False),
+        (Response(404, b"404 page not found\n"), False),
+    ],
+)
+def test_a_groups_resources_say_whether_a_kind_is_served(answer, is_served):
+    with serving(answer) as (api, server):
+        assert api.serves(kinds.NODE_POOL) is is_served
+    assert {request.url.raw_path for request in server.requests} == {b"/apis/karpenter.sh/v1"}
+
+
+def test_a_gateways_404_does_not_say_that_a_kind_is_not_served():
+    with serving(Response(404, b"no route")) as (api, _), pytest.raises(errors.Unavailable):
+        api.serves(kinds.NODE_POOL)
+
+
+def test_a_denial_midway_through_a_listing_is_never_believed_at_once():
+    with serving(page([1], "more"), status(403, RBAC), page([2])) as (api, _):
+        assert [item["number"] for item in api.items(POD, patient=False)] == [1, 2]

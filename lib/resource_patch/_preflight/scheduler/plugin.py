@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
-from ..._errors import NotFound, Unavailable
+from ..._errors import Forbidden, NotFound, Unavailable
 from ..._kube import kinds
 from ..._kube.client import Api
 from ..._reasons import Code
@@ -112,9 +112,12 @@ def stateless(filter_node: Callable[[Pod, Node], Finding | None]) -> Callable[[I
 def first_served(api: Api, *versions: kinds.Kind) -> Iterator[Any] | None:
     """List a kind under the first of these versions that the cluster serves, if it serves one."""
     for kind in versions:
-        listing = api.items(kind)
+        listing = api.items(kind, patient=False)
         try:
             return itertools.chain(list(itertools.islice(listing, 1)), listing)
+        except Forbidden:  # RBAC answers before the server looks for the kind.
+            if api.serves(kind):
+                return api.items(kind)
         except NotFound as error:
             if not error.is_missing_api:  # A gateway's 404 must not switch a plugin off.
                 raise Unavailable(f"HTTP 404: {error}", error.status) from error
