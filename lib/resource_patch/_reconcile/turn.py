@@ -22,7 +22,7 @@ from .._reasons import Reason
 from .._reasons.reconcile import Rollout
 from .._wait import wait
 from . import writes
-from .actions import Purpose, Write
+from .actions import Attempt, Purpose, Write
 from .snapshot import Snapshot
 from .state import ANNOUNCED, LONGEST_ANNOUNCEMENT, Announcement
 
@@ -57,7 +57,7 @@ class Listing:
 
 def announcer(statefulset: k8s.StatefulSet, now: float) -> Announcer | None:
     """Return a StatefulSet's announcement, unless it has expired or is unreadable."""
-    announced = _stored.read(Announcement, read_changes(statefulset).get(ANNOUNCED))
+    announced = _announcement(statefulset)
     if announced is None or not announced.holds(now):
         return None
     namespace = statefulset["metadata"]["namespace"]
@@ -78,6 +78,8 @@ def take(live: Snapshot) -> Write | Reason | None:
     """Return the next step towards our turn, or whom we still wait for; None once it has come."""
     listings = live.answers_of(_list)
     if not listings:  # Without a pre-flight, nothing counts on any room.
+        return None
+    if not all(map(_was_kept, live.attempts(Purpose.ANNOUNCE))):
         return None
     ours, waits = announcer(live.statefulset, live.now), live.answers_of(_outlast)
     contested = [each for each in listings if each.ours and each.announcers]
@@ -103,7 +105,17 @@ def take(live: Snapshot) -> Write | Reason | None:
 
 
 def _announce(live: Snapshot, announcement: Announcement | None) -> Write:
-    return Write(Purpose.ANNOUNCE, [writes.annotate(live, {ANNOUNCED: announcement})])
+    request = writes.annotate(live, {ANNOUNCED: announcement})
+    return Write(Purpose.ANNOUNCE, [request], announcement)
+
+
+def _was_kept(attempt: Attempt) -> bool:
+    """A webhook that drops our annotation leaves no way to take turns."""
+    return all(_announcement(stored) == attempt.subject for stored in attempt.replies)
+
+
+def _announcement(statefulset: k8s.StatefulSet) -> Announcement | None:
+    return _stored.read(Announcement, read_changes(statefulset).get(ANNOUNCED))
 
 
 def _list(api: Api, live: Snapshot, _number: int) -> Listing:

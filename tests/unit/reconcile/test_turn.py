@@ -117,3 +117,22 @@ def test_a_busy_cluster_costs_a_third_check_only_if_our_announcement_has_lapsed(
     cluster.during_check = others_keep_writing
     cluster.change()
     assert cluster.checks == checks
+
+
+def test_an_announcement_that_a_webhook_drops_is_made_once(cluster):
+    writes = []
+
+    def apply_without_annotations(*arguments, **_):
+        writes.append(arguments)
+        assert len(writes) < 100, "the hook would never end"
+        return cluster.ours
+
+    cluster.apply = apply_without_annotations
+    check = cluster.check
+
+    def decide(live):
+        live.ask_once(check, turn.others(live))
+        return turn.take(live)
+
+    assert Application(cluster, "ours").run(decide) is None
+    assert len(writes) == 1
