@@ -273,8 +273,9 @@ class Coordinator(ops.Object):
         try:
             reconciler = self.reconciler()
             outcome = reconciler.reconcile(self._hook(desired, trigger))
-            if outcome.is_settled and (in_force := reconciler.in_force()) is not None:
-                cache.write(self._notes, desired, in_force)
+            with contextlib.suppress(ClusterError):  # The outcome holds without a cache too.
+                if outcome.is_settled and (in_force := reconciler.in_force()) is not None:
+                    cache.write(self._notes, desired, in_force)
             return outcome
         except (Refusal, ClusterError) as error:
             if isinstance(error, NoCredentials) and desired.is_empty():
