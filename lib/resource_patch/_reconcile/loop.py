@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from .._errors import Conflict, KeepsChanging
+from .._errors import Conflict, KeepsChanging, NotFound
 from .._kube import kinds
 from .._kube.client import Api
 from .._wait import wait
@@ -55,7 +55,7 @@ class Application:
                 return action
             self._take_in(live, attempts[-1])
             _raise_if_hopeless(attempts)
-            if isinstance(action, Pause) or isinstance(attempts[-1].error, Conflict):
+            if isinstance(action, Pause) or isinstance(attempts[-1].error, Conflict | NotFound):
                 wait(POLL_PAUSE)
 
     def snapshot(self, *, patient: bool = True) -> Snapshot:

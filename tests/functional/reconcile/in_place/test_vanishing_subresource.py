@@ -1,0 +1,19 @@
+"""`pods/resize` answers the dry run, and then says that there is no such thing."""
+
+from .resizing import deploy
+
+BRIEFLY = """
+from resource_patch._reconcile import loop
+from resource_patch._reconcile.resize import steps
+loop.POLL_PAUSE, steps.RESIZE_WAIT, steps._LAST_MOVES = 0.5, 2, 0
+"""
+
+
+def test_a_hook_pauses_between_its_attempts(cluster, juju, proxy):
+    cluster.add_node()
+    app = deploy(juju, units=1)
+    app.proxy, app.prelude = proxy, BRIEFLY
+    proxy.inject(404, when=lambda each: each.is_write and each.path.endswith("/resize"), times=None)
+    (hook,) = app.config({"cpu": "2"}, settle=False)
+    assert hook.status.name == "waiting"
+    assert 0 < len(proxy.injected) <= 10  # At most five attempts, and a 404 is asked for twice.
