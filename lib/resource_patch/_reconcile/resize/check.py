@@ -84,7 +84,7 @@ def resize_verdict(
 
 
 def _explain(api: Api, live: Snapshot, question: Question, error: Rejected) -> Verdict:
-    return explain_rejection(api, question.about(live), error)
+    return explain_rejection(api, question.about(live), error, budget=question.budget)
 
 
 def _try_patch(api: Api, live: Snapshot, request: WriteRequest) -> k8s.Pod:
