@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, MutableMapping
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 from .. import _stored
 from .._kube import connection
-from .._kube.amounts import Nested, nest, unnest
+from .._kube.amounts import StoredAmounts
 from .._kube.objects import Slot
 from .._quantity import Quantity
 from .._spec.model import Desired
 
 _KEY = "settled"
-_AMOUNTS = _stored.Spelling(Nested, unnest, nest)
 
 
 class Settled(NamedTuple):
@@ -23,7 +22,7 @@ class Settled(NamedTuple):
     """A digest of what the charm asked for."""
     pod_uid: str
     """Juju may keep ops' storage for the next pod."""
-    in_force: Annotated[Mapping[Slot, Quantity], _AMOUNTS]
+    in_force: StoredAmounts
 
 
 def read(notes: Mapping[str, str], desired: Desired) -> Settled | None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
+from .. import _stored
 from .._quantity import Quantity
 from .objects import SIDES, Json, Slot, condition, container_statuses, resized_at, resources_of
 
@@ -37,7 +37,9 @@ def with_default_requests(amounts: Mapping[Slot, _Amount]) -> dict[Slot, _Amount
     return {**{slot._replace(side="requests"): amounts[slot] for slot in limits}, **amounts}
 
 
-def amounts_in_force(pod: k8s.Pod, first_limits: Collection[Slot] = ()) -> dict[Slot, Quantity]:
+def amounts_in_force(
+    pod: k8s.Pod, now: float, first_limits: Collection[Slot] = ()
+) -> dict[Slot, Quantity]:
     """Return what a pod really has: what the kubelet reports, or else what the spec says.
 
     `first_limits` are those that a resize has added. A kubelet reports one before it applies it.
@@ -59,11 +61,12 @@ def amounts_in_force(pod: k8s.Pod, first_limits: Collection[Slot] = ()) -> dict[
         if amounts.get(request) == _MAX_CPU_SHARES:
             allocated = Quantity(status.get("allocatedResources", {}).get("cpu", "0"))
             amounts[request] = max(allocated, _MAX_CPU_SHARES)
-    absent = {*(first_limits if condition(pod, "PodResizeInProgress") else ()), *unenforced(pod)}
+    unapplied = first_limits if condition(pod, "PodResizeInProgress") else ()
+    absent = {*unapplied, *unenforced(pod, now)}
     return {slot: amount for slot, amount in amounts.items() if slot not in absent}
 
 
-def unenforced(pod: k8s.Pod) -> list[Slot]:
+def unenforced(pod: k8s.Pod, now: float) -> list[Slot]:
     """Return the cpu limits that a finished resize has left as they were in the status.
 
     A kubelet with `cpuCFSQuota: false` does that, and its containers have no cpu limit at all.
@@ -76,7 +79,7 @@ def unenforced(pod: k8s.Pod) -> list[Slot]:
     ):
         return []
     seen = status.get("observedGeneration")  # Before 1.34, only time tells.
-    if seen != pod["metadata"].get("generation") if seen else time.time() - changed_at < 60:
+    if seen != pod["metadata"].get("generation") if seen else now - changed_at < 60:
         return []
     wanted = amounts_of(pod)
     return [
@@ -103,3 +106,7 @@ def unnest(nested: Nested) -> dict[Slot, Quantity]:
         for side, amounts in sides.items()
         for resource, text in amounts.items()
     }
+
+
+StoredAmounts = Annotated[Mapping[Slot, Quantity], _stored.Spelling(Nested, unnest, nest)]
+"""Amounts as a field of a stored record."""

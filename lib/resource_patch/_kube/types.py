@@ -291,15 +291,6 @@ class NodeStatus(TypedDict, total=False, closed=True):
     conditions: list[Condition]
 
 
-class Event(TypedDict, total=False, closed=True):
-    metadata: Required[ObjectMeta]
-    involvedObject: Required[dict[str, str]]
-    source: dict[str, str]
-    reason: str
-    message: str
-    lastTimestamp: str
-
-
 Pod = Object[PodSpec, PodStatus]
 StatefulSet = Object[StatefulSetSpec, StatefulSetStatus]
 Node = Object[NodeSpec, NodeStatus]

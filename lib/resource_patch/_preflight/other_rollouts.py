@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from .. import _stored
 from .._errors import Forbidden
 from .._kube import kinds
-from .._kube.amounts import Nested, unnest
+from .._kube.amounts import StoredAmounts
 from .._kube.client import Api
 from .._kube.objects import (
     STATE_ANNOTATION,
@@ -174,7 +174,7 @@ def _recorded_resize(statefulset: k8s.StatefulSet) -> k8s.PodTemplate | None:
     """Return the template that a resize in place will write once its pods are resized."""
     record = _stored.parse(statefulset["metadata"].get("annotations", {}).get(STATE_ANNOTATION, ""))
     try:
-        amounts = unnest(_stored.decode(Nested, record["resize"]["goal"]["pods"]))
+        amounts = _stored.decode(StoredAmounts, record["resize"]["goal"]["pods"])
     except (KeyError, TypeError, ValueError):
         return None  # No resize is recorded, or its own charm cannot read the record either.
     template = statefulset["spec"]["template"]

@@ -84,7 +84,7 @@ class Reconciler:
                 live = self._read(patient=False)
                 pod = live.pod(self._pod_name)
                 return live.in_force(pod) if pod else None
-        return amounts_in_force(self._lone_pod) if self._lone_pod else None
+        return amounts_in_force(self._lone_pod, self.app.api.now()) if self._lone_pod else None
 
     def has_template(self, desired: Desired) -> bool:
         """Report whether the template has what is desired, however it is spelled."""

@@ -194,7 +194,8 @@ def _eviction_loop(
 
 def _first_missing(live: Snapshot, plan: Plan, pod: k8s.Pod) -> Slot | None:
     # A limit that this node does not enforce is as much in force as it will ever be.
-    in_force = live.in_force(pod) | {slot: amounts_of(pod)[slot] for slot in unenforced(pod)}
+    ignored = {slot: amounts_of(pod)[slot] for slot in unenforced(pod, live.now)}
+    in_force = live.in_force(pod) | ignored
     wanted = {**plan.wanted, **_set_by_admission(live, plan, pod)}.items()
     return min(
         (s for s, a in wanted if not same_amount(s.resource, a, in_force.get(s))), default=None

@@ -232,7 +232,7 @@ class Snapshot:
         added = amounts_of(pod).keys() - amounts_of(self.template).keys()
         with contextlib.suppress(Refusal):
             added |= self.record.resize.added_limits if self.record.resize else set[Slot]()
-        return amounts_in_force(pod, [slot for slot in added if slot.side == "limits"])
+        return amounts_in_force(pod, self.now, [slot for slot in added if slot.side == "limits"])
 
     def is_held_back(self, pod: k8s.Pod) -> bool:
         """Report whether the partition keeps the controller from replacing a pod."""

@@ -6,14 +6,13 @@ changes annotation. The latest change is recorded there too: see `_guard.record`
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from .. import _stored
 from .._errors import Refusal
-from .._kube.amounts import Nested, nest, unnest
+from .._kube.amounts import StoredAmounts
 from .._kube.objects import STATE_ANNOTATION, Slot, name_of
-from .._quantity import Quantity
 from .._reasons import Reason
 from .._reasons.reconcile import Template
 from .._reasons.scale_up import ScaleUp
@@ -45,7 +44,6 @@ def _write_leftovers(leftovers: Iterable[tuple[str, Slot]]) -> list[list[str]]:
     return sorted([uid, slot.container, slot.resource] for uid, slot in leftovers)
 
 
-_AMOUNTS = _stored.Spelling(Nested, unnest, nest)
 _LIMITS = _stored.Spelling(list[list[str]], _read_limits, _write_limits)
 _LEFTOVERS = _stored.Spelling(list[list[str]], _read_leftovers, _write_leftovers)
 
@@ -53,9 +51,9 @@ _LEFTOVERS = _stored.Spelling(list[list[str]], _read_leftovers, _write_leftovers
 class Size(NamedTuple):
     """Where a resize leads."""
 
-    template: Annotated[Mapping[Slot, Quantity], _AMOUNTS]
+    template: StoredAmounts
     """All the amounts that we own in the template at the end."""
-    pods: Annotated[Mapping[Slot, Quantity], _AMOUNTS]
+    pods: StoredAmounts
     """The cpu and memory to give each running pod."""
 
 

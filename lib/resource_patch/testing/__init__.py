@@ -13,6 +13,7 @@ import contextlib
 import copy
 import dataclasses
 import re
+import time
 import types
 import uuid
 import weakref
@@ -166,7 +167,7 @@ class FakeCluster:
         pods = self._statefulset().pods
         if unit not in pods:
             raise ValueError(f"there is no unit {unit}, only {len(pods)} in all")
-        return self._amounts(container, amounts_in_force(pods[unit]))
+        return self._amounts(container, amounts_in_force(pods[unit], time.time()))
 
     @property
     def template(self) -> dict[str, Any]:

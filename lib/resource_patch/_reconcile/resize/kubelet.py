@@ -54,9 +54,10 @@ class Stall(NamedTuple):
     reason: Reason
 
 
-def gravest_answer(pods: Iterable[k8s.Pod]) -> Stall | None:
+def gravest_answer(pods: Iterable[k8s.Pod], now: float) -> Stall | None:
     """Return the answer that matters most, or None once every pod has what its spec says."""
-    return max(filter(None, map(_answer, pods)), key=lambda stall: stall.severity, default=None)
+    answers = (_answer(pod, now) for pod in pods)
+    return max(filter(None, answers), key=lambda stall: stall.severity, default=None)
 
 
 def would_restart(pod: k8s.Pod, goal: Mapping[Slot, Quantity]) -> bool:
@@ -114,7 +115,7 @@ def _error(pod_name: str, found: k8s.Condition) -> Reason:
     )
 
 
-def _answer(pod: k8s.Pod) -> Stall | None:
+def _answer(pod: k8s.Pod, now: float) -> Stall | None:
     name = name_of(pod)
     pending = _current(pod, "PodResizePending")
     running = _current(pod, "PodResizeInProgress")
@@ -124,8 +125,8 @@ def _answer(pod: k8s.Pod) -> Stall | None:
         return Stall(Severity.DEFERRED, Resizing.DEFERRED(pod=name, detail=_detail(pending)))
     if running and running.get("reason") == "Error":
         return Stall(Severity.ERROR, _error(name, running))
-    in_force = amounts_in_force(pod)
-    enforced = {slot: a for slot, a in amounts_of(pod).items() if slot not in unenforced(pod)}
+    in_force = amounts_in_force(pod, now)
+    enforced = {slot: a for slot, a in amounts_of(pod).items() if slot not in unenforced(pod, now)}
     # Just after a patch there is no condition yet, so their absence alone proves nothing.
     if (
         condition(pod, "PodResizePending")

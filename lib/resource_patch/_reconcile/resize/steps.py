@@ -108,7 +108,7 @@ def advance(
 
 def look(live: Snapshot) -> Stall:
     """Return what the recorded resize is waiting for, without touching it."""
-    return gravest_answer(live.placed_pods) or why_busy(live) or _SETTLING
+    return gravest_answer(live.placed_pods, live.now) or why_busy(live) or _SETTLING
 
 
 def why_busy(live: Snapshot) -> Stall | None:
@@ -191,8 +191,10 @@ class _Moves:
                 return Stall(Severity.REJECTED, rejection(error))
             if request.kind == kinds.STATEFULSET:
                 raise error
-            text = f"cannot put pod {request.name} back in full: {str(error)!r}"
-            self._live.log(logging.WARNING, text)
+            text = f"cannot put pod {request.name} back in full"
+            if request.kind == kinds.POD:
+                text = f"pod {request.name} will be replaced"
+            self._live.log(logging.WARNING, f"{text}: {str(error)!r}")
         return None
 
     def is_worth_waiting_for(self, stall: Stall) -> bool:
@@ -229,19 +231,20 @@ class _Moves:
         return self._move(self._relabellings(live.newest_revision) or [release])
 
     def _resize_pods(self, stage: Mapping[Slot, Quantity]) -> Write | Stall | None:
-        placed = self._live.placed_pods
+        placed, now = self._live.placed_pods, self._live.now
         pods = [pod for pod in placed if _missing(pod, self._reachable(pod, stage))]
         if any(would_restart(pod, stage) for pod in pods):
             # One unit goes down at a time, as in a rollout. Those that are down go first.
             down = [pod for pod in pods if not objects.is_ready(pod)]
             done = [pod for pod in placed if pod not in pods]
-            unproven = filter(None, (why_unproven(pod, self._live.now) for pod in done))
-            if not down and (stall := self._heed(gravest_answer(done) or next(unproven, None))):
+            unproven = filter(None, (why_unproven(pod, now) for pod in done))
+            answer = gravest_answer(done, now) or next(unproven, None)
+            if not down and (stall := self._heed(answer)):
                 return stall
             pods = down or pods[-1:]
         if pods:
             return self._move([resizing(pod, self._reachable(pod, stage)) for pod in pods])
-        return self._heed(gravest_answer(placed))
+        return self._heed(gravest_answer(placed, now))
 
     def _reachable(self, pod: k8s.Pod, goal: Mapping[Slot, Quantity]) -> Mapping[Slot, Quantity]:
         """Kubernetes 1.33 lowers no memory limit; the requests are what the node lacks room for."""

@@ -93,8 +93,9 @@ class ResourcePatcher:
         app = cluster.app
         pod = app.api.get(kinds.POD, pod_name, app.namespace)
         # Only a resize that is under way needs the StatefulSet, which takes trust to read.
-        is_resizing = condition(pod, "PodResizeInProgress")
-        return self._requirements(pod, app.snapshot().in_force if is_resizing else amounts_in_force)
+        if condition(pod, "PodResizeInProgress"):
+            return self._requirements(pod, app.snapshot().in_force)
+        return self._requirements(pod, lambda pod: amounts_in_force(pod, app.api.now()))
 
     def _requirements(
         self, pod: _Pod | None, read: Callable[[_Pod], Mapping[Slot, Quantity]]
