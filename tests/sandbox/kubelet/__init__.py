@@ -10,7 +10,6 @@ import traceback
 
 from ..client import ApiError, ignoring
 from .pod import CLOCK_SKEW, Memory, Sync, timestamp
-from .scope import Scope
 from .script import EVERY_POD, Script
 
 __all__ = ["EVERY_POD", "UNMANAGED_LABEL", "Kubelet"]
@@ -24,8 +23,9 @@ _CONNECTION_FAULTS = (OSError, http.client.HTTPException, ApiError, ValueError)
 class Kubelet(Script):
     """Runs bound pods, finishes deletions and answers resizes. `Script` has what a test can ask."""
 
-    def __init__(self, client, *, reports_resources):
+    def __init__(self, client, *, reports_resources, namespace="*", resync=_RESYNC_SECONDS):
         self._client = client
+        self._namespace, self._resync_seconds = namespace, resync
         self.reports_resources = reports_resources
         self.reports_generation = client.plane.minor >= 34
         self._lock = threading.RLock()
@@ -52,17 +52,13 @@ class Kubelet(Script):
         if faults:
             raise RuntimeError(f"the kubelet stand-in failed:\n{faults[0]}")
 
-    def wake(self, namespace=None):
-        """Look at every pod again, or at those of one namespace."""
-        self._events.put(("WAKE", namespace))
+    def wake(self):
+        """Look at every pod again."""
+        self._events.put(("WAKE", None))
 
-    def within(self, namespace):
-        """A script for one namespace, for tests that run many side by side."""
-        return Scope(self, namespace)
-
-    def pods_in(self, namespace):
+    def pods(self):
         """The pods that are bound to a node, as last seen. It costs no request."""
-        return [pod for pod in [*self._pods.values()] if pod["metadata"]["namespace"] == namespace]
+        return [*self._pods.values()]
 
     def cgroup(self, pod, container="workload"):
         """The `resources` that a container really has, whatever the pod's status says."""
@@ -99,20 +95,22 @@ class Kubelet(Script):
         while not self._stopped.is_set():
             self._events.put(("RESTART", None))
             with contextlib.suppress(*_CONNECTION_FAULTS):
-                for event in self._client.watch("Pod", "*", **_BOUND_PODS):
+                for event in self._client.watch("Pod", self._namespace, **_BOUND_PODS):
+                    if self._stopped.is_set():
+                        return
                     self._events.put(event)
             self._stopped.wait(0.2)
 
     def _work(self):
         last_heard = time.monotonic()
         while not self._stopped.is_set():
-            until = min(last_heard + _RESYNC_SECONDS, min(self._due.values(), default=1e99))
+            until = min(last_heard + self._resync_seconds, min(self._due.values(), default=1e99))
             try:
                 due = self._take(*self._events.get(timeout=max(0, until - time.monotonic())))
                 last_heard = time.monotonic()
             except queue.Empty:
                 due = []
-                if time.monotonic() >= last_heard + _RESYNC_SECONDS:
+                if time.monotonic() >= last_heard + self._resync_seconds:
                     due, last_heard = self._resync(), time.monotonic()
             with self._lock:
                 for uid, when in list(self._due.items()):
@@ -132,14 +130,12 @@ class Kubelet(Script):
     def _resync(self):
         """Read every pod afresh. Like a real kubelet, do not rely on the watch alone."""
         with contextlib.suppress(*_CONNECTION_FAULTS):
-            pods = self._client.list("Pod", "*", resourceVersion="0", **_BOUND_PODS)
+            pods = self._client.list("Pod", self._namespace, resourceVersion="0", **_BOUND_PODS)
             self._pods = {pod["metadata"]["uid"]: self._newest(pod) for pod in pods}
         return list(self._pods)
 
     def _take(self, kind, pod):
         """Note an event, and return the UIDs of the pods to look at."""
-        if kind == "WAKE" and (namespace := pod):
-            return [each["metadata"]["uid"] for each in self.pods_in(namespace)]
         if kind == "WAKE":
             return list(self._pods)
         if kind in ("RESTART", "ERROR"):

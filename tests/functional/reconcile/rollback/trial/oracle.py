@@ -50,7 +50,7 @@ def units_down(site):
         return is_ready and is_staying and pod["spec"]["nodeName"] in site.nodes
 
     serving = [pod for pod in site.bound_pods() if site.is_unit(pod) and serves(pod)]
-    return site.units - sum(not site.cluster.kubelet.rules_to_come(pod) for pod in serving)
+    return site.units - sum(not site.kubelet.rules_to_come(pod) for pod in serving)
 
 
 def judge(site):

@@ -27,7 +27,7 @@ class Pace(NamedTuple):
     """How long the oracle waits for a change to end."""
 
 
-HOSTILE = Pace(rollback_after=5, progress=12)
+HOSTILE = Pace(rollback_after=8, progress=16)
 GOOD = Pace(rollback_after=15, progress=advance.PROGRESS)
 
 
@@ -40,6 +40,8 @@ class Result:
     circumstances: list[str]
     has_obstacle: bool
     ending: str = ERROR
+    was_early: bool = False
+    """It was rolled back before the kubelet came to its scripted failure, so it proves little."""
     status: str = ""
     seconds: float = 0
     journal: list[str] = dataclasses.field(default_factory=list)
@@ -72,6 +74,8 @@ def trial(cluster):
             finally:
                 threads.shutdown(cancel_futures=True)
 
+    for step in ("start", "deletion"):  # Each site has a kubelet of its own.
+        cluster.kubelet.hold(step)
     with admission.installed(cluster) as webhooks, processes.as_threads(cluster):
         yield run_all
 
@@ -84,6 +88,8 @@ def _run(cluster, webhooks, scenario, pace):
     try:
         _play(site, scenario)
         result.ending = oracle.judge(site)
+        result.was_early = result.ending == oracle.ROLLED_BACK and site.has_unused_fault()
+        site.kubelet.reset()  # It raises what has gone wrong in the background.
     except Exception:
         site.errors.append(traceback.format_exc())
     result.seconds = round(time.monotonic() - started, 1)

@@ -10,6 +10,7 @@ from resource_patch._reconcile.hook import Trigger
 from resource_patch._spec.model import Desired, Override, Settings
 from tests.sandbox import Juju, wait_for
 from tests.sandbox.juju_layout import TRUSTED_RULES
+from tests.sandbox.kubelet import Kubelet
 from tests.sandbox.kubelet.pod import timestamp
 
 from . import oracle
@@ -46,7 +47,12 @@ class Site:
         self.app = self.desired = self.transport = self.old_template = None
         self._webhooks, self._tenants = webhooks, []
         self._numbers, self._started = itertools.count(), time.monotonic()
-        self.kubelet = cluster.kubelet.within(cluster.add_namespace(self.name))
+        cluster.add_namespace(self.name)
+        # One kubelet for all sites would lag so far that changes failed for that alone.
+        self.kubelet = Kubelet(
+            cluster, reports_resources=cluster.plane.minor >= 33, namespace=self.name, resync=30
+        )
+        self.kubelet.start()
         self.agents = Agents(self)
 
         # A scenario sets these before the application is deployed.
@@ -123,7 +129,7 @@ class Site:
     def remove(self):
         """Remove what would cost the other sites time. Deleting a namespace costs more."""
         self.agents.stop()
-        self.kubelet.close()
+        self.kubelet.stop()
         for kind in ("StatefulSet", "Job", "Pod"):
             options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
             self.cluster.request("DELETE", self.cluster.path(kind, None, self.name), options)
@@ -151,7 +157,7 @@ class Site:
     # Pods
 
     def bound_pods(self):
-        return self.cluster.kubelet.pods_in(self.name)
+        return self.kubelet.pods()
 
     def is_guard(self, pod):
         return "job-name" in pod["metadata"].get("labels", {})
@@ -162,6 +168,9 @@ class Site:
     def is_new(self, pod):
         """Whether a unit's pod, or a template, differs from what ran before the change."""
         return self.is_unit(pod) and not oracle.has(pod, _resources(OLD_SIZE), has_override=False)
+
+    def has_unused_fault(self):
+        return any(rule.count == 0 for rule in self.kubelet.rules)
 
     def has_what_is_wanted(self, pod):
         return oracle.has(pod, _resources(self.wanted), has_override=bool(self.pod_override))
@@ -175,7 +184,7 @@ class Site:
 
     def add_node(self, memory=_NODE["memory"]):
         name = f"{self.name}-{next(self._numbers)}"
-        self.cluster.kubelet.clock_skew[name] = self.clock_skew
+        self.kubelet.clock_skew[name] = self.clock_skew
         amounts = {"cpu": _spelled("cpu", _NODE["cpu"]), "memory": _spelled("memory", memory)}
         self.cluster.add_node(
             name, **amounts, pods=self.slots, labels=self.node_labels, taints=self.taints

@@ -27,11 +27,13 @@ def table(results):
             rows.append(row(f"**All {part}**", of_part))
     lines = [f"| {' | '.join(map(str, cells))} |" for cells in rows]
 
+    early = sum(result.was_early for result in results if result.part == "hostile")
+    lines += ["", f"{early} hostile were rolled back before their scripted failure had shown"]
     causes = collections.Counter(
-        (result.circumstances[-1] if result.has_obstacle else "no obstacle", result.status)
+        result.circumstances[-1] if result.has_obstacle else f"no obstacle ({result.status})"
         for result in results
         if result.part == "good" and result.ending in (oracle.NOT_STARTED, oracle.REFUSED)
     )
-    for (obstacle, status), count in sorted(causes.items()):
-        lines.append(f"{count} good not started with {obstacle}: {status}")
+    for cause, count in sorted(causes.items()):
+        lines.append(f"{count} good were not started: {cause.replace('_', ' ')}")
     return "\n".join(lines)
