@@ -6,12 +6,13 @@ now. Kubernetes' message only explains, and may end the wait early.
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._kube import objects
-from .._kube.events import first_seen, last_seen
+from .._kube.events import first_seen, in_order, last_seen
 from .._kube.objects import Json
 from . import diagnose
 from .diagnose import LOOP, Diagnosis, EventsAbout, PodState
@@ -64,6 +65,11 @@ class Setback(NamedTuple):
         """Say why the change is not rolled back yet."""
         return f"leaving pod {self.cause.pod} for now, as {self.why_wait}: {self.cause.detail}"
 
+    def put_off(self, until: float, why: str) -> Setback:
+        """Return the setback, due no sooner than that."""
+        cause = self.cause._replace(time=max(self.cause.time, until))
+        return self._replace(cause=cause, why_wait=why)
+
 
 class Units:
     """The units whose charm ran before a change, at one moment of the API server's clock."""
@@ -98,18 +104,18 @@ class Units:
 
     def have_proven_it(self) -> bool:
         """Report whether that has been so for long enough."""
-        change = self._change
-        if change.served is None:  # The record's format before `served` had a fixed time.
-            return change.has_rolled_out(self._statefulset) and self._now > change.since + 2 * PROOF
-        since = max([change.since, *map(objects.status_written_at, self.with_a_charm())])
-        return self.have_come_up() and self._now >= since + PROOF
+        return self.have_come_up() and self._now >= self._last_start() + PROOF
 
     def first_setback(self, events: EventsAbout, *, thorough: bool = False) -> Setback | None:
         """Return the setback for which the change is due to be rolled back first.
 
         Unless `thorough`, a pod that serves is taken not to have been evicted again and again.
         """
-        found = min(self._setbacks(events, thorough), key=lambda s: s.cause.time, default=None)
+
+        def urgency(setback: Setback) -> tuple[float, bool]:
+            return max(setback.cause.time, self._now), not setback.is_explained
+
+        found = min(self._setbacks(events, thorough), key=urgency, default=None)
         further = self._change.with_the_one_before()
         if further is None or (found and found.is_explained):
             return found
@@ -119,6 +125,7 @@ class Units:
         return earlier if earlier and earlier.is_explained else found
 
     def _setbacks(self, events: EventsAbout, thorough: bool) -> Iterator[Setback]:
+        @functools.cache
         def since_change(name: str) -> list[Json]:
             return [event for event in events(name) if last_seen(event) >= int(self._change.since)]
 
@@ -127,21 +134,16 @@ class Units:
             if pod and not self._has_change(pod):
                 continue
             is_as_well = pod is not None and self._is_as_well(pod)
-            replaced = (
-                [] if is_as_well and not may_evict else self._replacements(since_change(name))
-            )
-            if sum(event.get("reason") == "Evicted" for event in replaced) >= LOOP:
-                yield from self._evicted(name, replaced)
-            elif pod and (loops := self._oom_loops(pod)):
-                yield from self._oom_killed(pod, loops)
-            elif not is_as_well:
-                recent = self._now - max(self._kubelet_patience / 2, 3)
-                seen = diagnose.diagnose(
-                    self._statefulset, name, pod, self._now, since_change, recent
-                )
-                if seen.state is not PodState.REJECTED and self._is_ongoing(replaced):
-                    reason, message = (replaced[-1].get(key, "") for key in ("reason", "message"))
-                    seen = Diagnosis(PodState.REJECTED, first_seen(replaced[0]), reason, message)
+            if may_evict or not is_as_well:
+                yield from self._evicted(name, self._to_new_pods(since_change(name)))
+            loops = self._oom_loops(pod, since_change) if pod else {}
+            for container, detail in loops.items():
+                if lowered := self._limits("memory", is_raised=False, container=container):
+                    yield self._setback("OOM_KILLED", name, detail, self._now, lowered)
+            # An OOM loop is never answered with a smaller limit.
+            is_no_help = any(self._limits("memory", is_raised=True, container=c) for c in loops)
+            if not (is_as_well or is_no_help):
+                seen = self._diagnose(name, pod, since_change)
                 if seen.state is not PodState.TERMINATING:
                     yield self._not_serving(name, pod, seen)
 
@@ -149,17 +151,21 @@ class Units:
     def _kubelet_patience(self) -> float:
         return min(self._change.after, KUBELET_PATIENCE)
 
+    def _last_start(self) -> float:
+        """Return when the change began, or the last unit came up with it."""
+        return max([self._change.since, *map(diagnose.changed_at, self.with_a_charm())])
+
     def _has_change(self, pod: k8s.Pod) -> bool:
         revision, newest = objects.revision_of(pod), objects.newest_revision(self._statefulset)
         return self._change.in_place or revision not in self._change.revisions or revision == newest
 
     def _is_as_well(self, pod: k8s.Pod) -> bool:
-        served = self._change.pods if self._change.served is None else self._change.served
-        is_restarting = self._exits(pod) >= LOOP
-        is_restarting &= self._now - objects.status_written_at(pod) < _LULL
+        is_restarting = self._exits(pod) >= LOOP and self._now - diagnose.changed_at(pod) < _LULL
         serves = objects.is_ready(pod) and not is_restarting
-        must_serve = objects.name_of(pod) in served or diagnose.start_errors(pod)
-        return diagnose.runs_charm(pod) and (serves or not must_serve)
+        if objects.name_of(pod) in self._change.served and not serves:
+            return False
+        unstarted = {container for container, _ in diagnose.start_errors(pod)}
+        return diagnose.runs_charm(pod) and unstarted <= set(self._change.failing)
 
     def _exits(self, pod: k8s.Pod) -> int:
         """Return the most that one of a pod's containers has exited since the change."""
@@ -170,70 +176,91 @@ class Units:
     def _exits_before(self, pod: k8s.Pod, container: str) -> int:
         return self._change.restarts.get(restart_key(pod, container), 0)
 
-    def _replacements(self, events: Sequence[Json]) -> list[Json]:
-        """Return a kubelet's last warning about each of the pods that a unit has had since."""
-        warnings = {
-            event["involvedObject"].get("uid"): event
-            for event in sorted(events, key=lambda e: (e.get("reason") == "Evicted", last_seen(e)))
-            if event.get("type") == "Warning"
-            and event.get("source", {}).get("component") == "kubelet"
-        }
-        new = (event for uid, event in warnings.items() if uid not in self._change.uids)
-        return sorted(new, key=first_seen)
+    def _to_new_pods(self, events: Sequence[Json]) -> list[list[Json]]:
+        """Return the kubelets' Events about each of the pods that a unit has had since."""
+        by_uid: dict[str, list[Json]] = {}
+        for event in in_order(events):
+            if event.get("source", {}).get("component") == "kubelet":
+                by_uid.setdefault(event["involvedObject"].get("uid"), []).append(event)
+        return [told for uid, told in by_uid.items() if uid not in self._change.uids]
 
-    def _is_ongoing(self, replaced: Sequence[Json]) -> bool:
-        return len(replaced) >= LOOP and self._now - last_seen(replaced[-1]) < _LULL
+    def _diagnose(self, name: str, pod: k8s.Pod | None, events: EventsAbout) -> Diagnosis:
+        """Whatever its words, a kubelet that has only warned of pod after pod is rejecting them."""
+        recent = self._now - max(self._kubelet_patience / 2, 3)
+        seen = diagnose.diagnose(self._statefulset, name, pod, self._now, events, recent)
+        if pod and diagnose.has_started(pod):
+            return seen
+        # Only Events tie a unit's pods together. Without any, each new pod would renew its time.
+        if not (events(name) or self._change.has_rolled_out(self._statefulset)):
+            latest = self._last_start() + PROGRESS
+            return seen._replace(since=latest, progress=None) if seen.since > latest else seen
+        pods = self._to_new_pods(events(name))
+        refusals = [told[-1] for told in pods if all(e.get("type") == "Warning" for e in told)]
+        if len(refusals) < LOOP or self._now - last_seen(refusals[-1]) >= _LULL:
+            return seen
+        reason, message = (refusals[-1].get(key, "") for key in ("reason", "message"))
+        return Diagnosis(PodState.REJECTED, first_seen(refusals[0]), reason, message)
 
-    def _oom_loops(self, pod: k8s.Pod) -> dict[str, int]:
-        kills = diagnose.oom_kills(pod).items()
-        times = {name: each.times - self._exits_before(pod, name) for name, each in kills}
-        return {name: count for name, count in times.items() if count >= LOOP}
-
-    def _oom_killed(self, pod: k8s.Pod, loops: dict[str, int]) -> Iterator[Setback]:
-        """An OOM loop is never answered with a smaller limit."""
-        name = objects.name_of(pod)
-        for container, times in loops.items():
-            lowered = self._limits("memory", is_raised=False, container=container)
-            is_no_help = self._limits("memory", is_raised=True, container=container)
-            if container in self._change.failing or is_no_help:
+    def _oom_loops(self, pod: k8s.Pod, events: EventsAbout) -> dict[str, str]:
+        """Describe the OOM loop of each container that had none before."""
+        loops: dict[str, str] = {}
+        for container, kills in diagnose.oom_kills(pod).items():
+            times = kills.times - self._exits_before(pod, container)
+            if times < LOOP or container in self._change.failing:
                 continue
-            detail = f"container {container} was OOM-killed {times} times"
-            if lowered:
-                yield self._setback("OOM_KILLED", name, detail, self._now, lowered)
-            elif not self._is_as_well(pod):
-                due = objects.seconds(pod["metadata"]["creationTimestamp"]) + self._change.after
-                yield self._setback("RESTARTED", name, detail, due)
+            if kills.is_certain or not _probe_kills(container, events(objects.name_of(pod))):
+                loops[container] = f"container {container} was OOM-killed {times} times"
+        return loops
 
-    def _evicted(self, name: str, evictions: Sequence[Json]) -> Iterator[Setback]:
-        is_for_limit = bool(diagnose.evictions(evictions))
-        lowered = self._limits("ephemeral-storage", is_raised=False) if is_for_limit else []
-        if lowered or not (is_for_limit and self._limits("ephemeral-storage", is_raised=True)):
-            due = self._now if lowered else first_seen(evictions[0]) + self._change.after
-            yield self._setback("EVICTED", name, evictions[-1].get("message", ""), due, lowered)
+    def _evicted(self, name: str, pods: Sequence[Sequence[Json]]) -> Iterator[Setback]:
+        by_pod = ([event for event in told if event.get("reason") == "Evicted"] for told in pods)
+        evictions = [each[0] for each in by_pod if each]
+        if len(evictions) < LOOP:
+            return
+        detail, is_for_limit = evictions[-1].get("message", ""), diagnose.evictions(evictions)
+        is_no_help = is_for_limit and self._limits("ephemeral-storage", is_raised=True)
+        if is_for_limit and (lowered := self._limits("ephemeral-storage", is_raised=False)):
+            yield self._setback("EVICTED", name, detail, self._now, lowered)
+        elif name in self._change.served and not is_no_help:
+            due = first_seen(evictions[0]) + self._change.after
+            yield self._setback("EVICTED", name, detail, due)
 
     def _not_serving(self, name: str, pod: k8s.Pod | None, seen: Diagnosis) -> Setback:
-        since, exits = max(seen.since, self._change.since), self._exits(pod) if pod else 0
+        if pod and diagnose.has_started(pod):
+            return self._not_ready(name, pod, seen)
+        change, suspects = self._change, self._suspects(seen)
         kind = _KINDS.get(seen.state, "NOT_STARTED")
+        if kind == "NO_NODE" and suspects:
+            kind = "NO_ROOM"
         detail = seen.message or f"the pod is {seen.state.name.lower().replace('_', ' ')}"
+        since, patience = seen.since, change.after
         if seen.state is PodState.REJECTED:
             detail = f"{seen.reason}: {seen.message}"
-        elif pod and diagnose.has_started(pod):
-            kind = "RESTARTED" if exits >= LOOP else "NOT_READY"
-            since = since if exits >= LOOP else max(since, objects.status_written_at(pod))
-        elif seen.start_errors:
+            patience = self._kubelet_patience if suspects else patience
+        elif pod and seen.start_errors:
             detail = seen.start_errors[0][1] or detail
-
-        suspects = self._suspects(seen)
-        is_by_kubelet = seen.state is PodState.REJECTED or seen.start_errors
-        due = since + (self._kubelet_patience if suspects and is_by_kubelet else self._change.after)
-        if kind == "NO_NODE" and any(isinstance(each, ChangedAmount) for each in suspects):
-            kind = "NO_ROOM"
-        if seen.progress is None or exits:
-            return self._setback(kind, name, detail, due, suspects)
-        due = max(due, max(seen.progress.since, self._change.since) + PROGRESS)
-        return self._setback(kind, name, detail, due, suspects)._replace(
-            why_wait=seen.progress.what
+            if suspects:
+                since, patience = diagnose.created_at(pod), self._kubelet_patience
+        setback = self._setback(kind, name, detail, max(since, change.since) + patience, suspects)
+        if seen.progress is None or seen.start_errors:
+            return setback
+        return setback.put_off(
+            max(seen.progress.since, change.since) + PROGRESS, seen.progress.what
         )
+
+    def _not_ready(self, name: str, pod: k8s.Pod, seen: Diagnosis) -> Setback:
+        """Judge a pod whose containers have all run."""
+        change, exits = self._change, self._exits(pod)
+        changed = max(diagnose.changed_at(pod), change.since)
+        if exits < LOOP:
+            detail = seen.message or "the pod is not Ready"
+            setback = self._setback("NOT_READY", name, detail, changed + change.after)
+            return setback if exits else setback.put_off(changed + PROGRESS, "its containers run")
+        due = max(diagnose.created_at(pod), change.since) + change.after
+        setback = self._setback("RESTARTED", name, f"a container exited {exits} times", due)
+        if objects.is_ready(pod) and changed < due:
+            return setback.put_off(changed + _LULL, "it came up in time, unless it exits again")
+        return setback
 
     def _suspects(self, seen: Diagnosis) -> Sequence[ChangedAmount | str]:
         """Return the amounts and the fields of the change that Kubernetes' message points to."""
@@ -289,6 +316,11 @@ class Units:
         return Setback(
             RollbackCause(kind, what, option, pod, detail[:400], due), change, bool(suspects)
         )
+
+
+def _probe_kills(container: str, events: Sequence[Json]) -> bool:
+    words = f"Container {container} failed (liveness|startup) probe"
+    return any(re.match(words, event.get("message", "")) for event in events)
 
 
 def _names(message: str, resource_or_field: str) -> bool:

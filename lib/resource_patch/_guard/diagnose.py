@@ -6,7 +6,7 @@ import enum
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .._kube import objects
 from .._kube.events import first_seen, in_order, last_seen
@@ -92,8 +92,11 @@ class OomKills(NamedTuple):
     times: int
     """Earlier restarts are assumed to be OOM kills if the last two were."""
     last: float
+    """By the API server's clock."""
     ran: float
     """For how many seconds it had run before the last kill."""
+    is_certain: bool = True
+    """False if only the signal is known, which a failed probe may bring too."""
 
     def is_loop(self, now: float) -> bool:
         """Report whether they are still going on."""
@@ -128,7 +131,7 @@ def diagnose(
     if objects.is_terminating(pod) or objects.is_finished(pod):
         return Diagnosis(PodState.TERMINATING, objects.seconds(metadata.get("deletionTimestamp")))
     own = [event for event in seen if _is_about(event, pod)]
-    created = objects.seconds(metadata.get("creationTimestamp"))
+    created = created_at(pod)
     if objects.is_unscheduled(pod):
         return _no_node(pod, own, created)
     if objects.is_ready(pod):
@@ -179,6 +182,19 @@ def exits(status: k8s.ContainerStatus) -> int:
     return status.get("restartCount", 0) + is_down
 
 
+def changed_at(pod: k8s.Pod) -> float:
+    """Return when a container last started, or the pod became Ready or ceased to be."""
+    states = (each.get("state", {}) for each in objects.container_statuses(pod))
+    times = [state["running"].get("startedAt") for state in states if "running" in state]
+    times.append((objects.condition(pod, "Ready") or {}).get("lastTransitionTime"))
+    return max(max(map(objects.seconds, times)) - _skew(pod), created_at(pod))
+
+
+def created_at(obj: k8s.AnyObject) -> float:
+    """Return when an object was created. A unit's pod is, as soon as its old one has gone."""
+    return objects.seconds(obj["metadata"].get("creationTimestamp"))
+
+
 def oom_kills(pod: k8s.Pod, after: float = -1) -> dict[str, OomKills]:
     """Return the containers whose every known exit was an OOM kill, the last `after` that time."""
     found: dict[str, OomKills] = {}
@@ -190,7 +206,9 @@ def oom_kills(pod: k8s.Pod, after: float = -1) -> dict[str, OomKills]:
             last = objects.seconds(known[0].get("finishedAt"))
             # A container that was killed as it started has the year 1970 for its start.
             started = objects.seconds(known[0].get("startedAt")) or last
-            found[status["name"]] = OomKills(exits(status), last, last - started)
+            is_certain = any(each.get("reason") == "OOMKilled" for each in known)
+            kills = OomKills(exits(status), last - _skew(pod), last - started, is_certain)
+            found[status["name"]] = kills
     return {name: kills for name, kills in found.items() if kills.last > after}
 
 
@@ -210,6 +228,25 @@ def is_eviction_loop(times: Sequence[float], now: float) -> bool:
     return len(times) >= 2 and now - times[-1] < _STABLE_SECONDS
 
 
+def _skew(pod: k8s.Pod) -> float:
+    """Return by how much a pod's status proves its node's clock to be ahead of the API server's.
+
+    All that a kubelet tells happened after the pod was bound, and before the status was written.
+    """
+    conditions = pod["status"].get("conditions", ())
+    told = {each["type"]: objects.seconds(each.get("lastTransitionTime")) for each in conditions}
+    bound = max(told.pop("PodScheduled", 0), created_at(pod))
+    times = [*told.values()]
+    for status in objects.container_statuses(pod):
+        states: list[Any] = [*status.get("state", {}).values()]
+        states += status.get("lastState", {}).values()
+        times += (objects.seconds(s.get("finishedAt") or s.get("startedAt")) for s in states)
+    times, written = list(filter(None, times)), objects.status_written_at(pod)
+    if not times or written <= created_at(pod):
+        return 0
+    return max(max(times) - written, min(min(times) - bound, 0))
+
+
 def _rejection(pod: k8s.Pod | None, events: Sequence[Json], recent: float) -> Diagnosis | None:
     """The controller replaces a rejected pod at once, so mostly only Events are left of it."""
     rejections = [event for event in events if _is_rejection(event.get("reason", ""))]
@@ -222,8 +259,7 @@ def _rejection(pod: k8s.Pod | None, events: Sequence[Json], recent: float) -> Di
     # A pod that is evicted or stopped fails too, but only after its containers have started.
     if pod and pod["status"].get("phase") == "Failed" and not objects.container_statuses(pod):
         reason, message = pod["status"].get("reason"), pod["status"].get("message", "")
-        since = objects.seconds(pod["metadata"].get("creationTimestamp"))
-        return Diagnosis(PodState.REJECTED, since, reason, message) if reason else None
+        return Diagnosis(PodState.REJECTED, created_at(pod), reason, message) if reason else None
     return None
 
 
@@ -295,9 +331,7 @@ def _not_ready(pod: k8s.Pod, events: Sequence[Json], created: float, now: float)
 
 
 def _progress(pod: k8s.Pod, events: Sequence[Json], since: float) -> VisibleProgress | None:
-    """Return the sign that a pod with a node, and with no failing container, is on its way."""
-    if has_started(pod):
-        return VisibleProgress("its containers run", objects.status_written_at(pod))
+    """Return the sign that a pod with a node, and with no failing container, is about to start."""
     pulls = [event for event in events if event.get("reason") in ("Pulling", "Pulled", "Failed")]
     if pulls and pulls[-1]["reason"] == "Pulling":
         return VisibleProgress("an image is being pulled", first_seen(pulls[-1]))

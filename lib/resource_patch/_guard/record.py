@@ -68,6 +68,9 @@ class Fallback(NamedTuple):
     fields: list[str]
     previous: Json
     overrides: Json | None
+    amounts_between: tuple[ChangedAmount, ...] = ()
+    fields_between: tuple[str, ...] = ()
+    """These two are how the values that only came up differ from these."""
     revisions: tuple[str, ...] = ()
     restarts: dict[str, int] | None = None
     """These two are set by the first rollback."""
@@ -91,7 +94,7 @@ class RecordedChange(NamedTuple):
     fields: list[str]
     """The other fields of the pod, or of a container, that have changed."""
     failing: list[str]
-    """The containers that were being OOM-killed already."""
+    """The containers that were being OOM-killed already, or could not start."""
     restarts: dict[str, int]
     """By "pod UID/container", the restarts from before a change in place."""
     previous: Json
@@ -100,7 +103,7 @@ class RecordedChange(NamedTuple):
     """What the state annotation held under `overrides` at those values."""
     failure: RollbackCause | None = None
     """Set by the write that rolls the change back."""
-    served: list[str] | None = None
+    served: tuple[str, ...] = ()
     """The pods that served before."""
     uids: tuple[str, ...] = ()
     """Those of the pods from before the change."""
@@ -118,13 +121,17 @@ class RecordedChange(NamedTuple):
 
     def unproven(self) -> RecordedChange | None:
         """Return what may yet be rolled back: this change, or the values it went back to."""
-        further = self.with_the_one_before()
-        if self.failure is None or further is None or self.fallback is None:
+        further, fallback = self.with_the_one_before(), self.fallback
+        if self.failure is None or further is None or fallback is None:
             return None if self.failure else self
-        further = further._replace(
-            revisions=list(self.fallback.revisions), restarts=self.fallback.restarts or {}
+        return further._replace(
+            since=self.failure.time,
+            revisions=list(fallback.revisions),
+            amounts=list(fallback.amounts_between),
+            fields=list(fallback.fields_between),
+            restarts=fallback.restarts or {},
+            failure=None,
         )
-        return further._replace(since=self.failure.time, failure=None)
 
     def has_rolled_out(self, statefulset: k8s.StatefulSet) -> bool:
         """Report whether every pod has been Ready with the change, as the controller remembers."""

@@ -159,5 +159,5 @@ def _judge_change(
     step = go_back.decide(hook, live, setback)
     # A refusal of newer values matters more to the operator who has just set them.
     if isinstance(step, Outcome) and outcome and outcome.state == "blocked":
-        return outcome._replace(dealt_with=step.dealt_with)
+        return None
     return checked.remember(hook, live, step) if isinstance(step, Outcome) else step

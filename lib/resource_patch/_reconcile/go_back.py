@@ -14,7 +14,7 @@ from .._kube import kinds
 from .._kube.amounts import with_default_requests
 from .._kube.client import Api
 from .._kube.managed_fields import as_dry_run
-from .._kube.objects import Json, Slot, named
+from .._kube.objects import SIDES, Json, Slot, named
 from .._kube.units import count, from_count, legible, rounded_down
 from .._preflight.verdict import Answer, Verdict
 from .._quantity import Quantity
@@ -42,17 +42,23 @@ def decide(hook: Hook, live: Snapshot, setback: Setback) -> Write | Outcome | No
                 raise error
         change = undo.failed(setback.change, setback.cause, live.statefulset, live.pods)
         settings = rollback.settings_for(hook, live, change)
+        must_stay = settings.mode == "in-place"
         # A running charm is never traded for a Pending pod.
-        if rollback.units(live, setback.change).with_a_charm():
+        has_a_charm = rollback.units(live, setback.change).with_a_charm()
+        if has_a_charm and _needs_room(live, change, must_stay=must_stay):
             change = _as_far_as_fits(live, change, settings.preflight_timeout)
         if change is None:
-            return blocked(RolledBack.NO_WAY_BACK(what=setback.cause.what))._replace(
-                dealt_with="due"
-            )
-        return _write(live, change, must_stay=settings.mode == "in-place")
+            return blocked(RolledBack.NO_WAY_BACK(what=setback.cause.what))
+        return _write(live, change, must_stay=must_stay)
     except (Refusal, *_OBSTACLES) as error:
         live.log(logging.WARNING, f"cannot take the last change back: {printable(str(error))}")
         return None
+
+
+def _needs_room(live: Snapshot, change: RecordedChange, *, must_stay: bool) -> bool:
+    """A pod that stays, and gets no larger request, fits even where no new pod would."""
+    lowered = [each for each in change.amounts if each.side == "requests" and not each.is_raised]
+    return bool(lowered) or _in_place(live, change, must_stay=must_stay) is None
 
 
 def _as_far_as_fits(live: Snapshot, change: RecordedChange, budget: float) -> RecordedChange | None:
@@ -62,14 +68,18 @@ def _as_far_as_fits(live: Snapshot, change: RecordedChange, budget: float) -> Re
     previous, reached = copy.deepcopy(change.previous), list[str]()
     for largest in verdict.largest:
         container = named(previous.get("spec", {}).get("containers"), largest.container)
-        counted = rounded_down(largest.resource, count(largest.resource, largest.amount))
-        amount = from_count(largest.resource, counted)
-        # A lower limit takes its request down too.
-        for side in {largest.side, "requests"}:
-            amounts: Json = container.get("resources", {}).get(side, {}) if container else {}
-            if largest.resource in amounts and Quantity(amounts[largest.resource]) > amount:
-                amounts[largest.resource] = str(amount)
-        reached.append(f"{largest.resource} {legible(largest.resource, amount)}")
+        resource = largest.resource
+        amount = from_count(resource, rounded_down(resource, count(resource, largest.amount)))
+        resources: Json = container.get("resources", {}) if container else {}
+        sides = {side: resources.get(side, {}) for side in SIDES}
+        old = {side: Quantity(a[resource]) for side, a in sides.items() if resource in a}
+        # A limit that equalled its request stays equal, so that the node is not overcommitted.
+        moves_limit = largest.side == "limits" or old.get("limits") == old.get("requests")
+        for side, before in old.items():
+            if before > amount and (side == "requests" or moves_limit):
+                sides[side][resource] = str(amount)
+        what = resource if moves_limit else f"{resource} request"
+        reached.append(f"{what} {legible(resource, amount)}")
 
     now, whole, part = live.our_amounts, amounts_in(change.previous), amounts_in(previous)
     limits = (slot for slot in part.keys() & now.keys() if slot.side == "limits")
@@ -95,9 +105,7 @@ def _try_roll_back(api: Api, live: Snapshot, change: RecordedChange) -> k8s.PodT
 
 
 def _write(live: Snapshot, change: RecordedChange, *, must_stay: bool) -> Write:
-    """A change in place goes back in place, unless only a new pod can lose its first limit."""
-    back = _resize_back(live, change) if change.in_place else None
-    if back and (must_stay or live.record.resize or not back.added_limits):
+    if back := _in_place(live, change, must_stay=must_stay):
         record = live.record._replace(resize=back, infeasible=None)
         request = writes.annotate(live, {ROLLBACK: change}, record)
     else:
@@ -107,6 +115,12 @@ def _write(live: Snapshot, change: RecordedChange, *, must_stay: bool) -> Write:
     event = undo.event(change, live.statefulset, live.now)
     requests = [request, writes.record_event(event)]
     return Write(Purpose.ROLL_BACK, requests, tolerated=_OBSTACLES, warning=event["message"])
+
+
+def _in_place(live: Snapshot, change: RecordedChange, *, must_stay: bool) -> Resize | None:
+    """A change in place goes back in place, unless only a new pod can lose its first limit."""
+    back = _resize_back(live, change) if change.in_place else None
+    return back if back and (must_stay or live.record.resize or not back.added_limits) else None
 
 
 def _resize_back(live: Snapshot, change: RecordedChange) -> Resize:

@@ -7,7 +7,7 @@ import logging
 from .._errors import Forbidden
 from .._guard import undo
 from .._guard.advance import PROOF, Setback, Units
-from .._guard.record import ROLLBACK, RecordedChange, RollbackCause
+from .._guard.record import GUARD, ROLLBACK, RecordedChange, RollbackCause
 from .._kube import objects
 from .._kube.objects import Json, name_of
 from .._kube.units import count
@@ -118,7 +118,9 @@ def update_record(hook: Hook, live: Snapshot) -> Write | None:
         requests = [] if after == change.after else [writes.annotate(live, {ROLLBACK: record})]
     else:
         kept = recorded._replace(fallback=None) if recorded.failure else None
-        requests = [writes.annotate(live, {ROLLBACK: kept}), *writes.delete_guard(recorded.guard)]
+        # A new change may have asked for the same guard.
+        needless = "" if GUARD in live.changes else recorded.guard
+        requests = [writes.annotate(live, {ROLLBACK: kept}), *writes.delete_guard(needless)]
     return Write(Purpose.UPDATE_RECORDS, requests) if requests else None
 
 
@@ -138,10 +140,10 @@ def keep_back(hook: Hook, live: Snapshot) -> Action | Outcome | None:
 
 
 def end(live: Snapshot) -> Action:
-    """Forget a rollback, so that its values may be tried again."""
+    """Forget a rollback, so that its values may be tried again. Unproven ones stay so."""
     # The guard leaves stuck pods alone once the record has gone.
     return writes.replace_stuck_pods(live) or Write(
-        Purpose.UPDATE_RECORDS, [writes.annotate(live, {ROLLBACK: None})]
+        Purpose.UPDATE_RECORDS, [writes.annotate(live, {ROLLBACK: unproven(live)})]
     )
 
 

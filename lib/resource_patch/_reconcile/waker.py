@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 
 PAUSE = 10.0
 _MOST_FAULTS = 30
+_REMINDER = 300
+"""Seconds between two hooks for a rollback that stays due, as when the old size does not fit."""
 _DISPATCH = "JUJU_HOOK_NAME=update-status JUJU_DISPATCH_PATH=hooks/update-status ./dispatch"
 
 
@@ -45,7 +47,7 @@ def start(live: Snapshot, dealt_with: str) -> None:
         return
     known = json.dumps([*_recorded_news(live), dealt_with])
     try:
-        with pathlib.Path(os.environ["JUJU_CHARM_DIR"], ".resource-patch-waker").open("w") as lock:
+        with _own_file().open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # The lock goes with its standard input. Juju would wait for any pipe that it kept.
             subprocess.Popen(
@@ -65,13 +67,16 @@ def start(live: Snapshot, dealt_with: str) -> None:
 def main() -> None:
     """Run in the process that `start` leaves behind."""
     unit = os.environ["JUJU_UNIT_NAME"]
-    if needs_a_hook(unit, set(json.loads(sys.argv[1]))):
+    known = {*json.loads(sys.argv[1]), _own_file().read_text()}
+    if needs_a_hook(unit, known):
+        # A hook that cannot roll back must not be woken for that again at once.
+        _own_file().write_text("".join(each for each in known if each.startswith("due")))
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # That hook may have to start another.
         os.execvp("juju-exec", ["juju-exec", "-u", unit, _DISPATCH])
 
 
 def needs_a_hook(unit: str, known: set[str]) -> bool:
-    """Wait for news that the last hook did not know. Return false if nothing is awaited."""
+    """Wait for news beyond `known`, which is kept current. Return false if nothing is awaited."""
     hook = Hook(unit.replace("/", "-"), Trigger.UPDATE_STATUS, Desired(), is_valid=False)
     faults = 0
     while faults < _MOST_FAULTS:
@@ -81,10 +86,16 @@ def needs_a_hook(unit: str, known: set[str]) -> bool:
             # A new connection each time, so that its faults do not add up.
             app = Application(client.in_cluster(), unit.partition("/")[0])
             news = app.run(functools.partial(_news, hook))
-            if news - known or not _is_waiting(app.snapshot()):
-                return bool(news - known)
-            known, faults = known & news, 0
+            fresh, faults = news - known, 0
+            known &= news
+            known |= fresh
+            if fresh or not _is_waiting(app.snapshot()):
+                return bool(fresh)
     return False
+
+
+def _own_file() -> pathlib.Path:
+    return pathlib.Path(os.environ["JUJU_CHARM_DIR"], ".resource-patch-waker")
 
 
 def _is_waiting(live: Snapshot) -> bool:
@@ -95,11 +106,12 @@ def _is_waiting(live: Snapshot) -> bool:
 
 def _recorded_news(live: Snapshot) -> set[str]:
     guard, change = read_guard_request(live.statefulset), live.change
+    failure = change and change.failure
     facts = {
         "armed": guard and guard.armed,
         "not armed in time": guard and guard.has_expired(live.now),
         "no node comes": live.node_request and live.node_request.ended,
-        "rolled back": change and change.failure,
+        f"rolled back at {failure and failure.time}": failure,
         "proven": change and change.unproven() and not rollback.unproven(live),
     }
     return {name for name, is_true in facts.items() if is_true}
@@ -109,4 +121,7 @@ def _news(hook: Hook, live: Snapshot) -> set[str]:
     news = _recorded_news(live)
     if (request := live.node_request) and not request.ended:
         news |= {progress(live, request)[0].name} - {Progress.PENDING.name}
-    return news | {"due"} if rollback.due(hook, live) else news
+    if setback := rollback.due(hook, live):
+        since = setback.change.since
+        news.add(f"due {since} {(live.now - since) // _REMINDER}")
+    return news

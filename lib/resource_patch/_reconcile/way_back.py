@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from .. import _stored
+from .._errors import Forbidden
 from .._guard import diagnose, undo
 from .._guard.advance import PROOF
 from .._guard.record import ChangedAmount, Fallback, RecordedChange, restart_key
 from .._kube import objects
 from .._kube.amounts import nest, with_default_requests
+from .._kube.events import last_seen
 from .._kube.objects import Json, Slot
 from .._kube.units import count
 from .._quantity import Quantity
 from .._spec.model import Desired
 from .._spec.settings import with_annotations
 from .._text import digest
-from . import rollback
+from . import observe, rollback
 from .plan import Plan, amounts_in, amounts_with, owned_template
 from .snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from .._kube import types as k8s
 
 _MOST_BYTES = 200 * 1024
 """All of an object's annotations share 256 KiB."""
@@ -35,19 +41,16 @@ def record(
     if after is None:
         return None
     earlier = rollback.unproven(live)
-    ways = _ways_back(live, desired, plan, earlier)
-    if not (ways[0].amounts or ways[0].fields):
+    ways = [way for way in _ways_back(live, desired, plan, earlier) if way.amounts or way.fields]
+    if not ways:
         return None
 
     running = [pod for pod in live.pods if objects.runs_hooks(pod)]
-    killed = {objects.name_of(p): diagnose.oom_kills(p, live.now - PROOF) for p in live.pods}
     pods = {objects.name_of(pod) for pod in running}
-    served = {objects.name_of(pod) for pod in running if objects.is_ready(pod)}
-    served -= {name for name, kills in killed.items() if kills}
-    failing = sorted({container for kills in killed.values() for container in kills})
+    served = {objects.name_of(pod) for pod in running if _serves(live, pod)}
+    failing = sorted({container for pod in live.pods for container in _failing(live, pod)})
     if earlier:  # What that change has done to a unit is no excuse for this one.
-        pods, served = pods | {*earlier.pods}, served | {*(earlier.served or ())}
-        failing = earlier.failing
+        pods, served, failing = pods | {*earlier.pods}, served | {*earlier.served}, earlier.failing
     values, metadata = rollback.digest_of_values(desired), live.statefulset["metadata"]
     status = live.statefulset["status"]
     revisions = {status.get("currentRevision", ""), status.get("updateRevision", "")}
@@ -65,11 +68,33 @@ def record(
         restarts=_exits_with_resize(live) if in_place else {},
         previous=ways[0].previous,
         overrides=ways[0].overrides,
-        served=sorted(served),
+        served=tuple(sorted(served)),
         uids=() if in_place else tuple(pod["metadata"]["uid"] for pod in live.pods),
-        fallback=next((way for way in ways[1:] if way.amounts or way.fields), None),
+        fallback=ways[1] if ways[1:] else None,
     )
     return _small_enough(change)
+
+
+def _failing(live: Snapshot, pod: k8s.Pod) -> set[str]:
+    unstarted = (container for container, _ in diagnose.start_errors(pod))
+    return {*unstarted, *diagnose.oom_kills(pod, after=live.now - PROOF)}
+
+
+def _serves(live: Snapshot, pod: k8s.Pod) -> bool:
+    """A pod may be Ready between two restarts or two evictions."""
+    lately = live.now - PROOF
+    exits = max(map(diagnose.exits, objects.container_statuses(pod)), default=0)
+    is_restarting = exits >= diagnose.LOOP and diagnose.changed_at(pod) > lately
+    if not objects.is_ready(pod) or is_restarting or _failing(live, pod):
+        return False
+    # Only a new pod of an older application is worth the request.
+    if not diagnose.created_at(live.statefulset) < lately < diagnose.created_at(pod):
+        return True
+    try:
+        events = live.ask_once(observe.events_about, objects.name_of(pod))
+    except Forbidden:
+        return True
+    return sum(e.get("reason") == "Evicted" and last_seen(e) > lately for e in events) < 2
 
 
 def _ways_back(
@@ -94,6 +119,12 @@ def _ways_back(
         has_fields = plan.other_change or (earlier and (earlier.fallback or earlier).fields)
         fields = sorted(_fields(previous, plan.owned)) if has_fields else []
         ways.append(Fallback(amounts, fields, previous, overrides))
+    if ways[1:]:
+        came_up, served = (way.previous for way in ways)
+        between = _amounts(amounts_with(live, served), amounts_with(live, came_up), desired.options)
+        ways[1] = ways[1]._replace(
+            amounts_between=tuple(between), fields_between=tuple(sorted(_fields(served, came_up)))
+        )
     return ways
 
 

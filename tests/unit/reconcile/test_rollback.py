@@ -1,7 +1,6 @@
 """Which hooks take a change back, and whose settings they follow. Unit 1's new pod is Pending."""
 
 import contextlib
-import time
 
 import ops
 import pytest
@@ -10,6 +9,8 @@ from lightkube.models.core_v1 import ResourceRequirements
 import resource_patch
 from charms.observability_libs.v0.kubernetes_compute_resources_patch import ResourcePatcher
 from resource_patch._guard.record import read_change
+from resource_patch._kube.clock import ServerClock
+from resource_patch._reconcile import waker
 from resource_patch.testing import FakeCluster
 from resource_patch.testing._server import Server
 from tests.unit.dropin.drivers import OPTIONS, UnderContext
@@ -31,8 +32,8 @@ def never_asking(**settings):
 @pytest.fixture
 def wait(monkeypatch):
     def wait(seconds):
-        later = time.time() + seconds
-        monkeypatch.setattr(time, "time", lambda: later)
+        later = ServerClock().now() + seconds
+        monkeypatch.setattr(ServerClock, "now", lambda _: later)
 
     return wait
 
@@ -45,11 +46,12 @@ def requests(monkeypatch):
 
 
 @contextlib.contextmanager
-def stranded(charm_type):
+def stranded(charm_type, *, is_proven=True):
+    """Values that were set with rollback off count as proven."""
     unit = UnderContext(charm_type, options=[*OPTIONS, "resource-rollback"], units=2)
     with FakeCluster(room={"memory": "4Gi"}) as cluster:
-        unit.configure(SMALL)
-        unit.configure({**LARGE, "resource-preflight": "warn"})
+        unit.configure({**SMALL, "resource-rollback": "off" if is_proven else None})
+        unit.configure({**LARGE, "resource-preflight": "warn", "resource-rollback": None})
         assert cluster.pending == [1]
         yield unit, cluster
 
@@ -70,6 +72,38 @@ def test_any_hook_takes_it_back_and_tells_the_charm(charm_type, wait, requests):
         assert "rolled back: no node had room" in status.message
         requests.clear()
         assert (unit.fire("start"), unit.charm.failures, requests) == (status, [], ["GET"] * 2)
+
+
+def test_the_charm_hears_once_of_a_rollback_to_unproven_values(wait):
+    with stranded(NewCharm, is_proven=False) as (unit, _):
+        wait(121)
+        status = unit.fire("leader_elected")
+        assert unit.charm.failures == [status.message]
+        assert (unit.fire("start"), unit.charm.failures) == (status, [])
+
+
+def test_values_that_a_rollback_returned_to_stay_unproven_under_the_next_change(wait):
+    with stranded(NewCharm, is_proven=False) as (unit, cluster):
+        proven = change(cluster).fallback.previous
+        wait(121)
+        unit.fire("update_status")
+        unit.configure({"memory": "512Mi", "memory-request": "512Mi"})
+        assert "1Gi" in str(change(cluster).previous)
+        assert change(cluster).fallback.previous == proven
+        unit.configure(SMALL)
+        assert change(cluster).fallback.previous == proven
+
+
+def test_the_waker_reminds_the_charm_only_now_and_then_of_what_stays_due(wait, monkeypatch):
+    pauses, known = [], set()
+    monkeypatch.setattr(waker, "wait", lambda seconds: pauses.append(seconds) or wait(seconds))
+    with stranded(NewCharm) as (unit, _):
+        for seconds in (120, 300, 600):
+            assert waker.needs_a_hook("demo/0", known)
+            assert seconds - 20 <= sum(pauses) <= seconds + 10
+        unit.fire("update_status")
+        assert waker.needs_a_hook("demo/0", known)  # Every unit hears of the rollback.
+        assert not waker.needs_a_hook("demo/0", known)
 
 
 @pytest.mark.parametrize("charm_type", [NewCharm, OldCharm])

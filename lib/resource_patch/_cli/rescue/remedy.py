@@ -244,7 +244,8 @@ class RemedySearch:
 
         change = self._live.change
         cause = change.failure.what if change and change.failure else ""
-        blamed = [each for each in change.amounts if each.describe() == cause] if change else []
+        changed = change.amounts if change else []
+        blamed = [each for each in changed if each.describe() == cause] or changed
         return bool(blamed) and all(map(has, blamed))
 
     def _change(self, template: k8s.PodTemplate) -> Change:

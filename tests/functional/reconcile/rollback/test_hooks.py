@@ -8,6 +8,7 @@ from resource_patch._kube.managed_fields import owned_part
 from resource_patch._kube.objects import partition_of
 from tests.functional.charm.operating import ACTIVE, assert_stays_put, charm, patch
 from tests.sandbox import wait_for
+from tests.sandbox.hooks import later
 
 from . import stranding as s
 
@@ -95,9 +96,12 @@ def test_raising_the_limit_during_an_oom_loop_is_no_rollback(juju):
     assert (app.status(), s.events(app)) == (ACTIVE, [])
 
 
-def test_a_pod_that_is_pending_after_the_rollout_is_left_alone(juju):
+def test_a_pod_that_is_pending_after_the_values_are_proven_is_left_alone(juju):
     app = s.deploy(juju, units=2)
     app.config(s.LARGE)
+    app.prelude += f"\n{later(610)}"
+    app.fire("update-status")
+    assert read_change(app.statefulset()) is None
     s.take_the_room(app)
     app.delete_pod(1, settle=False)
     assert not app.settle(patience=1)
