@@ -9,7 +9,10 @@ from typing import NamedTuple
 from .._spec.model import Desired
 
 UNPROVEN = "unproven"
-"""The key in a unit's notes that makes every hook look at the latest change."""
+"""The key in a unit's notes that makes every hook look at the latest change.
+
+After a rollback to unproven values, it holds the rollback's time once the charm has heard of it.
+"""
 
 
 class Trigger(enum.IntEnum):

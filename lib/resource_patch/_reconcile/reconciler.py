@@ -64,11 +64,14 @@ class Reconciler:
         self._watch_on(is_charm_told=False)
 
     def has_change_failed(self, hook: Hook) -> bool:
-        """Report whether the latest change has been rolled back, or is due to be."""
+        """Report whether a rollback is due, or the charm has yet to hear of the last one."""
+        heard_of = self._notes.get(UNPROVEN)
+
+        def has_failed(live: Snapshot) -> bool:
+            return _time_of_rollback(live) not in (None, heard_of) or bool(rollback.due(hook, live))
+
         try:
-            return self.app.run(
-                lambda live: bool(rollback.rolled_back(live) or rollback.due(hook, live))
-            )
+            return self.app.run(has_failed)
         finally:
             self._watch_on(is_charm_told=True)
 
@@ -137,11 +140,20 @@ class Reconciler:
             return
         waker.start(live, dealt_with)
         # After a rollback, the note stays until the charm has heard of it.
-        if is_charm_told or not rollback.rolled_back(live):
-            self._note(UNPROVEN, rollback.unproven(live) is not None)
+        rolled_back_at = _time_of_rollback(live)
+        if rolled_back_at and not is_charm_told:
+            return
+        if rollback.unproven(live):
+            self._notes[UNPROVEN] = rolled_back_at or "yes"
+        else:
+            self._notes.pop(UNPROVEN, None)
 
     def _note(self, key: str, is_true: bool) -> None:
         if is_true:
             self._notes[key] = "yes"
         else:
             self._notes.pop(key, None)
+
+
+def _time_of_rollback(live: Snapshot) -> str | None:
+    return str(live.change.failure.time) if live.change and live.change.failure else None
