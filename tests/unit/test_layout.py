@@ -141,6 +141,10 @@ def test_only_act_and_the_guard_write():
 
 def test_a_decision_takes_the_time_from_its_snapshot():
     readers = {name for name in callers_of("time.time", "time.monotonic") if "_reconcile" in name}
-    assert {name for name in callers_of("time.time") if "_kube" in name} == {"_kube/clock"}
     in_a_query = {"_reconcile/arming", "_reconcile/turn"}
     assert readers == {"_reconcile/snapshot", *in_a_query}
+
+
+def test_few_places_read_the_local_time_of_day():
+    readers = {name for name in callers_of("time.time") if not name.startswith("testing")}
+    assert readers == {"_kube/clock", "_preflight/admission/quota", "_reconcile/snapshot"}

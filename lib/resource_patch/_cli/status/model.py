@@ -89,7 +89,8 @@ def _read_applications(model: Model) -> list[Snapshot]:
     pods: dict[str, list[k8s.Pod]] = collections.defaultdict(list)
     for pod in model.api.items(kinds.POD, model.namespace):
         pods[name_of(pod).rpartition("-")[0]].append(pod)
-    return [Snapshot(each, unit_pods(each, pods[name_of(each)])) for each in statefulsets]
+    now = model.api.now()
+    return [Snapshot(each, unit_pods(each, pods[name_of(each)]), now=now) for each in statefulsets]
 
 
 def _show_applications(console: Console, summaries: Sequence[Summary]) -> None:

@@ -91,11 +91,11 @@ class Summary:
             "units": list(units.values()),
             "notes": self.notes,
             "rollback": self.rollback
-            and {"message": self.rollback.line(), "time": _iso(self.rollback.facts["time"])},
+            and {"message": self.rollback.line(), "time": self._iso(self.rollback.facts["time"])},
             "scale_up": self.scale_up
             and {
                 "size": self.scale_up.size,
-                "since": _iso(self.scale_up.since),
+                "since": self._iso(self.scale_up.since),
                 "placeholders": self.scale_up.pods,
                 "failure": self.scale_up.failure and str(self.scale_up.failure),
             },
@@ -113,13 +113,13 @@ class Summary:
         if self.rollback:
             yield Remark(
                 "rolled back",
-                f"{_ago(self.rollback.facts['time']).capitalize()}, {self.rollback.line()}",
+                f"{self._ago(self.rollback.facts['time']).capitalize()}, {self.rollback.line()}",
             )
         if (request := self.scale_up) and request.is_waiting(self.live.now):
             wait = ScaleUp.WAITING(size=request.size)
-            yield Remark("awaits node", f"Since {_iso(request.since)}, {wait}")
+            yield Remark("awaits node", f"Since {self._iso(request.since)}, {wait}")
         elif request and request.failure:
-            yield Remark("ok", f"{_ago(request.ended).capitalize()}, {request.failure.line()}")
+            yield Remark("ok", f"{self._ago(request.ended).capitalize()}, {request.failure.line()}")
         for use in self.use:
             if use.is_near_limit and use.memory_limit:
                 limit = legible("memory", use.memory_limit)
@@ -142,19 +142,14 @@ class Summary:
                     f"{each.update_mode}), over the charm's amounts; set its updateMode to Off."
                 )
 
+    def _iso(self, seconds: Any) -> str:
+        """A record may come from a clock that is ahead of the API server's."""
+        in_the_past = min(max(0, seconds), self.live.now)
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(in_the_past))
 
-def _in_the_past(seconds: Any) -> float:
-    """A node's clock may be ahead of the operator's."""
-    return min(max(0, seconds), time.time())
-
-
-def _iso(seconds: Any) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(_in_the_past(seconds)))
-
-
-def _ago(seconds: Any) -> str:
-    minutes = int((time.time() - _in_the_past(seconds)) // 60)
-    for size, unit in ((24 * 60, "days"), (60, "hours"), (1, "minutes")):
-        if minutes >= 2 * size:
-            return f"{minutes // size} {unit} ago"
-    return "just now"
+    def _ago(self, seconds: Any) -> str:
+        minutes = int((self.live.now - max(0, seconds)) // 60)
+        for size, unit in ((24 * 60, "days"), (60, "hours"), (1, "minutes")):
+            if minutes >= 2 * size:
+                return f"{minutes // size} {unit} ago"
+        return "just now"
