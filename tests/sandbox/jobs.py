@@ -36,6 +36,7 @@ class JobRunner:
     """While this context manager is open, every running pod of a Job has a process.
 
     Only `python3` is there to run. One that fails or is killed starts again, as under `OnFailure`.
+    Any other container is taken for a sidecar, which never ends.
     """
 
     def __init__(self, cluster, *, proxy=None, python=sys.executable):
@@ -118,6 +119,8 @@ class JobRunner:
         if container.has_succeeded:
             return
         if child and child.exit_code == 0:
+            if len(container.pod["spec"]["containers"]) > 1:
+                return
             name, namespace = (container.pod["metadata"][key] for key in ("name", "namespace"))
             status = {"status": {"phase": "Succeeded"}}
             self._cluster.patch("Pod", name, status, namespace, how="merge", subresource="status")
@@ -137,7 +140,7 @@ class JobRunner:
         return folder
 
     def _start(self, container):
-        (spec,) = container.pod["spec"]["containers"]
+        (spec,) = (each for each in container.pod["spec"]["containers"] if "command" in each)
         program, *words = (word.replace("$$", "$") for word in (*spec["command"], *spec["args"]))
         assert program == "python3", program
         words = [word.replace(_MOUNT, str(container.folder)) for word in words]

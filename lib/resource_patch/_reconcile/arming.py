@@ -6,7 +6,6 @@ StatefulSet, and only then is the template written.
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import logging
 import time
@@ -39,6 +38,8 @@ if TYPE_CHECKING:
 
 ARMING_WAIT = 30.0
 """Seconds for which one hook waits for the guard."""
+CREATION_WAIT = 5.0
+"""Seconds within which the Job controller creates a pod that admission lets through."""
 _SUSPENDED = "its Job is suspended"
 _JOB_REFUSALS = (Rejected, Forbidden, WebhookDown)
 
@@ -72,7 +73,11 @@ def arm(
     unit, policy = _running_unit(live), policy_refusal(live, desired, verdict)
     if policy and not (unit and _refuses_the_guard_too(live, unit, policy)):
         raise policy
-    if unit is None or not could_stop_the_charm(live, plan, verdict):
+    if unit is None:
+        return ""
+    # A lone unit gets a guard even to shrink, but a shrink may be what a full cluster needs.
+    is_at_risk = could_stop_the_charm(live, plan, verdict)
+    if has_another_charm(live) and not is_at_risk:
         return ""
     try:
         step = _next_step(live, unit) or _check_beside_it(live, desired, plan, verdict)
@@ -83,10 +88,10 @@ def arm(
         if policy:
             raise policy from None
         cause = printable(str(refusal.reason.facts.get("message", refusal.reason)))
-        if not has_another_charm(live):
+        if is_at_risk and not has_another_charm(live):
             _log_refusal(live, cause)
             raise
-    live.log(logging.WARNING, f"going ahead without a guard, since other units stay up: {cause}")
+    live.log(logging.WARNING, f"going ahead without a guard, which cannot run: {cause}")
     return writes.dismiss_guard(live) or ""
 
 
@@ -109,8 +114,11 @@ def policy_refusal(live: Snapshot, desired: Desired, verdict: Verdict) -> Refusa
 def has_another_charm(live: Snapshot) -> bool:
     """Report whether a charm stays up, since the controller replaces only some pods at a time."""
     strategy = live.statefulset["spec"].get("updateStrategy", {}).get("rollingUpdate", {})
-    running = sum(map(diagnose.runs_charm, live.placed_pods))
-    return min(running, live.replicas) > 1 and strategy.get("maxUnavailable", 1) == 1
+    units = map(live.pod, objects.pod_names(live.statefulset))
+    running = [pod is not None and diagnose.runs_charm(pod) for pod in units]
+    # The lowest unit is replaced last, once all the others are Ready.
+    stays_up = len(running) > 1 and (running[0] or sum(running) > 1)
+    return stays_up and strategy.get("maxUnavailable", 1) == 1
 
 
 def could_stop_the_charm(live: Snapshot, plan: Plan, verdict: Verdict) -> bool:
@@ -276,9 +284,12 @@ def _look(api: Api, live: Snapshot, request: GuardRequest) -> Look:
             return Look(GuardState.STUCK, seen.message)
         silence = "it has not answered" if diagnose.has_started(pod) else "its pod is starting"
         return Look(GuardState.STARTING, seen.message or silence)
-    events: list[Json] = []
-    with contextlib.suppress(Forbidden):
+    try:
         events = observe.events_about(api, live, request.job)
+    except Forbidden:  # Only an Event tells of a refusal, so the time has to.
+        age = api.now() - objects.seconds(job["metadata"]["creationTimestamp"])
+        state = GuardState.REFUSED if age > CREATION_WAIT else GuardState.STARTING
+        return Look(state, "its pod is not created")
     for event in events:
         if event.get("reason") == "FailedCreate" and event["involvedObject"].get("uid") == uid:
             message = event.get("message", "").removeprefix("Error creating: ")

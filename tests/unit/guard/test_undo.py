@@ -1,28 +1,47 @@
-"""Admission's refusal counts against a change only if the previous size is let through."""
+"""The guard's answer changes nothing but the request."""
+
+import json
 
 import pytest
 
-from resource_patch._guard.record import RecordedChange
-from resource_patch._guard.undo import Undo
-from resource_patch._kube.objects import CHANGES_ANNOTATION
+from resource_patch._guard import undo
+from resource_patch._guard.record import GuardRequest, read_changes, read_guard_request
+from resource_patch._kube.objects import CHANGES_ANNOTATION, FIELD_MANAGER, STATE_ANNOTATION
 
-CHANGE = RecordedChange("id", "values", 0, 2, False, ["demo-0"], [], [], [], [], {}, {}, None)
-STATEFULSET = {
-    "metadata": {
-        **{"name": "demo", "namespace": "model", "uid": "1", "resourceVersion": "1"},
-        "annotations": {CHANGES_ANNOTATION: '{"rollback": {}}'},
-    },
-    "spec": {"template": {"spec": {"containers": []}}},
-    "status": {},
-}
+ARMED = GuardRequest("demo-guard-1", 5.0, armed=True)
+OURS = {"name": "workload", "resources": {"limits": {"memory": "1Gi"}}}
 
 
-@pytest.mark.parametrize(
-    ("refusals", "counts"),
-    [([True, False, True], True), ([True, True], False), ([True, False, False], False)],
-    ids=["only the new size", "every pod", "every pod, until the quota was deleted"],
-)
-def test_a_pod_that_cannot_be_created(refusals, counts):
-    answers = iter("exceeded quota" * refuses for refuses in refusals)
-    why = Undo(CHANGE, STATEFULSET).why_refused(lambda _: next(answers), lambda _: STATEFULSET)
-    assert why == "exceeded quota" * counts
+def statefulset(*managed_fields):
+    ours = {"f:name": {}, "f:resources": {"f:limits": {"f:memory": {}}}}
+    template = {"f:spec": {"f:containers": {'k:{"name":"workload"}': ours}}}
+    owned = {"f:spec": {"f:template": template}}
+    changes = {"guard": {"job": "demo-guard-1", "since": 5.0}, "of a later release": [1]}
+    return {
+        "metadata": {
+            **{"name": "demo", "namespace": "model", "uid": "1", "resourceVersion": "7"},
+            "annotations": {CHANGES_ANNOTATION: json.dumps(changes)},
+            "managedFields": [
+                {"manager": FIELD_MANAGER, "operation": "Apply", "fieldsV1": owned},
+                *managed_fields,
+            ],
+        },
+        "spec": {"template": {"spec": {"containers": [{**OURS, "image": "workload:1"}]}}},
+        "status": {},
+    }
+
+
+@pytest.mark.parametrize("answer", [ARMED, None])
+def test_it_keeps_our_fields_and_other_records_and_loses_any_race(answer):
+    body, force = undo.answer(answer, statefulset())
+    assert read_guard_request(body) == answer
+    assert read_changes(body)["of a later release"] == [1]
+    assert body["spec"] == {"template": {"spec": {"containers": [OURS]}}}
+    assert (body["metadata"]["resourceVersion"], force) == ("7", False)
+
+
+@pytest.mark.parametrize("name", [STATE_ANNOTATION, CHANGES_ANNOTATION])
+def test_it_takes_an_annotation_back_from_another_manager(name):
+    fields = {"f:metadata": {"f:annotations": {f"f:{name}": {}}}}
+    other = {"manager": "kubectl-annotate", "operation": "Update", "fieldsV1": fields}
+    assert undo.answer(ARMED, statefulset(other)).force

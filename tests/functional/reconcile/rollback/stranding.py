@@ -2,14 +2,21 @@
 
 import ops
 
-from resource_patch._guard.record import read_change
+from resource_patch._guard.record import read_change, read_guard_request
 from tests.functional.charm import operating
+from tests.functional.reconcile.faults.preludes import HASTY
 from tests.sandbox import wait_for
 
 OPTIONS = [*operating.OPTIONS, "resource-rollback"]
 SMALL = {"memory": "1Gi", "memory-request": "1Gi"}
 LARGE = {"memory": "3Gi", "memory-request": "3Gi"}
 NO_ROOM = ops.BlockedStatus("memory 3Gi rolled back: no node had room; lower memory-request")
+GATED = operating.charm().replace("resources.is_ready()", "resources.can_start_workload()")
+BRISK = f"""{HASTY}
+from resource_patch._reconcile import arming, guard_job
+guard_job.PAUSE = 0.2
+"""
+IMPATIENT = f"{BRISK}arming.ARMING_WAIT = 0.5"
 
 
 def deploy(juju, source=None, *, config=SMALL, **options):
@@ -27,9 +34,10 @@ def annotate(app, name, value):
 
 def take_the_room(app):
     """Leave room for each pod at 1Gi, and for one at 2Gi."""
-    (node,) = app.cluster.list("Node")
     requests = {"memory": f"{8192 - 1088 * app.statefulset()['spec']['replicas'] - 1100}Mi"}
-    app.cluster.add_tenant("late", node=node["metadata"]["name"], requests=requests)
+    for number, node in enumerate(app.cluster.list("Node")):
+        name = f"late-{number}" if number else "late"
+        app.cluster.add_tenant(name, node=node["metadata"]["name"], requests=requests)
 
 
 def strand(app):
@@ -71,6 +79,37 @@ def jobs(app):
 
 def guard_pods(app):
     return app.cluster.list("Pod", app.namespace, labelSelector="job-name")
+
+
+def running_guards(app):
+    return [pod for pod in guard_pods(app) if pod["status"]["phase"] == "Running"]
+
+
+def guard_request(app):
+    return read_guard_request(app.statefulset())
+
+
+def is_guard(pod):
+    return "job-name" in pod["metadata"].get("labels", ())
+
+
+def evict(cluster, pod):
+    """The Job controller backs off for 10 s from a container's end, so that lies in the past."""
+    ended = {"terminated": {"exitCode": 137, "finishedAt": "2020-01-01T00:00:00Z"}}
+    (container,) = pod["status"]["containerStatuses"]
+    containers = [{**container, "ready": False, "started": False, "state": ended}]
+    status = {"phase": "Failed", "reason": "Evicted", "containerStatuses": containers}
+    name = pod["metadata"]["name"]
+    cluster.patch("Pod", name, {"status": status}, how="merge", subresource="status")
+
+
+def assert_is_rolled_back(app):
+    """The unit runs at `SMALL` again and says why, and the guard has gone."""
+    wait_for_rollback(app)
+    wait_for_no_guard(app)
+    small = {side: {"memory": "1Gi"} for side in ("limits", "requests")}
+    assert (app.status(), app.resources(), app.resources(unit=0)) == (NO_ROOM, small, small)
+    assert len(events(app)) == 1
 
 
 def wait_for_no_guard(app):

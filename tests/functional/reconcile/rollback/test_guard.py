@@ -5,23 +5,20 @@ import contextlib
 import ops
 import pytest
 
-from tests.functional.charm import operating
 from tests.functional.charm.operating import ACTIVE, assert_stays_put, generation
 from tests.functional.cli.command import Operator
 from tests.functional.reconcile.faults.changes import DROP_IN
-from tests.sandbox import ApiError, released, wait_for
+from tests.sandbox import ApiError, released
 from tests.sandbox.jobs import JobRunner
 
 from . import stranding as s
 
-GATED = operating.charm().replace(
-    "self.resources.is_ready()", "self.resources.can_start_workload()"
-)
+OFF = {"resource-rollback": "off"}
 
 
 @pytest.mark.every_version
 def test_a_lone_unit_that_loses_its_room_runs_again_and_is_not_tried_again(juju, tmp_path):
-    app = s.deploy(juju, GATED, storage=True)
+    app = s.deploy(juju, s.GATED, storage=True)
     before = app.resources()
     with JobRunner(juju.cluster):
         s.strand(app)
@@ -47,7 +44,7 @@ def test_a_lone_unit_that_loses_its_room_runs_again_and_is_not_tried_again(juju,
 
 
 def test_the_drop_in_is_covered_and_other_values_end_a_rollback(juju):
-    app = s.deploy(juju, DROP_IN)
+    app = s.deploy(juju, DROP_IN, prelude=s.BRISK)
     s.annotate(app, "rollback", "1 second")
     with JobRunner(juju.cluster):
         s.strand(app)
@@ -64,7 +61,7 @@ def test_the_drop_in_is_covered_and_other_values_end_a_rollback(juju):
 def test_there_is_one_guard_which_is_no_unit_and_goes_with_the_application(juju):
     cluster = juju.cluster
     cluster.add_node()
-    app = s.deploy(juju, units=3, config={})
+    app = s.deploy(juju, units=2, config={}, storage=True)
     enforced = {"pod-security.kubernetes.io/enforce": "restricted"}
     strict = cluster.add_namespace("strict", enforced)
     cluster.create({"kind": "ServiceAccount", "metadata": {"name": "demo"}}, strict)
@@ -72,10 +69,12 @@ def test_there_is_one_guard_which_is_no_unit_and_goes_with_the_application(juju)
 
     app.config({"memory": "1Gi"}, together=True, settle=False)
     (first,) = s.jobs(app)
-    (pod,) = wait_for(lambda: [p for p in s.guard_pods(app) if p["spec"].get("nodeName")])
+    (pod,) = s.running_guards(app)
     assert not app.layout.selector.items() & pod["metadata"]["labels"].items()
     assert pod["spec"]["containers"][0]["image"] == app.pod()["spec"]["containers"][0]["image"]
     assert pod["status"]["qosClass"] == "BestEffort"
+    assert [each["name"][:15] for each in pod["spec"]["volumes"]] == ["kube-api-access"]
+    assert [each["tolerationSeconds"] for each in pod["spec"]["tolerations"]] == [30, 30]
     copy = {"kind": "Pod", "metadata": {"name": "copy"}, "spec": first["spec"]["template"]["spec"]}
     cluster.create(copy, strict, dryRun="All")
     with pytest.raises(ApiError, match="PodSecurity"):
@@ -84,48 +83,28 @@ def test_there_is_one_guard_which_is_no_unit_and_goes_with_the_application(juju)
     app.set_config({"memory": "2Gi"})
     app.fire("config-changed")
     (second,) = s.jobs(app)
-    assert second["metadata"]["name"] != first["metadata"]["name"]
+    assert second["metadata"]["uid"] == first["metadata"]["uid"]
     cluster.delete("StatefulSet", "demo")
     s.wait_for_no_guard(app)
 
 
-def test_a_good_change_costs_few_requests_and_its_guard_ends(juju):
+def test_a_good_change_costs_few_requests(juju):
     app = s.deploy(juju)
-    (unguarded,) = app.config({"memory": "2Gi", "resource-rollback": "off"})
+    (unguarded,) = app.config({"memory": "2Gi", "memory-request": "2Gi", **OFF})
     assert s.jobs(app) == []
-    with JobRunner(juju.cluster) as runner:
-        app.cluster.kubelet.hold("readiness", "demo-0")
-        (guarded,) = app.config({"memory": "3Gi", "resource-rollback": None})
-        s.wait_for_no_guard(app)
-        assert "every new pod has started" in runner.log
-    app.cluster.kubelet.release("readiness", "demo-0")
+    (guarded,) = app.config({**s.LARGE, "resource-rollback": None})
 
     def up_to_the_change(hook):
-        return max(number for number, request in enumerate(hook.requests) if request.is_write)
+        return hook.requests.index(hook.changes[-1]) - len(hook.of_guard)
 
-    assert 0 < up_to_the_change(guarded) - up_to_the_change(unguarded) <= 5
+    assert up_to_the_change(guarded) <= up_to_the_change(unguarded)
+    assert [each.path.split("/")[-2] for each in guarded.of_guard if each.is_write] == [
+        "statefulsets",
+        "jobs",
+    ]
     first_hooks = [hook for hook in app.hooks[-3:] if hook.name != "stop"]
-    assert [len(hook.requests) for hook in first_hooks] == [2, 2, 2]
-    assert app.settle()
+    assert max(len(hook.requests) for hook in first_hooks) <= 3
     assert [len(app.fire("update-status").requests), app.status()] == [2, ACTIVE]
-
-
-@pytest.mark.parametrize(
-    ("obstacle", "logged"),
-    [
-        (lambda c: c.set_allocatable("only", {"pods": "1"}), "node only has no free pod slot"),
-        (lambda c: c.add_quota("one", {"pods": "1"}), "exceeded quota: one"),
-        (lambda c: c.add_limit_range("floor", {"min": {"cpu": "1m"}}), "minimum cpu usage"),
-    ],
-    ids=["pod slot", "quota", "limit range"],
-)
-def test_the_change_goes_ahead_without_a_guard_that_cannot_run(juju, obstacle, logged):
-    juju.cluster.add_node("only")
-    app = s.deploy(juju)
-    obstacle(juju.cluster)
-    (hook,) = app.config({"memory": "2Gi"})
-    assert ("without a guard" in hook.log, logged in hook.log) == (True, True), hook.log
-    assert (s.jobs(app), app.status()) == ([], ACTIVE)
 
 
 def test_the_guard_is_charged_nothing_under_a_quota_and_a_limit_range(juju):
@@ -136,7 +115,7 @@ def test_the_guard_is_charged_nothing_under_a_quota_and_a_limit_range(juju):
     exact = {"requests.memory": "1088Mi", "limits.memory": "3Gi", "limits.cpu": "200m"}
     cluster.add_quota("exact", exact)
     app.config({"memory": "2Gi"}, settle=False)
-    wait_for(lambda: s.guard_pods(app))
+    assert s.running_guards(app)
     assert app.settle()
     assert (app.status(), app.resources(unit=0)["limits"]["memory"]) == (ACTIVE, "2Gi")
 
@@ -145,7 +124,7 @@ def test_each_switch_turns_it_off_and_a_bad_value_is_blocked(juju):
     app = s.deploy(juju)
 
     def is_guarded(memory, **config):
-        app.config({"memory": memory, **config}, settle=False)
+        app.config({"memory": memory, "memory-request": memory, **config}, settle=False)
         assert app.resources()["limits"] == {"memory": memory}
         return bool(s.jobs(app))
 
@@ -161,7 +140,7 @@ def test_each_switch_turns_it_off_and_a_bad_value_is_blocked(juju):
 
 @pytest.mark.parametrize(("name", "typed"), [("rollback", "False"), ("preflight", " OFF\n")])
 def test_an_operator_can_call_the_guard_off(juju, name, typed):
-    app = s.deploy(juju)
+    app = s.deploy(juju, prelude=s.BRISK)
     s.strand(app)
     s.wait_until_pending(app)
     s.annotate(app, name, typed)
@@ -172,7 +151,7 @@ def test_an_operator_can_call_the_guard_off(juju, name, typed):
 
 @pytest.mark.parametrize("moment", ["under way", "taken back"])
 def test_the_released_library_runs_on_what_we_write(juju, moment):
-    app = s.deploy(juju)
+    app = s.deploy(juju, prelude=s.BRISK)
     with JobRunner(juju.cluster) if moment == "taken back" else contextlib.nullcontext():
         s.strand(app)
         if moment == "taken back":

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.functional.charm.operating import ACTIVE, is_write
-from tests.sandbox import wait_for
+from tests.functional.charm.operating import ACTIVE, generation, is_write
+from tests.sandbox import later, wait_for
 from tests.sandbox.jobs import JobRunner
 
 from . import stranding as s
@@ -14,35 +14,29 @@ def in_order(statefulset):
     statefulset["spec"]["podManagementPolicy"] = "OrderedReady"
 
 
-def assert_is_rolled_back(app, before):
-    s.wait_for_rollback(app)
-    s.wait_for_no_guard(app)
-    assert (app.status(), app.resources(), app.resources(unit=0)) == (s.NO_ROOM, before, before)
-    assert len(s.events(app)) == 1
-
-
 def test_the_guard_is_killed_after_each_write(juju, proxy):
-    app = s.deploy(juju, customize=in_order)
-    before, killed = app.resources(), []
+    app, killed = s.deploy(juju, customize=in_order, prelude=s.BRISK), []
+
+    def written(request):
+        return "answer" if request.is_arming else request.path.split("/")[-2]
 
     def is_a_new_write(request):
-        return request.is_write and request.path not in killed
+        return request.is_write and written(request) not in (*killed, "jobs")
 
     with JobRunner(juju.cluster, proxy=proxy) as runner:
 
         def kill():
-            killed.append(proxy.requests[-1].path)
+            killed.append(written(proxy.requests[-1]))
             runner.kill()
 
         proxy.after(kill, when=is_a_new_write, times=None)
         s.strand(app)
-        assert_is_rolled_back(app, before)
-    assert [path.split("/")[-2] for path in killed] == ["statefulsets", "events", "pods"]
+        s.assert_is_rolled_back(app)
+    assert killed == ["answer", "statefulsets", "events", "pods"]
 
 
 def test_the_guard_outlasts_faults_and_reads_its_token_again(juju, proxy):
-    app = s.deploy(juju)
-    before = app.resources()
+    app = s.deploy(juju, prelude=s.BRISK)
     s.strand(app)
     s.wait_until_pending(app)
     with JobRunner(juju.cluster, proxy=proxy) as runner:
@@ -60,37 +54,51 @@ def test_the_guard_outlasts_faults_and_reads_its_token_again(juju, proxy):
         wait_for(lambda: "Unauthorized" in runner.log, lambda: runner.log)
         for path, token in tokens.items():
             path.write_text(token)
-        assert_is_rolled_back(app, before)
+        s.assert_is_rolled_back(app)
 
 
-@pytest.mark.parametrize("written", ["jobs", "statefulsets"])
+@pytest.mark.parametrize("written", ["request", "job", "announcement", "template"])
 def test_the_hook_is_killed_after_each_write(juju, proxy, written):
-    app = s.deploy(juju)
-    before, app.proxy = app.resources(), proxy
-
-    def is_target(request):
-        is_change = b'"3Gi"' in (request.body or b"") and b"previous" in request.body
-        return request.is_write and written in request.path and (written == "jobs" or is_change)
-
-    proxy.after(app.kill, when=is_target)
+    app = s.deploy(juju, prelude=s.BRISK)
+    app.proxy = proxy
+    is_target = {
+        "request": lambda request: request.is_arming,
+        "job": lambda request: request.is_write and "/jobs/" in request.path,
+        "announcement": lambda request: request.is_announcement,
+        "template": is_write,
+    }
+    proxy.after(app.kill, when=is_target[written])
     with JobRunner(juju.cluster):
         assert app.config(s.LARGE, settle=False)[0].killed
-        if written == "jobs":
+        if written != "template":
             app.fire("config-changed")
         assert len(s.jobs(app)) == 1
         s.take_the_room(app)
-        assert_is_rolled_back(app, before)
+        s.assert_is_rolled_back(app)
 
 
-def test_a_guard_whose_change_is_never_written_gives_way(juju, proxy):
-    app = s.deploy(juju)
+def test_a_guard_whose_change_is_never_written_ends_by_itself(juju, proxy):
+    app = s.deploy(juju, prelude=f"{s.BRISK}{later(-601)}")
     app.proxy = proxy
-    proxy.after(app.kill, when=lambda request: request.is_write and "jobs" in request.path)
+    proxy.after(app.kill, when=lambda request: request.is_write and "/jobs/" in request.path)
+    assert app.config(s.LARGE, settle=False)[0].killed
+    before = generation(app)
     with JobRunner(juju.cluster):
-        app.config(s.LARGE, settle=False)
-        app.config({"memory": "2Gi", "memory-request": "2Gi", "resource-rollback": "1h"})
         s.wait_for_no_guard(app)
-    assert app.status() == ACTIVE
+    assert (s.guard_request(app), generation(app)) == (None, before)
+
+
+def test_a_guard_whose_job_has_been_deleted_does_not_answer(juju):
+    app = s.deploy(juju, prelude=s.IMPATIENT)
+    juju.cluster.guards.are_silent = True
+    app.config(s.LARGE, settle=False)
+    wait_for(lambda: s.running_guards(app))
+    (job,) = s.jobs(app)
+    juju.cluster.delete("Job", job["metadata"]["name"], propagationPolicy="Orphan")
+    wait_for(lambda: not s.jobs(app))
+    with JobRunner(juju.cluster) as runner:
+        wait_for(lambda: "not found" in runner.log or s.guard_request(app).armed)
+    assert not s.guard_request(app).armed
 
 
 @pytest.mark.parametrize("written", ["statefulsets", "events", "pods"])
@@ -110,11 +118,12 @@ def test_a_hook_is_killed_as_it_takes_a_change_back(juju, proxy, written):
 
 @pytest.mark.parametrize("rival", ["config", "refresh", "hook"])
 def test_the_guard_is_overtaken_just_before_it_writes(juju, proxy, rival):
-    app = s.deploy(juju, units=2)
+    app = s.deploy(juju, units=2, prelude=s.BRISK)
     s.strand(app)
     s.wait_until_pending(app, 1)
 
     def overtake():
+        app.prelude = s.IMPATIENT  # The guard is held up, so it answers no hook.
         if rival == "refresh":
             app.refresh(image_tag="2", settle=False)
         else:

@@ -1,0 +1,226 @@
+"""The template is written only once there is a way back."""
+
+import contextlib
+
+import ops
+import pytest
+
+from resource_patch._guard import undo
+from resource_patch._kube.objects import FIELD_MANAGER
+from tests.functional.charm.operating import ACTIVE, generation
+from tests.functional.cli.command import Operator
+from tests.functional.reconcile.faults.changes import DROP_IN
+from tests.sandbox import FaultProxy, later, wait_for
+from tests.sandbox.client import ignoring
+from tests.sandbox.jobs import JobRunner
+
+from . import stranding as s
+
+WAY_OUT = "; to go ahead without one, switch rollback off"
+WAITING = "waiting for the guard that could roll the change back: "
+
+
+@contextlib.contextmanager
+def forbidden_jobs(app):
+    def is_enforced():
+        with ignoring(422):
+            cluster.create({"kind": "Job", **named, "spec": {"template": pod}}, dryRun="All")
+            return False
+        return True
+
+    cluster, named = app.cluster, {"metadata": {"name": "no-jobs"}}
+    pod = {"spec": {"restartPolicy": "Never", "containers": [{"name": "main", "image": "main"}]}}
+    jobs = {"apiGroups": ["batch"], "apiVersions": ["v1"], "resources": ["jobs"]}
+    here = {"matchLabels": {"kubernetes.io/metadata.name": app.namespace}}
+    rules = {"resourceRules": [{**jobs, "operations": ["CREATE"]}], "namespaceSelector": here}
+    policy = {"matchConstraints": rules, "validations": [{"expression": "false"}]}
+    binding = {"policyName": "no-jobs", "validationActions": ["Deny"]}
+    cluster.create({"kind": "ValidatingAdmissionPolicy", **named, "spec": policy})
+    cluster.create({"kind": "ValidatingAdmissionPolicyBinding", **named, "spec": binding})
+    wait_for(is_enforced)
+    yield "ValidatingAdmissionPolicy 'no-jobs'"
+    cluster.delete("ValidatingAdmissionPolicyBinding", "no-jobs")
+    wait_for(lambda: not is_enforced())
+
+
+@contextlib.contextmanager
+def full_quota(app):
+    app.cluster.add_quota("one", {"pods": "1"})
+    yield "exceeded quota: one"
+    app.cluster.delete("ResourceQuota", "one")
+
+
+@contextlib.contextmanager
+def no_slot(app):
+    app.cluster.set_allocatable("only", {"pods": "1"})
+    yield "0/1 nodes are available: 1 Too many pods"
+    app.cluster.set_allocatable("only", {"pods": "2"})
+
+
+@contextlib.contextmanager
+def suspended_jobs(app):
+    def suspend():
+        (job,) = s.jobs(app)
+        app.cluster.patch("Job", job["metadata"]["name"], {"spec": {"suspend": True}})
+
+    app.cluster.kubelet.hold("start", s.is_guard)
+    with FaultProxy(app.cluster) as app.proxy:
+        app.proxy.after(suspend, when=lambda request: request.is_write and "/jobs/" in request.path)
+        yield "its Job is suspended"
+    app.proxy = None
+    app.cluster.kubelet.release("start", s.is_guard)
+
+
+def deploy(juju, source=s.GATED, **options):
+    juju.cluster.add_node("only")
+    return s.deploy(juju, source, prelude=s.BRISK, **options)
+
+
+def assert_is_not_started(app, cause):
+    assert isinstance(app.status(), ops.BlockedStatus), app.status()
+    assert app.status().message.startswith(f"no guard can run: {cause}")
+    assert app.status().message.endswith(WAY_OUT)
+    assert (app.resources()["requests"], s.guard_request(app)) == ({"memory": "1Gi"}, None)
+    assert s.jobs(app) == []
+
+
+def assert_has_gone_ahead(app):
+    assert app.settle()
+    assert (app.status(), app.resources(unit=0)["requests"]) == (ACTIVE, {"memory": "3Gi"})
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "foreseen"),
+    [
+        (forbidden_jobs, "no-jobs"),
+        (full_quota, "exceeded quota: one"),
+        (no_slot, "no node has a free pod slot"),
+        (suspended_jobs, None),  # Whoever suspends a Job may be about to let it run.
+    ],
+)
+def test_with_no_way_back_a_lone_unit_is_blocked_until_there_is_one(
+    juju, tmp_path, obstacle, foreseen
+):
+    app, operator = deploy(juju), Operator(tmp_path, juju.cluster.kubeconfig())
+    before, options = (generation(app), app.uids()), {**s.LARGE, "resource-rollback": "1s"}
+    with JobRunner(juju.cluster):
+        with obstacle(app) as cause:
+            checked = operator.run("check", "demo", *(f"{k}={v}" for k, v in options.items()))
+            assert (checked.code != 0, "no guard can run" in checked.out) == (bool(foreseen),) * 2
+            assert (foreseen or "Fits") in checked.words
+
+            app.prelude = s.BRISK if foreseen else s.IMPATIENT
+            (hook,) = app.config(s.LARGE)
+            assert_is_not_started(app, cause)
+            assert "ready: True" in hook.log
+            assert "juju config demo resource-rollback=off" in hook.log
+            later_hook = app.fire("leader-elected")
+            assert (later_hook.status, later_hook.writes) == (hook.status, [])
+            assert "ready: True" in later_hook.log
+            assert (generation(app), app.uids()) == before
+        app.prelude = s.BRISK
+        app.fire("update-status")
+        assert_has_gone_ahead(app)
+
+
+def test_the_drop_in_stays_blocked_until_rollback_is_switched_off(juju):
+    app = deploy(juju, DROP_IN)
+    with no_slot(app) as cause:
+        app.config(s.LARGE)
+        for name in ("leader-elected", "update-status"):
+            app.fire(name)
+            assert_is_not_started(app, cause)
+        s.annotate(app, "rollback", "off")
+        app.fire("update-status")
+        assert_has_gone_ahead(app)
+
+
+def test_a_guard_that_takes_the_new_pod_s_room_is_no_way_back(juju):
+    app = deploy(juju)
+    juju.cluster.add_tenant(node="only", requests={"memory": f"{8192 - 3072 - 64 - 2}Mi"})
+    juju.cluster.add_limit_range("floor", {"min": {"memory": "4Mi"}})
+    with JobRunner(juju.cluster):
+        app.config(s.LARGE)
+    assert_is_not_started(app, "the new pod would not fit beside it")
+
+
+def test_a_shrink_goes_ahead_where_no_guard_can_run(juju):
+    app = deploy(juju)
+    with no_slot(app):
+        (hook,) = app.config({"memory": "512Mi", "memory-request": "512Mi"})
+    assert ("going ahead without a guard" in hook.log, app.status()) == (True, ACTIVE)
+    assert app.resources(unit=0)["limits"] == {"memory": "512Mi"}
+
+
+def test_another_unit_is_a_way_back(juju):
+    app = deploy(juju, units=2)
+    juju.cluster.set_allocatable("only", {"pods": "2"})
+    hook, _ = app.config(s.LARGE, settle=False)
+    assert "going ahead without a guard" in hook.log
+    assert (s.jobs(app), s.guard_request(app)) == ([], None)
+    juju.cluster.set_allocatable("only", {"pods": "3"})
+    s.take_the_room(app)
+    s.wait_until_pending(app, 1)
+    wait_for(lambda: app.fire("update-status") and s.failure(app), "a rollback")
+    s.settle(app)
+    assert app.statuses() == [s.NO_ROOM] * 2
+
+
+def start_slowly(app):
+    app.cluster.kubelet.hold("start", s.is_guard)
+    app.prelude = s.IMPATIENT
+    (hook,) = app.config(s.LARGE)
+    assert isinstance(hook.status, ops.WaitingStatus), hook.status
+    assert hook.status.message.startswith(WAITING)
+    assert app.resources()["requests"] == {"memory": "1Gi"}
+    return hook
+
+
+def test_a_slow_guard_is_waited_for(juju):
+    app = deploy(juju)
+    with JobRunner(juju.cluster):
+        hook = start_slowly(app)
+        assert app.fire("leader-elected").status == hook.status
+        juju.cluster.kubelet.release("start", s.is_guard)
+        wait_for(lambda: s.guard_request(app).armed)
+        app.prelude = s.BRISK
+        app.fire("update-status")
+        s.take_the_room(app)
+        s.assert_is_rolled_back(app)
+
+
+def test_a_guard_that_never_answers_is_given_up(juju):
+    app = deploy(juju)
+    start_slowly(app)
+    app.prelude += f"\n{later(601)}"
+    app.fire("update-status")
+    assert_is_not_started(app, "not Ready after 10 minutes")
+
+
+def test_an_answer_to_an_earlier_hook_is_not_trusted(juju):
+    app = deploy(juju)
+    start_slowly(app)
+    answer = undo.answer(s.guard_request(app)._replace(armed=True), app.statefulset())
+    juju.cluster.apply(answer.body, FIELD_MANAGER)
+    assert app.fire("update-status").status.message.startswith(WAITING)
+    assert app.resources()["requests"] == {"memory": "1Gi"}
+
+
+@pytest.mark.parametrize("config", [s.SMALL, {"resource-rollback": "off"}], ids=["undone", "off"])
+def test_a_guard_that_is_no_longer_wanted_is_removed(juju, config):
+    app = deploy(juju)
+    start_slowly(app)
+    app.config(config)
+    assert (app.status(), s.jobs(app), s.guard_request(app)) == (ACTIVE, [], None)
+
+
+def test_proving_the_last_change_does_not_remove_the_next_one_s_guard(juju):
+    app = deploy(juju)
+    with JobRunner(juju.cluster):
+        app.config({"memory": "2Gi", "memory-request": "2Gi", "resource-rollback": "1h"})
+        s.wait_for_no_guard(app)
+    juju.cluster.kubelet.hold("start", s.is_guard)
+    app.prelude = f"{s.IMPATIENT}\n{later(700)}"
+    (hook,) = app.config(s.LARGE)
+    assert hook.status.message.startswith(WAITING)
+    assert len(s.jobs(app)) == 1
