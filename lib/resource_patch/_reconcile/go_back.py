@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from .._errors import Conflict, Forbidden, Refusal, Rejected
 from .._guard import undo
@@ -43,10 +43,12 @@ def decide(hook: Hook, live: Snapshot, setback: Setback) -> Write | Outcome | No
         change = undo.failed(setback.change, setback.cause, live.statefulset, live.pods)
         settings = rollback.settings_for(hook, live, change)
         must_stay = settings.mode == "in-place"
+        stays = _in_place(live, change, must_stay=must_stay) is not None
+        # A pod that stays, and gets no larger request, fits even where no new pod would.
+        grows = any(each.side == "requests" and not each.is_raised for each in change.amounts)
         # A running charm is never traded for a Pending pod.
-        has_a_charm = rollback.units(live, setback.change).with_a_charm()
-        if has_a_charm and _needs_room(live, change, must_stay=must_stay):
-            change = _as_far_as_fits(live, change, settings.preflight_timeout)
+        if rollback.units(live, setback.change).with_a_charm() and (grows or not stays):
+            change = _as_far_as_fits(live, change, settings.preflight_timeout, stays=stays)
         if change is None:
             return blocked(RolledBack.NO_WAY_BACK(what=setback.cause.what))
         return _write(live, change, must_stay=must_stay)
@@ -55,14 +57,10 @@ def decide(hook: Hook, live: Snapshot, setback: Setback) -> Write | Outcome | No
         return None
 
 
-def _needs_room(live: Snapshot, change: RecordedChange, *, must_stay: bool) -> bool:
-    """A pod that stays, and gets no larger request, fits even where no new pod would."""
-    lowered = [each for each in change.amounts if each.side == "requests" and not each.is_raised]
-    return bool(lowered) or _in_place(live, change, must_stay=must_stay) is None
-
-
-def _as_far_as_fits(live: Snapshot, change: RecordedChange, budget: float) -> RecordedChange | None:
-    verdict = _check(live, change, budget)
+def _as_far_as_fits(
+    live: Snapshot, change: RecordedChange, budget: float, *, stays: bool
+) -> RecordedChange | None:
+    verdict = _check(live, change, budget, stays=stays)
     if verdict.answer is not Answer.DOES_NOT_FIT:
         return change
     previous, reached = copy.deepcopy(change.previous), list[str]()
@@ -84,15 +82,24 @@ def _as_far_as_fits(live: Snapshot, change: RecordedChange, budget: float) -> Re
     now, whole, part = live.our_amounts, amounts_in(change.previous), amounts_in(previous)
     limits = (slot for slot in part.keys() & now.keys() if slot.side == "limits")
     is_worse = any(part[slot] < min(now[slot], whole[slot]) for slot in limits)
-    if not (reached and change.failure) or part == now or is_worse:
+    if not (reached and change.failure) or (part == now and not change.fields) or is_worse:
         return None
     cause = change.failure._replace(kind=RolledBack.PARTLY.name, detail=reached[0])
     partly = change._replace(previous=previous, failure=cause, fallback=None)
-    return None if _check(live, partly, budget).answer is Answer.DOES_NOT_FIT else partly
+    verdict = _check(live, partly, budget, stays=stays)
+    return None if verdict.answer is Answer.DOES_NOT_FIT else partly
 
 
-def _check(live: Snapshot, change: RecordedChange, budget: float) -> Verdict:
+def _check(live: Snapshot, change: RecordedChange, budget: float, *, stays: bool) -> Verdict:
     template = live.ask_once(_try_roll_back, change._replace(failure=None, fallback=None))
+    if stays and (nodes := sorted({pod["spec"].get("nodeName", "") for pod in live.placed_pods})):
+        # Room on another node is of no use to a resize in place.
+        fields = ({"key": "metadata.name", "operator": "In", "values": [node]} for node in nodes)
+        terms: Json = {"nodeSelectorTerms": [{"matchFields": [each]} for each in fields]}
+        pinned: Json = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+        template = cast(
+            "k8s.PodTemplate", {**template, "spec": {**template["spec"], "affinity": pinned}}
+        )
     # The pre-flight first lowers the amounts that have an option.
     options = {slot: str(slot) for slot in amounts_in(change.previous)}
     return live.ask_once(checks.rollout_verdict, checks.Question(template, options, budget), True)

@@ -107,6 +107,8 @@ def test_it_goes_back_only_as_far_as_fits(juju, mode, old_limit, limit, words):
     app.set_config({"resource-rollback": "1h"})
     app.config(size("64Mi"))
     leave_room(app, 2048)
+    if mode == "in-place":
+        juju.cluster.add_node()  # The pod cannot move there.
     rule = juju.cluster.kubelet.oom_kill(below="100Mi")
     wait_for(lambda: rule.count >= 3)
     take_back_in_a_hook(app)
