@@ -249,7 +249,7 @@ def test_the_listed_permissions_are_enough_for_a_sure_verdict(cluster, juju):
     cluster.add_node()
     app = juju.deploy(EXAMPLE, units=2, storage=True)
     grant_only_the_table(app)
-    # The sandbox runs no guard to its end, so an earlier one still has a pod at each dry run.
+    # The sandbox runs no guard to its end, so it still has a pod at each dry run.
     cluster.add_quota("roomy", {"pods": "5"})
     for memory, mode in (("1Gi", "recreate"), ("2Gi", "in-place-or-recreate")):
         app.config({"resource-preflight": "strict", "memory-request": memory, "resize-mode": mode})

@@ -170,6 +170,9 @@ def _next_step(live: Snapshot, unit: k8s.Pod) -> Write | Pause | Reason | None:
     """Return None once the guard is armed, or raise `Refusal` if it cannot be."""
     job, request = guard_job.name_for(live), read_guard_request(live.statefulset)
     moves, looks = live.attempts(Purpose.ARM), live.answers_of(_await_guard)
+    for asked in live.attempts(Purpose.ARM, GUARD):
+        if not all(map(read_guard_request, asked.replies)):
+            raise Refusal(_obstacle("admission removes our annotation"))
     # A refusal must still stand once the guard has been dismissed for it.
     for beside in live.answers_of(_verdict_beside_guard):
         if beside.answer is Answer.DOES_NOT_FIT:
@@ -190,7 +193,7 @@ def _next_step(live: Snapshot, unit: k8s.Pod) -> Write | Pause | Reason | None:
         return NoGuard.STARTING(detail=looks[-1].detail)
     if request is None or not is_asked or request.armed:
         asking = writes.annotate(live, {GUARD: GuardRequest(job, round(live.now, 3))})
-        return Write(Purpose.ARM, [asking])
+        return Write(Purpose.ARM, [asking], GUARD)
 
     state = live.ask_once(_await_guard, request, len(moves)).state
     if state is GuardState.NO_JOB:
