@@ -180,7 +180,10 @@ class Sync:
         for name, entry in self.entries.items():
             if "running" in entry["state"]:
                 self.events.append(("Normal", "Killing", f"Stopping container {name}", name))
-                self._terminate(name, exitCode=0, reason="Completed")
+                if self.kubelet.is_killed_at_stop(self.pod):
+                    self._terminate(name, exitCode=137, reason="Error")
+                else:
+                    self._terminate(name, exitCode=0, reason="Completed")
             elif "terminated" not in entry["state"]:
                 unknown = {"exitCode": 137, "reason": "ContainerStatusUnknown"}
                 unknown["message"] = (

@@ -63,6 +63,8 @@ class Script:
         """Stands for the real kubelet's first 10 s of back-off, and doubles as that does."""
         self._holds = {"start": [], "readiness": [], "deletion": [], "removal": []}
         self._answers = {}
+        self.is_killed_at_stop = lambda pod: False
+        """Whether a stopped pod's containers end by SIGKILL, and not with code 0."""
         self.clock_skew = {}
         """By a node's name, the seconds by which the times that it reports are ahead."""
 

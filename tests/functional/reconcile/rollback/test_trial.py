@@ -1,34 +1,24 @@
 """One change of each kind; `trial/__main__.py` runs hundreds."""
 
 from .trial import failures, good_changes, oracle
-from .trial.run import GOOD, HOSTILE, trial
+from .trial.run import Pace, run_all
 from .trial.scenario import Scenario, draw
 from .trial.table import table
 
-
-def run(cluster, scenarios, pace):
-    with trial(cluster) as run_all:
-        results = list(run_all(scenarios, pace, at_once=len(scenarios)))
-    print(table(results))
-    return results
+PACE = Pace({"hostile": 5, "good": 10}, progress=22, patience=180)
+CONTROL = Scenario("hostile", 1000, failures.memory_is_taken, are_guards_silent=True, patience=20)
+"""The oracle must notice a guard that does nothing once it is armed."""
 
 
-def assert_all_right(results):
-    wrong = [result.describe() for result in results if result.is_wrong]
-    assert not wrong, "\n".join(wrong)
-
-
-def test_no_unit_is_left_down_on_a_hostile_cluster(cluster):
+def test_no_unit_is_left_down_and_no_good_change_is_lost(cluster):
     scenarios = [draw("hostile", seed) for seed in range(len(failures.ALL))]
-    assert_all_right(run(cluster, scenarios, HOSTILE))
+    scenarios += [draw("good", seed) for seed in range(len(good_changes.ALL))]
+    scenarios.append(CONTROL)
 
+    results = run_all(cluster, scenarios, PACE, at_once=len(scenarios))
+    *drawn, control = sorted(results, key=lambda result: result.seed)
 
-def test_a_good_change_comes_up_however_slowly(cluster):
-    scenarios = [draw("good", seed) for seed in range(len(good_changes.ALL))]
-    assert_all_right(run(cluster, scenarios, GOOD))
-
-
-def test_the_trial_notices_a_guard_that_does_nothing(cluster):
-    scenario = Scenario("hostile", 0, failures.memory_is_taken, are_guards_silent=True)
-    (result,) = run(cluster, [scenario], HOSTILE._replace(patience=15))
-    assert result.ending == oracle.LEFT_DOWN, result.describe()
+    print(table(drawn))
+    wrong = [result.describe() for result in drawn if result.is_wrong]
+    assert not wrong, "\n".join(wrong)
+    assert control.ending == oracle.LEFT_DOWN, control.describe()

@@ -8,7 +8,7 @@ def _any_change(site):
 
 
 def _dawdle(site):
-    time.sleep(site.rollback_after * site.random.uniform(1.3, 1.6))
+    time.sleep(site.rollback_after * site.random.uniform(1.2, 1.4))
 
 
 def _await_new_pod(site):

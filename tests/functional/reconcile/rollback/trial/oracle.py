@@ -19,6 +19,8 @@ UNSETTLED = "unsettled"
 """Every unit serves, but the change has neither been completed nor ended in a Blocked status."""
 _SUFFIXES = {"m": decimal.Decimal("0.001"), "Mi": 2**20, "Gi": 2**30, "": 1}
 _UPDATE_STATUS_INTERVAL = 15
+_EXPERIMENT = 120
+"""Seconds that the old template gets to bring the units back."""
 
 
 def has(pod, resources, *, has_override):
@@ -55,7 +57,7 @@ def units_down(site):
 
 def judge(site):
     """Wait for the change to end, and return how it did."""
-    deadline, seen = time.monotonic() + site.patience, None
+    deadline, seen = time.monotonic() + (site.scenario.patience or site.patience), None
     quiet_since = time.monotonic()
     while time.monotonic() < deadline:
         seen, before = _at_rest(site), seen
@@ -99,6 +101,10 @@ def _try_the_old_size(site):
     pods = site.cluster.list("Pod", site.name)
     for pod in pods:
         site.note(f"at the end, {pod['metadata']['name']} is {_describe(site, pod)}")
+    for job in site.cluster.list("Job", site.name):
+        site.note(f"Job {job['metadata']['name']}: {job['status']}")
+    for event in site.cluster.list("Event", site.name, fieldSelector="involvedObject.kind=Job"):
+        site.note(f"{event['lastTimestamp']} {event['message']}")
     site.note(f"annotations: {site.app.statefulset()['metadata']['annotations']}")
     units = list(filter(site.is_unit, pods))
     is_unplaced = any("nodeName" not in pod["spec"] and not site.is_new(pod) for pod in units)
@@ -116,7 +122,7 @@ def _try_the_old_size(site):
         time.sleep(1)
         return not units_down(site)
 
-    return LEFT_DOWN if site.wait_for(serves_again) else NO_ROOM
+    return LEFT_DOWN if site.wait_for(serves_again, _EXPERIMENT) else NO_ROOM
 
 
 def _describe(site, pod):

@@ -134,6 +134,8 @@ class Process(httpx.BaseTransport):
         elif request.url.path == "/api/v1/nodes":
             _narrow(request, "labelSelector", f"site={self.site.name}")
         response = self.site.transport.handle_request(request)
+        if request.method == "DELETE":
+            self.site.note(f"{self.pod_name}: DELETE {request.url.path}: {response.status_code}")
         self.check()
         return response
 

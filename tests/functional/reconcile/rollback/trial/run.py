@@ -1,7 +1,6 @@
 """Run scenarios side by side on one control plane."""
 
 import concurrent.futures
-import contextlib
 import dataclasses
 import time
 import traceback
@@ -20,15 +19,12 @@ ERROR = "error"
 class Pace(NamedTuple):
     """The times of a run, in seconds."""
 
-    rollback_after: float
+    rollback_after: dict[str, float]
+    """For each part. A good change must not fail only because the machine is busy."""
     progress: float
     """Stands for the 15 minutes that visible progress may take."""
-    patience: float = 150
+    patience: float
     """How long the oracle waits for a change to end."""
-
-
-HOSTILE = Pace(rollback_after=8, progress=16)
-GOOD = Pace(rollback_after=15, progress=advance.PROGRESS)
 
 
 @dataclasses.dataclass
@@ -58,32 +54,28 @@ class Result:
         return "\n  ".join([f"{what}: {self.ending}", *self.journal])
 
 
-@contextlib.contextmanager
-def trial(cluster):
-    """Give a function that runs scenarios, and yields each result as it comes."""
-
-    def run_all(scenarios, pace, at_once):
-        with (
-            mock.patch.object(advance, "PROGRESS", pace.progress),
-            concurrent.futures.ThreadPoolExecutor(at_once) as threads,
-        ):
-            runs = [threads.submit(_run, cluster, webhooks, each, pace) for each in scenarios]
-            try:
-                for run in concurrent.futures.as_completed(runs):
-                    yield run.result()
-            finally:
-                threads.shutdown(cancel_futures=True)
-
+def run_all(cluster, scenarios, pace, at_once):
+    """Yield each result as it comes."""
     for step in ("start", "deletion"):  # Each site has a kubelet of its own.
         cluster.kubelet.hold(step)
-    with admission.installed(cluster) as webhooks, processes.as_threads(cluster):
-        yield run_all
+    with (
+        admission.installed(cluster) as webhooks,
+        processes.as_threads(cluster),
+        mock.patch.object(advance, "PROGRESS", pace.progress),
+        concurrent.futures.ThreadPoolExecutor(at_once) as threads,
+    ):
+        runs = [threads.submit(_run, cluster, webhooks, each, pace) for each in scenarios]
+        try:
+            for run in concurrent.futures.as_completed(runs):
+                yield run.result()
+        finally:
+            threads.shutdown(cancel_futures=True)
 
 
 def _run(cluster, webhooks, scenario, pace):
     drawn = scenario.change.__name__, scenario.units, scenario.circumstances()
     result = Result(scenario.part, scenario.seed, *drawn, scenario.has_obstacle)
-    site = Site(cluster, webhooks, scenario, pace.rollback_after, pace.patience)
+    site = Site(cluster, webhooks, scenario, pace.rollback_after[scenario.part], pace.patience)
     started = time.monotonic()
     try:
         _play(site, scenario)

@@ -18,6 +18,8 @@ class Scenario:
     mishap: Callable | None = None
     are_guards_silent: bool = False
     """Stop each guard once it is armed, to show that the trial can fail."""
+    patience: float | None = None
+    """Seconds for the oracle to wait, if not as long as for the others."""
 
     @property
     def has_obstacle(self):

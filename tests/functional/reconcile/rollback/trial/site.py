@@ -52,6 +52,8 @@ class Site:
         self.kubelet = Kubelet(
             cluster, reports_resources=cluster.plane.minor >= 33, namespace=self.name, resync=30
         )
+        self.kubelet.backoff = 0.4  # A quicker loop of rejected pods would cost more than the rest.
+        self.kubelet.is_killed_at_stop = self.is_guard  # It has no grace period.
         self.kubelet.start()
         self.agents = Agents(self)
 
@@ -65,9 +67,9 @@ class Site:
     def note(self, text):
         self.journal.append(f"{time.monotonic() - self._started:5.1f} {text}")
 
-    def wait_for(self, condition):
+    def wait_for(self, condition, seconds=None):
         """Give up quietly, since it is for the oracle to say what has gone wrong."""
-        deadline = time.monotonic() + self.patience
+        deadline = time.monotonic() + (seconds or self.patience)
         while not (value := condition()) and time.monotonic() < deadline:
             time.sleep(0.3)
         return value
