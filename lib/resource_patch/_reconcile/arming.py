@@ -75,9 +75,10 @@ def arm(
         raise policy
     if unit is None:
         return ""
-    # A lone unit gets a guard even to shrink, but a shrink may be what a full cluster needs.
     is_at_risk = could_stop_the_charm(live, plan, verdict)
-    if has_another_charm(live) and not is_at_risk:
+    # Lower requests get a guard if one can run, but they may be just what a full cluster needs.
+    is_shrink = verdict.admitted and pod_total(verdict.admitted) != pod_total(unit)
+    if not (is_at_risk or (is_shrink and not has_another_charm(live))):
         return ""
     try:
         step = _next_step(live, unit) or _check_beside_it(live, desired, plan, verdict)

@@ -22,7 +22,7 @@ def starts_a_job(app, config):
     ("before", "change", "surroundings", "is_needed"),
     [
         (SIZED, {"memory": "2Gi"}, None, False),
-        (SIZED, {"memory": "600Mi", "memory-request": "256Mi"}, None, False),
+        (SIZED, {"memory": "600Mi", "memory-request": "256Mi"}, None, True),
         (SIZED, {"memory-request": "600Mi"}, None, True),
         ({"memory": "1Gi"}, {"memory": "2Gi"}, None, True),
         (SIZED, {"cpu": "500m"}, None, True),

@@ -10,6 +10,7 @@ from resource_patch._kube.objects import FIELD_MANAGER
 from tests.functional.charm.operating import ACTIVE, generation
 from tests.functional.cli.command import Operator
 from tests.functional.reconcile.faults.changes import DROP_IN
+from tests.functional.reconcile.scale_up.test_safety import SITE
 from tests.sandbox import FaultProxy, later, wait_for
 from tests.sandbox.client import ignoring
 from tests.sandbox.jobs import JobRunner
@@ -166,9 +167,9 @@ def test_another_unit_is_a_way_back(juju):
     assert app.statuses() == [s.NO_ROOM] * 2
 
 
-def start_slowly(app):
+def start_slowly(app, prelude=""):
     app.cluster.kubelet.hold("start", s.is_guard)
-    app.prelude = s.IMPATIENT
+    app.prelude = f"{s.IMPATIENT}\n{prelude}"
     (hook,) = app.config(s.LARGE)
     assert isinstance(hook.status, ops.WaitingStatus), hook.status
     assert hook.status.message.startswith(WAITING)
@@ -176,13 +177,19 @@ def start_slowly(app):
     return hook
 
 
-def test_a_slow_guard_is_waited_for(juju):
-    app = deploy(juju)
+def test_a_slow_guard_is_waited_for_and_wakes_the_charm(juju, tmp_path):
+    woken = tmp_path / "woken"
+    (tmp_path / "juju-exec").write_text(f'#!/bin/sh\necho "$*" >> {woken}\n')
+    (tmp_path / "juju-exec").chmod(0o755)
+    app = deploy(juju, files={"lib/sitecustomize.py": SITE})
     with JobRunner(juju.cluster):
-        hook = start_slowly(app)
+        app.env["JUJU_CONTEXT_ID"] = "hook"
+        hook = start_slowly(app, f"import os; os.environ['PATH'] += ':{tmp_path}'")
+        app.env.clear()
         assert app.fire("leader-elected").status == hook.status
+        assert not woken.exists()
         juju.cluster.kubelet.release("start", s.is_guard)
-        wait_for(lambda: s.guard_request(app).armed)
+        wait_for(lambda: woken.exists() and "update-status" in woken.read_text())
         app.prelude = s.BRISK
         app.fire("update-status")
         s.take_the_room(app)

@@ -178,6 +178,21 @@ def test_a_shrink_is_guarded_too(juju, runner):
     assert app.resources(unit=0)["limits"] == {"memory": "1Gi"}
 
 
+def test_the_guard_s_amounts_are_within_every_bound_of_a_limit_range(juju):
+    app = deploy(juju)
+    amounts = {"cpu": "50m", "memory": "32Mi"}
+    bounds = {"max": {"cpu": "100m"}, "maxLimitRequestRatio": {"cpu": "4", "memory": "16"}}
+    defaults = {"default": amounts, "defaultRequest": amounts}
+    whole_pod = {"type": "Pod", "min": {"memory": "10Mi"}}
+    juju.cluster.add_limit_range("bounds", {**bounds, **defaults}, whole_pod)
+    app.config(s.LARGE, settle=False)
+    (guard,) = s.running_guards(app)
+    assert guard["spec"]["containers"][0]["resources"] == {
+        "requests": {"cpu": "25m", "memory": "10Mi", "ephemeral-storage": "0"},
+        "limits": {"cpu": "100m", "memory": "64Mi"},
+    }
+
+
 def test_a_first_deploy_goes_back_to_juju_s_template(juju, runner):
     config = {**s.LARGE, "resource-rollback": "1s"}
     app = operating.deploy(juju, options=s.OPTIONS, config=config, prelude=s.BRISK, settle=False)
