@@ -16,7 +16,7 @@ from .._guard import diagnose
 from .._guard.record import GUARD, GuardRequest, read_guard_request
 from .._kube import kinds, objects
 from .._kube.client import Api
-from .._kube.objects import Json, Side
+from .._kube.objects import Json
 from .._kube.pod_totals import pod_total
 from .._kube.qos import qos_class
 from .._preflight.admission import dry_run
@@ -73,12 +73,7 @@ def arm(
     unit, policy = _running_unit(live), policy_refusal(live, desired, verdict)
     if policy and not (unit and _refuses_the_guard_too(live, unit, policy)):
         raise policy
-    if unit is None:
-        return ""
-    is_at_risk = could_stop_the_charm(live, plan, verdict)
-    # Lower requests get a guard if one can run, but they may be just what a full cluster needs.
-    is_shrink = verdict.admitted and pod_total(verdict.admitted) != pod_total(unit)
-    if not (is_at_risk or (is_shrink and not has_another_charm(live))):
+    if unit is None or not could_stop_the_charm(live, plan, verdict):
         return ""
     try:
         step = _next_step(live, unit) or _check_beside_it(live, desired, plan, verdict)
@@ -89,7 +84,7 @@ def arm(
         if policy:
             raise policy from None
         cause = printable(str(refusal.reason.facts.get("message", refusal.reason)))
-        if is_at_risk and not has_another_charm(live):
+        if not has_another_charm(live):
             _log_refusal(live, cause)
             raise
     live.log(logging.WARNING, f"going ahead without a guard, which cannot run: {cause}")
@@ -135,13 +130,12 @@ def could_stop_the_charm(live: Snapshot, plan: Plan, verdict: Verdict) -> bool:
     # A kubelet may have to align such a pod's cpus and memory, and reject it.
     if qos_class(new) == "Guaranteed":
         return True
-
-    def rises(side: Side) -> bool:
-        before = [pod_total(pod, side) for pod in live.pods]
-        after = pod_total(new, side).items()
-        return any(total > old.get(resource, 0) for resource, total in after for old in before)
-
-    return rises("requests") or (rises("limits") and live.ask_once(_does_a_quota_count_limits))
+    if any(pod_total(pod) != pod_total(new) for pod in live.pods):
+        return True
+    limits = pod_total(new, "limits").items()
+    before = [pod_total(pod, "limits") for pod in live.pods]
+    rises = any(total > old.get(resource, 0) for resource, total in limits for old in before)
+    return rises and live.ask_once(_does_a_quota_count_limits)
 
 
 def foreseen_obstacle(live: Snapshot, plan: Plan, verdict: Verdict) -> Reason | None:

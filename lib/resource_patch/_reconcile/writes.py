@@ -11,7 +11,14 @@ from .._guard.advance import Units
 from .._guard.record import GUARD, read_guard_request
 from .._kube import kinds
 from .._kube.managed_fields import apply_body, other_owners
-from .._kube.objects import CHANGES_ANNOTATION, STATE_ANNOTATION, Json, is_ready, name_of
+from .._kube.objects import (
+    CHANGES_ANNOTATION,
+    STATE_ANNOTATION,
+    Json,
+    is_ready,
+    is_unscheduled,
+    name_of,
+)
 from .actions import Pause, Purpose, Write, WriteRequest
 from .plan import owned_template
 from .snapshot import Snapshot
@@ -126,6 +133,9 @@ def replace_stuck_pods(live: Snapshot) -> Write | Pause | None:
     pods = live.pods_to_replace
     requests = delete_pods(pods, "resourceVersion")
     if not pods or live.attempts(Purpose.REPLACE_PODS, requests):
+        return None
+    # A deletion may have lost its race because the pod has just found a node.
+    if live.attempts(Purpose.REPLACE_PODS) and not is_unscheduled(pods[0]):
         return None
     names = ", ".join(map(name_of, pods))
     log = f"replacing pod {names}, which is stuck on an earlier template"

@@ -145,12 +145,14 @@ def test_a_guard_that_takes_the_new_pod_s_room_is_no_way_back(juju):
     assert_is_not_started(app, "the new pod would not fit beside it")
 
 
-def test_a_shrink_goes_ahead_where_no_guard_can_run(juju):
+def test_a_lower_request_needs_a_guard_and_a_limit_alone_does_not(juju):
     app = deploy(juju)
-    with no_slot(app):
-        (hook,) = app.config({"memory": "512Mi", "memory-request": "512Mi"})
-    assert ("going ahead without a guard" in hook.log, app.status()) == (True, ACTIVE)
-    assert app.resources(unit=0)["limits"] == {"memory": "512Mi"}
+    with no_slot(app) as cause:
+        app.config({"memory-request": "512Mi"})
+        assert_is_not_started(app, cause)
+        (hook,) = app.config({"memory": "2Gi", "memory-request": "1Gi"})
+    assert (hook.of_guard, app.status()) == ([], ACTIVE)
+    assert app.resources(unit=0)["limits"] == {"memory": "2Gi"}
 
 
 def test_another_unit_is_a_way_back(juju):
