@@ -10,9 +10,10 @@ import ops
 from tests.sandbox import TESTER
 
 from .charm.operating import ACTIVE, ROLLING_OUT, UNTRUSTED, charm, deploy, generation, is_write
+from .reconcile.rollback import stranding
 
 NO_NODES = [
-    {"apiGroups": ["apps", "scheduling.k8s.io"], "resources": ["*"], "verbs": ["*"]},
+    {"apiGroups": ["apps", "batch", "scheduling.k8s.io"], "resources": ["*"], "verbs": ["*"]},
     {"apiGroups": [""], "resources": ["pods", "resourcequotas", "limitranges"], "verbs": ["*"]},
 ]
 
@@ -53,6 +54,7 @@ def test_a_node_at_its_pod_cap_does_not_count_but_a_replaced_pod_frees_its_slot(
     cluster.add_tenant(node="large")
     cluster.patch("Node", "large", {"spec": {"unschedulable": False}})
     refusal_of(app, {"memory": "4Gi"})
+    stranding.annotate(app, "rollback", "off")  # No node has a slot for the guard.
     assert_applies(app, {"memory": "1Gi"})
 
 

@@ -56,7 +56,7 @@ def test_it_knows_which_amounts_came_from_config_and_the_charms_rules(juju, oper
     app = deploy(juju, FROM_CONFIG)
     # The record costs no write of its own: one announces the change, and one makes it.
     writes = [write for hook in app.hooks for write in hook.writes if "statefulsets" in write.path]
-    assert [write.method for write in writes] == ["PATCH", "PATCH"]
+    assert [write.method for write in writes if not write.is_arming] == ["PATCH", "PATCH"]
 
     # A default gives way. The same amount from config does not, and changes no template.
     result = operator.ask("check", "demo", "memory-request=2Gi")

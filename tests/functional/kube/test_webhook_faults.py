@@ -1,5 +1,6 @@
 """Admission webhooks that do not answer. Each is a socket on the loopback address."""
 
+import re
 import socket
 
 import pytest
@@ -69,7 +70,7 @@ def test_one_that_is_down_is_named_and_one_that_is_ignored_only_delays(cluster, 
     server.listen(64)
     app.prelude = IMPATIENT
     hook = app.fire("update-status")
-    assert "retrying" not in hook.log and hook.writes
+    assert hook.writes and not re.search("retrying (POST|PATCH)", hook.log)
     server.setblocking(False)
     server.accept()[0].close()  # The API server did call it.
     app.prelude = ""

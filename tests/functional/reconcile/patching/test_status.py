@@ -7,7 +7,13 @@ import pytest
 
 from tests.sandbox import EXAMPLE, TESTER, wait_for
 
-NO_NODES = [{"apiGroups": ["", "apps"], "resources": ["pods", "statefulsets"], "verbs": ["*"]}]
+NO_NODES = [
+    {
+        "apiGroups": ["", "apps", "batch"],
+        "resources": ["pods", "statefulsets", "jobs"],
+        "verbs": ["*"],
+    }
+]
 
 CURIOUS = """
     import ops

@@ -169,8 +169,10 @@ def test_the_charm_is_woken_when_the_node_is_there(cluster, juju, autoscaler, tm
     pids = app.disk() / "charm" / "pids"
 
     def has_ended():
-        with contextlib.suppress(FileNotFoundError):
-            return ") Z " in pathlib.Path(f"/proc/{pids.read_text().strip()}/stat").read_text()
+        for pid in pids.read_text().split():
+            with contextlib.suppress(FileNotFoundError):
+                if ") Z " not in pathlib.Path(f"/proc/{pid}/stat").read_text():
+                    return False
         return True
 
     try:
@@ -180,11 +182,11 @@ def test_the_charm_is_woken_when_the_node_is_there(cluster, juju, autoscaler, tm
         assert not woken.exists()
         autoscaler.add_nodes()
         wait_for(woken.exists)
+        assert len(pids.read_text().split()) == 1
         finish(app)
     finally:
         cluster.delete("StatefulSet", "demo")  # It ends once the request is gone.
         wait_for(has_ended)
-    assert len(pids.read_text().split()) == 1
     assert woken.read_text() == (
         "|-u demo/0 JUJU_HOOK_NAME=update-status"
         " JUJU_DISPATCH_PATH=hooks/update-status ./dispatch\n"
