@@ -227,7 +227,8 @@ def _refuses_the_guard_too(live: Snapshot, unit: k8s.Pod, policy: Refusal) -> bo
 
 def _running_unit(live: Snapshot) -> k8s.Pod | None:
     """Even a pod that is terminating runs hooks, and can start a change."""
-    return next(filter(objects.runs_hooks, (*live.placed_pods, *live.pods)), None)
+    running = filter(objects.runs_hooks, (*live.placed_pods, *live.pods))
+    return next(running, live.placed_pods[0] if live.placed_pods else None)
 
 
 def _obstacle(message: str) -> Reason:

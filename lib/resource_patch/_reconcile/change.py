@@ -49,7 +49,7 @@ def start(hook: Hook, live: Snapshot, plan: Plan, may_start: bool) -> Action | O
             return waiting(method) if isinstance(method, Reason) else method
         if not may_start:
             return checked.passed(hook, live)
-        step = write(live, hook.desired, plan, method)
+        step = write(hook, live, plan, method)
     except (Refusal, Rejected) as error:
         # Another unit's rollout, begun during our check, can look like a lack of room.
         live.ask(observe.confirm)
@@ -80,13 +80,14 @@ def correct_drift(hook: Hook, live: Snapshot, plan: Plan) -> Action | None:
         cause = printable(str(refusal.reason))
         live.log(logging.WARNING, f"a pod differs from its template, and stays so: {cause}")
         return None
-    step = write(live, desired, plan, Method(True, verdict))
+    step = write(hook, live, plan, Method(True, verdict))
     return None if isinstance(step, Reason) else step
 
 
-def write(live: Snapshot, desired: Desired, plan: Plan, method: Method) -> Action | Reason:
+def write(hook: Hook, live: Snapshot, plan: Plan, method: Method) -> Action | Reason:
     """Return the next step on the way to a new template or a recorded resize, or whom we await."""
-    change = way_back.record(live, desired, plan, in_place=method.in_place)
+    desired = hook.desired
+    change = way_back.record(live, desired, plan, in_place=method.in_place, writer=hook.pod_name)
     if change and not method.in_place:  # In place, container `charm` keeps running.
         guard = arming.arm(live, desired, plan, method.verdict)
         if not isinstance(guard, str):

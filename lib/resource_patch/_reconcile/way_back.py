@@ -32,7 +32,7 @@ _MOST_BYTES = 200 * 1024
 
 
 def record(
-    live: Snapshot, desired: Desired, plan: Plan, *, in_place: bool
+    live: Snapshot, desired: Desired, plan: Plan, *, in_place: bool, writer: str = ""
 ) -> RecordedChange | None:
     """Return the record of a change; None if rollback is off, or the values are ones that ran."""
     if not plan.changed:  # Only a pod that has drifted from the template is being corrected.
@@ -45,7 +45,8 @@ def record(
     if not ways:
         return None
 
-    running = [pod for pod in live.pods if objects.runs_hooks(pod)]
+    # A first hook may run in the pod `writer` before the kubelet has reported its start.
+    running = [p for p in live.pods if objects.runs_hooks(p) or objects.name_of(p) == writer]
     pods = {objects.name_of(pod) for pod in running}
     served = {objects.name_of(pod) for pod in running if _serves(live, pod)}
     failing = sorted({container for pod in live.pods for container in _failing(live, pod)})

@@ -48,7 +48,7 @@ def _give_up(hook: Hook, live: Snapshot, resize: Resize, stall: Stall) -> Action
         live.log(logging.WARNING, f"{cause}; replacing the pods instead")
         try:
             rollout = change.Method(False, checks.check_new_pods(live, desired, plan))
-            step = change.write(live, desired, plan, rollout)
+            step = change.write(hook, live, plan, rollout)
             return None if isinstance(step, Reason) else step
         except Refusal:
             if not is_final and stall.severity is not Severity.DEFERRED:

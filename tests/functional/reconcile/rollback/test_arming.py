@@ -6,7 +6,8 @@ import ops
 import pytest
 
 from resource_patch._guard import undo
-from resource_patch._kube.objects import FIELD_MANAGER
+from resource_patch._guard.record import read_change
+from resource_patch._kube.objects import FIELD_MANAGER, name_of
 from tests.functional.charm.operating import ACTIVE, generation
 from tests.functional.cli.command import Operator
 from tests.functional.reconcile.faults.changes import DROP_IN
@@ -233,3 +234,19 @@ def test_proving_the_last_change_does_not_remove_the_next_one_s_guard(juju):
     (hook,) = app.config(s.LARGE)
     assert hook.status.message.startswith(WAITING)
     assert len(s.jobs(app)) == 1
+
+
+def test_a_hook_that_runs_before_the_kubelet_says_so_has_a_way_back(juju, monkeypatch):
+    app = s.deploy(juju)
+    pod = app.pod()
+    monkeypatch.setattr(app, "pod", lambda unit: pod)
+    kubelet, sync = juju.cluster.kubelet, juju.cluster.kubelet._sync
+    monkeypatch.setattr(kubelet, "_sync", lambda each: name_of(each) == "demo-0" or sync(each))
+    unreported = {"status": {"phase": "Pending", "containerStatuses": None}}
+    juju.cluster.patch("Pod", "demo-0", unreported, how="merge", subresource="status")
+
+    app.set_config(s.LARGE)
+    app.fire("config-changed")
+
+    change = read_change(app.statefulset())
+    assert (change.pods, [change.guard]) == (["demo-0"], [name_of(job) for job in s.jobs(app)])
