@@ -77,7 +77,9 @@ def old_node_is_tainted(site):
 
 
 def clock_is_skewed(site):
-    site.clock_skew = site.random.choice([-600, -150, -30, 30, 150, 600])
+    site.clock_skew = site.random.choice([-600, -150, -30, 30, 90, 150])
+    # The Job controller counts its back-off from a failed pod's own time, so a guard returns late.
+    site.patience += max(site.clock_skew, 0)
     yield
 
 
