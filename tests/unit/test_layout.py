@@ -70,7 +70,7 @@ def test_a_library_stays_where_it_belongs(library, parts):
 def test_few_modules_lie_flat_and_no_folder_is_crowded():
     assert len(list(PACKAGE.glob("_[a-z]*.py"))) <= 6
     sizes = {path.parent: len(list(path.parent.glob("[a-z]*.py"))) for path in SOURCES}
-    assert {folder.name: size for folder, size in sizes.items() if size > 25} == {}
+    assert {folder.name: size for folder, size in sizes.items() if size > 23} == {}
 
 
 def module_name(path):
@@ -141,7 +141,7 @@ def test_only_act_and_the_guard_write():
 
 def test_a_decision_takes_the_time_from_its_snapshot():
     readers = {name for name in callers_of("time.time", "time.monotonic") if "_reconcile" in name}
-    in_a_query = {"_reconcile/arming", "_reconcile/turn"}
+    in_a_query = {"_reconcile/way_back/arming", "_reconcile/turn"}
     assert readers == {"_reconcile/snapshot", *in_a_query}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._reconcile import rollback
+from .._reconcile.way_back import rollback
 from .console import Console
 from .failure import Exit
 from .target import Target

@@ -15,7 +15,7 @@ from .._spec import recorded
 from .._spec.model import Desired
 from .._spec.settings import OPERATORS
 from .._text import printable
-from . import arming, checked, checks, observe, refresh, report, turn, way_back, writes
+from . import checked, checks, observe, refresh, report, turn, writes
 from .actions import Action, Pause, Purpose, Write
 from .checks import PreflightRefusal
 from .hook import Hook
@@ -27,6 +27,7 @@ from .scale_up import request as node_request
 from .scale_up.steps import wait_for_node
 from .snapshot import Snapshot
 from .state import ANNOUNCED, SCALE_UP
+from .way_back import arming, recording
 
 
 class Method(NamedTuple):
@@ -87,7 +88,7 @@ def correct_drift(hook: Hook, live: Snapshot, plan: Plan) -> Action | None:
 def write(hook: Hook, live: Snapshot, plan: Plan, method: Method) -> Action | Reason:
     """Return the next step on the way to a new template or a recorded resize, or whom we await."""
     desired = hook.desired
-    change = way_back.record(live, desired, plan, in_place=method.in_place, writer=hook.pod_name)
+    change = recording.record(live, desired, plan, in_place=method.in_place, writer=hook.pod_name)
     if change and not method.in_place:  # In place, container `charm` keeps running.
         guard = arming.arm(live, desired, plan, method.verdict)
         if not isinstance(guard, str):

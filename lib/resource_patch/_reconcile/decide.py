@@ -8,7 +8,7 @@ from .._guard.record import GUARD
 from .._kube.objects import revision_of
 from .._spec import recorded
 from .._spec.settings import OPERATORS, with_annotations
-from . import checked, refresh, report, rollback, rollout_undo, workload, writes
+from . import checked, refresh, report, rollout_undo, workload, writes
 from .actions import Action, Purpose, Write
 from .hook import Hook, Trigger
 from .outcome import Outcome, after_error
@@ -17,6 +17,7 @@ from .resize import steps as resize_steps
 from .scale_up import request as node_request
 from .snapshot import Snapshot
 from .state import ANNOUNCED, SCALE_UP, Announcement
+from .way_back import rollback
 
 
 def decide(hook: Hook, live: Snapshot) -> Action | Outcome:
@@ -154,7 +155,7 @@ def _judge_change(
             return rollback.update_record(hook, live)
     except Refusal:  # The state annotation is damaged, and the outcome says so.
         return None
-    from . import go_back
+    from .way_back import go_back
 
     step = go_back.decide(hook, live, setback)
     # A refusal of newer values matters more to the operator who has just set them.

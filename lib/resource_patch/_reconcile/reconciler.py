@@ -14,12 +14,13 @@ from .._kube.managed_fields import we_own
 from .._kube.objects import Slot
 from .._quantity import Quantity
 from .._spec.model import Desired
-from . import checked, decide, report, rollback, waker
+from . import checked, decide, report, waker
 from .hook import UNPROVEN, Hook, Trigger
 from .loop import Application
 from .outcome import Outcome
 from .plan import make_plan
 from .snapshot import Snapshot
+from .way_back import rollback
 
 if TYPE_CHECKING:
     from .._kube import types as k8s

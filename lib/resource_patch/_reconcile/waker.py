@@ -23,11 +23,11 @@ from .._guard.record import read_guard_request
 from .._kube import client
 from .._spec.model import Desired
 from .._wait import wait
-from . import rollback
 from .hook import Hook, Trigger
 from .loop import Application
 from .scale_up.progress import Progress, progress
 from .snapshot import Snapshot
+from .way_back import rollback
 
 logger = logging.getLogger(__name__)
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from .._errors import ClusterError, Refusal, Rejected, WebhookDown
 from .._preflight.verdict import Answer, Verdict
 from .._spec.model import Desired
-from . import arming, checks, refresh, way_back
+from . import checks, refresh
 from .checks import Question
 from .outcome import after_error
 from .plan import Plan, make_plan
 from .resize import check as resize_check
 from .scale_up.prospect import with_prospect
 from .snapshot import Snapshot
+from .way_back import arming, recording
 
 
 def decide(desired: Desired, live: Snapshot) -> Verdict:
@@ -47,7 +48,7 @@ def verdict_on_template(
         return with_prospect(live, desired, question, verdict)
     if is_in_place or verdict.answer is Answer.DOES_NOT_FIT:
         return verdict
-    if way_back.record(live, desired, plan, in_place=False) is None:
+    if recording.record(live, desired, plan, in_place=False) is None:
         return verdict
     obstacle = arming.foreseen_obstacle(live, plan, verdict)
     return Verdict.of(Answer.DOES_NOT_FIT, obstacle, (str(obstacle),)) if obstacle else verdict

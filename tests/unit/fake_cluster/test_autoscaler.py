@@ -45,9 +45,7 @@ def test_a_size_beyond_any_new_node_is_declined(drive, cluster):
     assert (status.name, cluster.placeholders, cluster.pending) == ("blocked", 0, [])
 
 
-def test_a_charm_that_may_not_use_jobs_changes_only_with_rollback_off(
-    drive, cluster, monkeypatch
-):
+def test_a_charm_that_may_not_use_jobs_changes_only_with_rollback_off(drive, cluster, monkeypatch):
     answer = Server._answer
 
     def without_jobs(self, request):

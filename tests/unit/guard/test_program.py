@@ -12,7 +12,7 @@ import pytest
 
 from resource_patch._guard.connection import Connection
 from resource_patch._kube import kinds
-from resource_patch._reconcile import guard_job
+from resource_patch._reconcile.way_back import guard_job
 from tests.sandbox import certificates
 from tests.staging import ROOT
 

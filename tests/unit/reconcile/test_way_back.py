@@ -2,8 +2,8 @@
 
 import pytest
 
-from resource_patch._reconcile import way_back
 from resource_patch._reconcile.snapshot import Snapshot
+from resource_patch._reconcile.way_back import recording
 from tests.unit.guard.test_advance import OOM, START, STATEFULSET, event, running
 
 EVICTIONS = [event("Evicted", -60, uid="first"), event("Evicted", 5, uid="second")]
@@ -22,4 +22,4 @@ EVICTIONS = [event("Evicted", -60, uid="first"), event("Evicted", 5, uid="second
 )
 def test_a_pod_that_is_ready_between_two_failures_does_not_serve(pod, events, serves, monkeypatch):
     monkeypatch.setattr(Snapshot, "ask_once", lambda *_: events)
-    assert way_back._serves(Snapshot(STATEFULSET, [pod], now=START + 100), pod) == serves
+    assert recording._serves(Snapshot(STATEFULSET, [pod], now=START + 100), pod) == serves

@@ -21,8 +21,8 @@ from ..._reasons.scheduler import Access
 from ..._reconcile.checks import Question, new_template, policy_for
 from ..._reconcile.loop import Application
 from ..._reconcile.plan import make_plan
-from ..._reconcile.rollback import digest_of_values, rolled_back
 from ..._reconcile.snapshot import Snapshot
+from ..._reconcile.way_back.rollback import digest_of_values, rolled_back
 from ..._reconcile.what_if import verdict_in_place, verdict_on, verdict_on_template
 from ..failure import explain
 from ..report import for_operator

@@ -24,9 +24,9 @@ from ..._reconcile.checks import change_of
 from ..._reconcile.loop import Application
 from ..._reconcile.observe import revision_template
 from ..._reconcile.report import partition_held
-from ..._reconcile.rollback import rolled_back
 from ..._reconcile.snapshot import Snapshot
 from ..._reconcile.state import Record
+from ..._reconcile.way_back.rollback import rolled_back
 from ..._reconcile.what_if import verdict_on
 from ..._spec.builder import yield_defaults
 from ..failure import Exit, Failure

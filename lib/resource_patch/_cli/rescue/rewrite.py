@@ -29,9 +29,9 @@ from ..._reconcile.actions import Purpose, Write, WriteRequest
 from ..._reconcile.loop import Application
 from ..._reconcile.observe import revision_template
 from ..._reconcile.plan import outdated_after
-from ..._reconcile.rollback import rolled_back
 from ..._reconcile.snapshot import Snapshot
 from ..._reconcile.state import Record, write_record
+from ..._reconcile.way_back.rollback import rolled_back
 from ..arguments import PROGRAM
 from ..failure import Exit, Failure, explain
 from ..template import (

@@ -11,8 +11,8 @@ from ..._kube.objects import Json
 from ..._kube.units import from_count, legible
 from ..._reasons.scale_up import ScaleUp
 from ..._reconcile.report import partition_held
-from ..._reconcile.rollback import rolled_back
 from ..._reconcile.snapshot import Snapshot
+from ..._reconcile.way_back.rollback import rolled_back
 from ..console import Console, Tone
 from ..failure import explain
 from ..health import Unit

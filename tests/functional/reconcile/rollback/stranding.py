@@ -13,7 +13,7 @@ LARGE = {"memory": "3Gi", "memory-request": "3Gi"}
 NO_ROOM = ops.BlockedStatus("memory 3Gi rolled back: no node had room; lower memory-request")
 GATED = operating.charm().replace("resources.is_ready()", "resources.can_start_workload()")
 BRISK = f"""{HASTY}
-from resource_patch._reconcile import arming, guard_job
+from resource_patch._reconcile.way_back import arming, guard_job
 guard_job.PAUSE = 0.2
 """
 IMPATIENT = f"{BRISK}arming.ARMING_WAIT = 0.5"

@@ -22,10 +22,11 @@ from resource_patch._guard.__main__ import Guard
 from resource_patch._guard.connection import Connection
 from resource_patch._kube import client
 from resource_patch._kube.transport import httpx
-from resource_patch._reconcile import guard_job, waker
+from resource_patch._reconcile import waker
 from resource_patch._reconcile.hook import Hook, Trigger
 from resource_patch._reconcile.outcome import after_error
 from resource_patch._reconcile.reconciler import Reconciler
+from resource_patch._reconcile.way_back import guard_job
 from tests.sandbox.client import ignoring
 from tests.sandbox.kubelet.pod import CLOCK_SKEW
 

@@ -10,19 +10,19 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from .._errors import Forbidden
-from .._kube import kinds, objects
-from .._kube.client import Api
-from .._kube.objects import Json
-from .._kube.units import count, from_count
-from .._quantity import Quantity
-from .._spec.settings import OPERATORS
-from .._text import digest
-from . import helper_pod
-from .snapshot import Snapshot
+from ..._errors import Forbidden
+from ..._kube import kinds, objects
+from ..._kube.client import Api
+from ..._kube.objects import Json
+from ..._kube.units import count, from_count
+from ..._quantity import Quantity
+from ..._spec.settings import OPERATORS
+from ..._text import digest
+from .. import helper_pod
+from ..snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from .._kube import types as k8s
+    from ..._kube import types as k8s
 
 ROLE = "guard"
 CREDENTIALS = "/var/run/secrets/kubernetes.io/serviceaccount"

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import logging
 
-from .._errors import Forbidden
-from .._guard import undo
-from .._guard.advance import PROOF, Setback, Units
-from .._guard.record import GUARD, ROLLBACK, RecordedChange, RollbackCause
-from .._kube import objects
-from .._kube.objects import Json, name_of
-from .._kube.units import count
-from .._reasons import Reason
-from .._reasons.rollback import RollbackAdvice, RolledBack
-from .._spec.model import Desired, Settings
-from .._spec.recorded import read_recorded
-from .._spec.settings import DEFAULT, merge_settings, with_valid_choices
-from .._text import digest, printable
-from . import observe, refresh, workload, writes
-from .actions import Action, Purpose, Write
-from .hook import Hook, Trigger
-from .outcome import Outcome
-from .plan import amounts_in
-from .snapshot import Snapshot
+from ..._errors import Forbidden
+from ..._guard import undo
+from ..._guard.advance import PROOF, Setback, Units
+from ..._guard.record import GUARD, ROLLBACK, RecordedChange, RollbackCause
+from ..._kube import objects
+from ..._kube.objects import Json, name_of
+from ..._kube.units import count
+from ..._reasons import Reason
+from ..._reasons.rollback import RollbackAdvice, RolledBack
+from ..._spec.model import Desired, Settings
+from ..._spec.recorded import read_recorded
+from ..._spec.settings import DEFAULT, merge_settings, with_valid_choices
+from ..._text import digest, printable
+from .. import observe, refresh, workload, writes
+from ..actions import Action, Purpose, Write
+from ..hook import Hook, Trigger
+from ..outcome import Outcome
+from ..plan import amounts_in
+from ..snapshot import Snapshot
 
 _ADVICE = {
     RolledBack.NO_ROOM: RollbackAdvice.LOWER,

@@ -11,30 +11,31 @@ import logging
 import time
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._errors import Forbidden, Refusal, Rejected, WebhookDown
-from .._guard import diagnose
-from .._guard.record import GUARD, GuardRequest, read_guard_request
-from .._kube import kinds, objects
-from .._kube.client import Api
-from .._kube.objects import Json
-from .._kube.pod_totals import pod_total
-from .._kube.qos import qos_class
-from .._preflight.admission import dry_run
-from .._preflight.verdict import Answer, Verdict
-from .._reasons import Reason
-from .._reasons.admission import Admission
-from .._reasons.rollback import NoGuard
-from .._spec.model import Desired
-from .._spec.settings import OPERATORS
-from .._text import printable
-from .._wait import wait
-from . import checks, guard_job, observe, writes
-from .actions import Pause, Purpose, Write, WriteRequest
-from .plan import Plan
-from .snapshot import Snapshot
+from ..._errors import Forbidden, Refusal, Rejected, WebhookDown
+from ..._guard import diagnose
+from ..._guard.record import GUARD, GuardRequest, read_guard_request
+from ..._kube import kinds, objects
+from ..._kube.client import Api
+from ..._kube.objects import Json
+from ..._kube.pod_totals import pod_total
+from ..._kube.qos import qos_class
+from ..._preflight.admission import dry_run
+from ..._preflight.verdict import Answer, Verdict
+from ..._reasons import Reason
+from ..._reasons.admission import Admission
+from ..._reasons.rollback import NoGuard
+from ..._spec.model import Desired
+from ..._spec.settings import OPERATORS
+from ..._text import printable
+from ..._wait import wait
+from .. import checks, observe, writes
+from ..actions import Pause, Purpose, Write, WriteRequest
+from ..plan import Plan
+from ..snapshot import Snapshot
+from . import guard_job
 
 if TYPE_CHECKING:
-    from .._kube import types as k8s
+    from ..._kube import types as k8s
 
 ARMING_WAIT = 30.0
 """Seconds for which one hook waits for the guard."""

@@ -6,30 +6,31 @@ import copy
 import logging
 from typing import TYPE_CHECKING, cast
 
-from .._errors import Conflict, Forbidden, Refusal, Rejected
-from .._guard import undo
-from .._guard.advance import Setback
-from .._guard.record import ROLLBACK, RecordedChange
-from .._kube import kinds
-from .._kube.amounts import with_default_requests
-from .._kube.client import Api
-from .._kube.managed_fields import as_dry_run
-from .._kube.objects import SIDES, Json, Slot, named
-from .._kube.units import count, from_count, legible, rounded_down
-from .._preflight.verdict import Answer, Verdict
-from .._quantity import Quantity
-from .._reasons.rollback import RolledBack
-from .._text import printable
-from . import checks, rollback, writes
-from .actions import Purpose, Write, WriteRequest
-from .hook import Hook
-from .outcome import Outcome, blocked, is_field_conflict
-from .plan import amounts_in, amounts_with
-from .snapshot import Snapshot
-from .state import Resize, Size
+from ..._errors import Conflict, Forbidden, Refusal, Rejected
+from ..._guard import undo
+from ..._guard.advance import Setback
+from ..._guard.record import ROLLBACK, RecordedChange
+from ..._kube import kinds
+from ..._kube.amounts import with_default_requests
+from ..._kube.client import Api
+from ..._kube.managed_fields import as_dry_run
+from ..._kube.objects import SIDES, Json, Slot, named
+from ..._kube.units import count, from_count, legible, rounded_down
+from ..._preflight.verdict import Answer, Verdict
+from ..._quantity import Quantity
+from ..._reasons.rollback import RolledBack
+from ..._text import printable
+from .. import checks, writes
+from ..actions import Purpose, Write, WriteRequest
+from ..hook import Hook
+from ..outcome import Outcome, blocked, is_field_conflict
+from ..plan import amounts_in, amounts_with
+from ..snapshot import Snapshot
+from ..state import Resize, Size
+from . import rollback
 
 if TYPE_CHECKING:
-    from .._kube import types as k8s
+    from ..._kube import types as k8s
 
 _OBSTACLES = (Conflict, Forbidden, Rejected)
 

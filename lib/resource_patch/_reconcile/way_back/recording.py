@@ -6,26 +6,27 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from .. import _stored
-from .._errors import Forbidden
-from .._guard import diagnose, undo
-from .._guard.advance import PROOF
-from .._guard.record import ChangedAmount, Fallback, RecordedChange, restart_key
-from .._kube import objects
-from .._kube.amounts import nest, with_default_requests
-from .._kube.events import last_seen
-from .._kube.objects import Json, Slot
-from .._kube.units import count
-from .._quantity import Quantity
-from .._spec.model import Desired
-from .._spec.settings import with_annotations
-from .._text import digest
-from . import observe, rollback
-from .plan import Plan, amounts_in, amounts_with, owned_template
-from .snapshot import Snapshot
+from ... import _stored
+from ..._errors import Forbidden
+from ..._guard import diagnose, undo
+from ..._guard.advance import PROOF
+from ..._guard.record import ChangedAmount, Fallback, RecordedChange, restart_key
+from ..._kube import objects
+from ..._kube.amounts import nest, with_default_requests
+from ..._kube.events import last_seen
+from ..._kube.objects import Json, Slot
+from ..._kube.units import count
+from ..._quantity import Quantity
+from ..._spec.model import Desired
+from ..._spec.settings import with_annotations
+from ..._text import digest
+from .. import observe
+from ..plan import Plan, amounts_in, amounts_with, owned_template
+from ..snapshot import Snapshot
+from . import rollback
 
 if TYPE_CHECKING:
-    from .._kube import types as k8s
+    from ..._kube import types as k8s
 
 _MOST_BYTES = 200 * 1024
 """All of an object's annotations share 256 KiB."""
