@@ -14,12 +14,14 @@ REFUSED, NOT_STARTED, ROLLED_BACK, SERVING = "refused", "not started", "rolled b
 NO_ROOM = "old size gone"
 """A unit is down, and stays so when an administrator puts the old template back."""
 LEFT_DOWN = "left down"
-"""A unit is down, and that brings it back; or a charm that ran was traded for a Pending pod."""
+"""A unit is down, and that brings it back."""
+CHARM_LOST = "charm lost"
+"""The old size has gone, and yet a rollback has traded a running charm for a Pending pod."""
 UNSETTLED = "unsettled"
 """Every unit serves, but the change has neither been completed nor ended in a Blocked status."""
 _SUFFIXES = {"m": decimal.Decimal("0.001"), "Mi": 2**20, "Gi": 2**30, "": 1}
 _UPDATE_STATUS_INTERVAL = 15
-_EXPERIMENT = 120
+_EXPERIMENT = 60
 """Seconds that the old template gets to bring the units back."""
 
 
@@ -108,8 +110,6 @@ def _try_the_old_size(site):
     site.note(f"annotations: {site.app.statefulset()['metadata']['annotations']}")
     units = list(filter(site.is_unit, pods))
     is_unplaced = any("nodeName" not in pod["spec"] and not site.is_new(pod) for pod in units)
-    if is_unplaced and site.agents.saw_new_charm and not site.scenario.mishap:
-        return LEFT_DOWN
 
     restoring = [{"op": "replace", "path": "/spec/template", "value": site.old_template}]
     site.cluster.patch("StatefulSet", site.app.name, restoring, site.name, how="json")
@@ -122,7 +122,9 @@ def _try_the_old_size(site):
         time.sleep(1)
         return not units_down(site)
 
-    return LEFT_DOWN if site.wait_for(serves_again, _EXPERIMENT) else NO_ROOM
+    if site.wait_for(serves_again, _EXPERIMENT):
+        return LEFT_DOWN
+    return CHARM_LOST if is_unplaced and site.agents.saw_new_charm else NO_ROOM
 
 
 def _describe(site, pod):

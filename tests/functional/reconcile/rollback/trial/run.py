@@ -45,8 +45,8 @@ class Result:
     @property
     def is_wrong(self):
         if self.part == "hostile":
-            return self.ending in (oracle.LEFT_DOWN, oracle.UNSETTLED, ERROR)
-        is_excused = self.ending == oracle.NOT_STARTED and self.has_obstacle
+            return self.ending in (oracle.LEFT_DOWN, oracle.CHARM_LOST, oracle.UNSETTLED, ERROR)
+        is_excused = self.ending in (oracle.NOT_STARTED, oracle.REFUSED) and self.has_obstacle
         return self.ending != oracle.SERVING and not is_excused
 
     def describe(self):

@@ -6,7 +6,7 @@ from . import oracle
 from .run import ERROR
 
 _USUAL = (oracle.REFUSED, oracle.NOT_STARTED, oracle.ROLLED_BACK, oracle.SERVING, oracle.LEFT_DOWN)
-_RARE = (oracle.NO_ROOM, oracle.UNSETTLED, ERROR)
+_RARE = (oracle.NO_ROOM, oracle.CHARM_LOST, oracle.UNSETTLED, ERROR)
 
 
 def table(results):
