@@ -215,6 +215,9 @@ class Units:
     def _evicted(self, name: str, pods: Sequence[Sequence[Json]]) -> Iterator[Setback]:
         by_pod = ([event for event in told if event.get("reason") == "Evicted"] for told in pods)
         evictions = [each[0] for each in by_pod if each]
+        seen = sum(each.startswith(f"{name}/") for each in self._change.successors)
+        if seen > LOOP and name in self._change.served:
+            yield self._setback("EVICTED", name, f"the unit has had {seen} pods", self._now)
         if len(evictions) < LOOP:
             return
         detail, is_for_limit = evictions[-1].get("message", ""), diagnose.evictions(evictions)

@@ -110,6 +110,8 @@ class RecordedChange(NamedTuple):
     guard: str = ""
     """The name of its guard's Job."""
     fallback: Fallback | None = None
+    successors: tuple[str, ...] = ()
+    """As "name/UID", the new pods that have run a hook. Kept only if Events may not be read."""
 
     def with_the_one_before(self) -> RecordedChange | None:
         """Return the change as it differs from the last values that served, if that is more."""
@@ -131,6 +133,7 @@ class RecordedChange(NamedTuple):
             fields=list(fallback.fields_between),
             restarts=fallback.restarts or {},
             failure=None,
+            successors=(),
         )
 
     def has_rolled_out(self, statefulset: k8s.StatefulSet) -> bool:

@@ -19,6 +19,7 @@ class RolledBack(Code):
     OOM_KILLED = "{what} rolled back: the container was OOM-killed 3 times", "ask for more"
     EVICTED = "{what} rolled back: the pod was evicted 3 times", "ask for more"
     PARTLY = "{what} rolled back only to {detail}: the old size no longer fits", "free room"
+    BUT_NOT_REQUESTS = "{what} rolled back except for requests, which may not fit", "change it"
     NO_WAY_BACK = (
         "{what} fails, and the old size no longer fits",
         "free room, or set another size",

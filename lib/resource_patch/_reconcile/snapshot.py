@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from .. import _stored
-from .._errors import Refusal
+from .._errors import Forbidden, Refusal
 from .._guard import diagnose
 from .._guard.record import RecordedChange, read_change, read_changes
 from .._kube import objects
@@ -89,6 +89,11 @@ class Snapshot:
             if isinstance(attempt.action, Query) and attempt.action.read is read
             if not attempt.error
         ]
+
+    def was_denied(self, read: Callable[..., object]) -> bool:
+        """Report whether a query of this kind has lacked a permission."""
+        denied = (each.action for each in self.history if isinstance(each.error, Forbidden))
+        return any(isinstance(action, Query) and action.read is read for action in denied)
 
     def attempts(self, purpose: Purpose, subject: object = None) -> list[Attempt]:
         """Return the writes and pauses so far for a purpose and, if it is given, a subject."""
@@ -213,9 +218,11 @@ class Snapshot:
         stale = [pod for pod in self.pods if self.is_behind(pod) and not self.is_held_back(pod)]
         if pending := list(filter(objects.is_unscheduled, stale)):
             return pending
-        # With the gate MaxUnavailableStatefulSet, it replaces no pod while any is unready.
+        # Under OrderedReady, or the gate MaxUnavailableStatefulSet, it waits for any unready pod.
         unready = [pod for pod in self.placed_pods if not objects.is_ready(pod)]
-        is_idle = len(self.placed_pods) == self.replicas and all(pod in stale for pod in unready)
+        is_ordered = self.statefulset["spec"].get("podManagementPolicy") == "OrderedReady"
+        awaits_no_pod = is_ordered or len(self.placed_pods) == self.replicas
+        is_idle = awaits_no_pod and all(pod in stale for pod in unready)
         return unready[-1:] if is_idle and self.rolls_by_itself else []
 
     def pod(self, name: str) -> k8s.Pod | None:

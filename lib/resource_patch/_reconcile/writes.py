@@ -131,11 +131,10 @@ def replace_stuck_pods(live: Snapshot) -> Write | Pause | None:
     if live.newest_revision is None:  # The controller would recreate the same pod.
         return await_controller(live)
     pods = live.pods_to_replace
-    requests = delete_pods(pods, "resourceVersion")
-    if not pods or live.attempts(Purpose.REPLACE_PODS, requests):
-        return None
-    # A deletion may have lost its race because the pod has just found a node.
-    if live.attempts(Purpose.REPLACE_PODS) and not is_unscheduled(pods[0]):
+    # A pod that finds a node in the meantime is spared. One that has a node never stops changing.
+    are_pending = all(map(is_unscheduled, pods))
+    requests = delete_pods(pods, "resourceVersion") if are_pending else delete_pods(pods)
+    if not pods or live.attempts(Purpose.REPLACE_PODS, requests if are_pending else None):
         return None
     names = ", ".join(map(name_of, pods))
     log = f"replacing pod {names}, which is stuck on an earlier template"

@@ -175,14 +175,16 @@ def _next_step(live: Snapshot, unit: k8s.Pod) -> Write | Pause | Reason | None:
             live.log(logging.WARNING, f"beside the guard, the change {beside.report()}")
             raise Refusal(_obstacle("the new pod would not fit beside it"))
     for move in moves:
-        if isinstance(move.error, _JOB_REFUSALS):
+        # Another unit may have created the Job a moment before, from its own pod.
+        if isinstance(move.error, _JOB_REFUSALS) and "field is immutable" not in str(move.error):
             raise Refusal(_obstacle(str(move.error)))
     refusals = sum(look.state is GuardState.REFUSED for look in looks)
     if refusals > 1 or (looks and looks[-1].state is GuardState.STUCK):
         raise Refusal(_obstacle(looks[-1].detail))
     is_asked = request is not None and request.job == job
-    # An answer to an earlier hook does not show that the guard still runs.
-    is_armed = request and is_asked and request.armed and live.has_done(Purpose.ARM)
+    # An answer to an earlier hook, or from a Job that we have deleted since, proves nothing.
+    is_fresh = live.has_done(Purpose.ARM) and not (looks and looks[-1].state is GuardState.REFUSED)
+    is_armed = request and is_asked and request.armed and is_fresh
     if request and is_armed and not request.has_expired(live.now + ARMING_WAIT):
         return None
     if looks and looks[-1].state is GuardState.STARTING:
@@ -284,10 +286,10 @@ def _look(api: Api, live: Snapshot, request: GuardRequest) -> Look:
             return Look(GuardState.STUCK, seen.message)
         silence = "it has not answered" if diagnose.has_started(pod) else "its pod is starting"
         return Look(GuardState.STARTING, seen.message or silence)
+    age = api.now() - objects.seconds(job["metadata"]["creationTimestamp"])
     try:
         events = observe.events_about(api, live, request.job)
     except Forbidden:  # Only an Event tells of a refusal, so the time has to.
-        age = api.now() - objects.seconds(job["metadata"]["creationTimestamp"])
         state = GuardState.REFUSED if age > CREATION_WAIT else GuardState.STARTING
         return Look(state, "its pod is not created")
     for event in events:

@@ -11,10 +11,11 @@ from ..._guard import undo
 from ..._guard.advance import Setback
 from ..._guard.record import ROLLBACK, RecordedChange
 from ..._kube import kinds
-from ..._kube.amounts import with_default_requests
+from ..._kube.amounts import amounts_of, with_default_requests
 from ..._kube.client import Api
 from ..._kube.managed_fields import as_dry_run
 from ..._kube.objects import SIDES, Json, Slot, named
+from ..._kube.resources import STANDARD
 from ..._kube.units import count, from_count, legible, rounded_down
 from ..._preflight.verdict import Answer, Verdict
 from ..._quantity import Quantity
@@ -63,7 +64,8 @@ def _as_far_as_fits(
 ) -> RecordedChange | None:
     verdict = _check(live, change, budget, stays=stays)
     if verdict.answer is not Answer.DOES_NOT_FIT:
-        return change
+        has_room = verdict.replicas and all(each.feasible for each in verdict.replicas)
+        return change if verdict.fits or has_room or stays else _with_no_more_room(live, change)
     previous, reached = copy.deepcopy(change.previous), list[str]()
     for largest in verdict.largest:
         container = named(previous.get("spec", {}).get("containers"), largest.container)
@@ -89,6 +91,22 @@ def _as_far_as_fits(
     partly = change._replace(previous=previous, failure=cause, fallback=None)
     verdict = _check(live, partly, budget, stays=stays)
     return None if verdict.answer is Answer.DOES_NOT_FIT else partly
+
+
+def _with_no_more_room(live: Snapshot, change: RecordedChange) -> RecordedChange:
+    """Where the room is unknown, only a pod that requests no more is sure to find its place."""
+    now = with_default_requests(amounts_of(live.template))
+    old = with_default_requests(amounts_with(live, change.previous))
+    previous = copy.deepcopy(change.previous)
+    for slot in (slot for slot in old if slot.side == "requests" and slot.resource in STANDARD):
+        container = named(previous.get("spec", {}).get("containers"), slot.container)
+        if container and old[slot] > (present := now.get(slot, Quantity("0"))):
+            requests = container.setdefault("resources", {}).setdefault("requests", {})
+            requests[slot.resource] = str(present)
+    if previous == change.previous or change.failure is None:
+        return change
+    cause = change.failure._replace(kind=RolledBack.BUT_NOT_REQUESTS.name)
+    return change._replace(previous=previous, failure=cause, fallback=None)
 
 
 def _check(live: Snapshot, change: RecordedChange, budget: float, *, stays: bool) -> Verdict:

@@ -35,6 +35,7 @@ _ADVICE = {
     RolledBack.RESTARTED: RollbackAdvice.RAISE,
     RolledBack.OOM_KILLED: RollbackAdvice.RAISE,
     RolledBack.EVICTED: RollbackAdvice.RAISE,
+    RolledBack.BUT_NOT_REQUESTS: RollbackAdvice.CHANGE,
     RolledBack.PARTLY: RollbackAdvice.FREE_ROOM,
 }
 _EVICTIONS_TAKE = 60
@@ -114,8 +115,10 @@ def update_record(hook: Hook, live: Snapshot) -> Write | None:
         return None
     after = seconds_allowed(settings_for(hook, live, change))
     if after is not None and unproven(live):
-        record = {**live.changes[ROLLBACK], "after": after}
-        requests = [] if after == change.after else [writes.annotate(live, {ROLLBACK: record})]
+        successors = _successors(hook, live, recorded)
+        record = {**live.changes[ROLLBACK], "after": after, "successors": successors}
+        is_known = (after, successors) == (change.after, recorded.successors)
+        requests = [] if is_known else [writes.annotate(live, {ROLLBACK: record})]
     else:
         kept = recorded._replace(fallback=None) if recorded.failure else None
         # A new change may have asked for the same guard.
@@ -145,6 +148,14 @@ def end(live: Snapshot) -> Action:
     return writes.replace_stuck_pods(live) or Write(
         Purpose.UPDATE_RECORDS, [writes.annotate(live, {ROLLBACK: unproven(live)})]
     )
+
+
+def _successors(hook: Hook, live: Snapshot, change: RecordedChange) -> tuple[str, ...]:
+    """Where Events may not be read, only each new pod's own hook can tell that it was there."""
+    pod = live.pod(hook.pod_name)
+    if pod is None or live.is_behind(pod) or not live.was_denied(observe.events_about):
+        return change.successors
+    return tuple(sorted({*change.successors, f"{hook.pod_name}/{pod['metadata']['uid']}"}))
 
 
 def _is_old_code(hook: Hook, live: Snapshot) -> bool:

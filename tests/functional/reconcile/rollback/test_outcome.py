@@ -31,6 +31,13 @@ def leave_room(app, mebibytes):
     app.cluster.add_tenant("neighbour", node=node["metadata"]["name"], requests=requests)
 
 
+def grant_all_but(app, denied):
+    core = {"configmaps", "events", "limitranges", "nodes", "pods", "resourcequotas", "services"}
+    rules = [([""], sorted(core - {denied})), (["apps", "batch", "scheduling.k8s.io"], ["*"])]
+    app.grant([{"apiGroups": g, "resources": r, "verbs": ["*"]} for g, r in rules])
+    app.prelude = "from resource_patch._kube import client; client.RETRY_PAUSES = (0.01,)"
+
+
 def test_a_sandbox_that_fails_in_unknown_words(juju):
     config = {"resource-rollback": "1s"}
     app = operating.deploy(juju, options=[*s.OPTIONS, "pod-overrides"], config=config, units=2)
@@ -134,6 +141,30 @@ def test_a_running_charm_is_not_traded_for_a_pending_pod(juju):
     juju.cluster.delete("Pod", "neighbour")
     take_back_in_a_hook(app)
     assert app.resources(unit=0)["limits"] == {"memory": "4Gi"}
+
+
+def test_where_the_room_is_unknown_only_the_limit_goes_back(juju):
+    app = s.deploy(juju, config=size("4Gi"))
+    app.set_config({"resource-rollback": "1h"})
+    app.config(size("64Mi"))
+    leave_room(app, 64)
+    grant_all_but(app, "nodes")
+    rule = juju.cluster.kubelet.oom_kill(below="100Mi")
+    wait_for(lambda: rule.count >= 3)
+    take_back_in_a_hook(app)
+    assert app.resources(unit=0) == {"requests": {"memory": "64Mi"}, "limits": {"memory": "4Gi"}}
+    assert app.status().message.startswith("memory 64Mi rolled back except for requests")
+
+
+def test_a_pod_that_is_replaced_again_and_again_is_seen_without_events(juju):
+    app = s.deploy(juju, config=size("1Gi"))
+    app.charm.options["ephemeral-storage"] = app.charm.options["memory"]
+    grant_all_but(app, "events")
+    app.config({"ephemeral-storage": "2Gi", "resource-rollback": "1h"})
+    for _ in range(3):
+        assert s.failure(app) is None
+        app.delete_pod()
+    assert (s.failure(app).kind, app.resources()["limits"]) == ("EVICTED", {"memory": "1Gi"})
 
 
 def test_a_resize_back_that_needs_no_room_is_not_held_up_by_a_cordon(juju):
