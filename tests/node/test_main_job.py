@@ -21,7 +21,9 @@ def test_juju_config_sizes_a_real_container_and_never_strands_it(cluster, tmp_pa
     hook = app.fire("update-status")
     assert hook.status == ops.ActiveStatus()
     # These are the requests that the server logged under a token that is bound to this pod.
-    assert [request.method for request in hook.requests] == ["GET", "GET"]
+    # While the change is unproven, it may also look for evictions.
+    requests = [each for each in hook.requests if not each.path.endswith("/events")]
+    assert [request.method for request in requests] == ["GET", "GET"]
 
     too_much = {"workload-memory": "900Gi", "workload-memory-request": "900Gi"}
     (hook,) = app.config(too_much)
