@@ -14,7 +14,7 @@ from .table import table
 def main():
     parser = argparse.ArgumentParser(description="See how changes end on hostile clusters.")
     parser.add_argument("--hostile", type=int, default=1000, help="how many changes that fail")
-    parser.add_argument("--good", type=int, default=140, help="how many that come up")
+    parser.add_argument("--good", type=int, default=300, help="how many that come up")
     parser.add_argument("--only", nargs="+", metavar="CASE", help="such as hostile-7 or good-12")
     parser.add_argument("--at-once", type=int, default=30)
     parser.add_argument("--patience", type=float, default=180, metavar="SECONDS")
