@@ -191,8 +191,9 @@ class Units:
         if pod and diagnose.has_started(pod):
             return seen
         # Only Events tie a unit's pods together. Without any, each new pod would renew its time.
-        if not (events(name) or self._change.has_rolled_out(self._statefulset)):
-            latest = self._last_start() + PROGRESS
+        has_run = self._change.has_rolled_out(self._statefulset) and self.with_a_charm()
+        if not (events(name) or has_run):
+            latest = max(self._last_start(), objects.spec_written_at(self._statefulset)) + PROGRESS
             return seen._replace(since=latest, progress=None) if seen.since > latest else seen
         pods = self._to_new_pods(events(name))
         refusals = [told[-1] for told in pods if all(e.get("type") == "Warning" for e in told)]

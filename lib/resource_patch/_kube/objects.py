@@ -74,7 +74,12 @@ def status_written_at(obj: k8s.AnyObject) -> float:
     return _written_at(obj, "status") or seconds(obj["metadata"].get("creationTimestamp"))
 
 
-def _written_at(obj: k8s.AnyObject, part: str) -> float:
+def spec_written_at(obj: k8s.AnyObject) -> float:
+    """Return when somebody last changed an object's spec or metadata, by the same clock."""
+    return _written_at(obj, None)
+
+
+def _written_at(obj: k8s.AnyObject, part: str | None) -> float:
     entries = obj["metadata"].get("managedFields") or ()
     times = (seconds(each.get("time")) for each in entries if each.get("subresource") == part)
     return max(times, default=0)

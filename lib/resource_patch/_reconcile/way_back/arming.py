@@ -50,7 +50,7 @@ class GuardState(enum.Enum):
 
     NO_JOB = enum.auto()
     REFUSED = enum.auto()
-    """Admission refuses its pod."""
+    """Admission refuses its lean pod, and may yet admit a larger one."""
     STUCK = enum.auto()
     STARTING = enum.auto()
     ARMED = enum.auto()
@@ -61,6 +61,8 @@ class Look(NamedTuple):
 
     state: GuardState
     detail: str = ""
+    uid: str = ""
+    """That of a refused Job."""
 
 
 def arm(
@@ -178,8 +180,7 @@ def _next_step(live: Snapshot, unit: k8s.Pod) -> Write | Pause | Reason | None:
         # Another unit may have created the Job a moment before, from its own pod.
         if isinstance(move.error, _JOB_REFUSALS) and "field is immutable" not in str(move.error):
             raise Refusal(_obstacle(str(move.error)))
-    refusals = sum(look.state is GuardState.REFUSED for look in looks)
-    if refusals > 1 or (looks and looks[-1].state is GuardState.STUCK):
+    if looks and looks[-1].state is GuardState.STUCK:
         raise Refusal(_obstacle(looks[-1].detail))
     is_asked = request is not None and request.job == job
     # An answer to an earlier hook, or from a Job that we have deleted since, proves nothing.
@@ -193,13 +194,14 @@ def _next_step(live: Snapshot, unit: k8s.Pod) -> Write | Pause | Reason | None:
         asking = writes.annotate(live, {GUARD: GuardRequest(job, round(live.now, 3))})
         return Write(Purpose.ARM, [asking], GUARD)
 
-    state = live.ask_once(_await_guard, request, len(moves)).state
+    state, _, uid = live.ask_once(_await_guard, request, len(moves))
     if state is GuardState.NO_JOB:
-        manifest = guard_job.manifest(live, unit, is_lean=not refusals)
+        is_lean = all(look.state is not GuardState.REFUSED for look in looks)
+        manifest = guard_job.manifest(live, unit, is_lean=is_lean)
         creation = WriteRequest("apply", kinds.JOB, job, manifest)
         return Write(Purpose.ARM, [creation], tolerated=_JOB_REFUSALS)
     if state is GuardState.REFUSED:  # A policy may want amounts like those of a unit's container.
-        return Write(Purpose.ARM, writes.delete_guard(job))
+        return Write(Purpose.ARM, [writes.delete_guard(job)[0]._replace(body={"uid": uid})])
     return Pause(Purpose.ARM)
 
 
@@ -286,16 +288,17 @@ def _look(api: Api, live: Snapshot, request: GuardRequest) -> Look:
             return Look(GuardState.STUCK, seen.message)
         silence = "it has not answered" if diagnose.has_started(pod) else "its pod is starting"
         return Look(GuardState.STARTING, seen.message or silence)
+    refused = GuardState.REFUSED if guard_job.is_lean(job) else GuardState.STUCK
     age = api.now() - objects.seconds(job["metadata"]["creationTimestamp"])
     try:
         events = observe.events_about(api, live, request.job)
     except Forbidden:  # Only an Event tells of a refusal, so the time has to.
-        state = GuardState.REFUSED if age > CREATION_WAIT else GuardState.STARTING
-        return Look(state, "its pod is not created")
+        state = refused if age > CREATION_WAIT else GuardState.STARTING
+        return Look(state, "its pod is not created", uid)
     for event in events:
         if event.get("reason") == "FailedCreate" and event["involvedObject"].get("uid") == uid:
             message = event.get("message", "").removeprefix("Error creating: ")
-            return Look(GuardState.REFUSED, message)
+            return Look(refused, message, uid)
     return Look(GuardState.STARTING, "it has no pod yet")
 
 

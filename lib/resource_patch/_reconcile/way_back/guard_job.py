@@ -49,6 +49,7 @@ _PER_POD_LABELS = (
 )
 _LOST_NODE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _LOST_NODE_SECONDS = 30
+_SIZE = "charm-resource-patch/guard-size"
 
 
 def name_for(live: Snapshot) -> str:
@@ -101,13 +102,18 @@ def manifest(live: Snapshot, unit: k8s.Pod, *, is_lean: bool) -> Json:
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
-        "metadata": metadata,
+        "metadata": {**metadata, "annotations": {_SIZE: "lean" if is_lean else "charm"}},
         "spec": {
             "backoffLimit": 2**31 - 1,
             "ttlSecondsAfterFinished": 0,
             "template": {"metadata": of_pod, "spec": spec},
         },
     }
+
+
+def is_lean(job: Json) -> bool:
+    """Report whether a Job, which another unit may have created, asks for the least."""
+    return job["metadata"].get("annotations", {}).get(_SIZE) == "lean"
 
 
 def try_pod(api: Api, live: Snapshot, job: Json) -> k8s.Pod:
