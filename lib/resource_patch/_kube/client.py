@@ -118,12 +118,12 @@ class Api:
     def serves(self, kind: Kind) -> bool:
         """Report whether the cluster has a kind, which it tells even those who may not read it."""
         try:
-            resources = self.get(kind._replace(plural=""), "").get("resources") or ()
+            resources = self.get(Kind(kind.api_version, ""), "").get("resources") or ()
         except errors.NotFound as error:
             if error.is_missing_api:
                 return False
             raise errors.Unavailable(f"HTTP 404: {error}", error.status) from error
-        return named(resources, kind.plural) is not None
+        return named(resources, f"{kind.plural}/{kind.subresource}".rstrip("/")) is not None
 
     def items(
         self,

@@ -10,7 +10,7 @@ from resource_patch._quantity import Quantity
 from . import resizing
 
 EVERY_POD = "*"
-_OF_JUJU = ("charm", "charm-init")
+_NO_WORKLOAD = ("charm", "charm-init", "guard")
 
 
 @dataclasses.dataclass(eq=False)
@@ -23,7 +23,7 @@ class Rule:
     pod: str | Callable = EVERY_POD
     """A pod's name, in any namespace, or a function of the pod's object."""
     container: str | None = None
-    """By default, every container but Juju's own."""
+    """By default, every container but Juju's own and the guard."""
     below: str | dict | None = None
     """Only while the container has a lower limit: of memory, or as in `{"cpu": "1"}`."""
     times: int | None = None
@@ -45,7 +45,7 @@ class Rule:
         limits = resources.get("limits", {})
         return (
             (self.times is None or self.count < self.times)
-            and (container == self.container if self.container else container not in _OF_JUJU)
+            and (container == self.container if self.container else container not in _NO_WORKLOAD)
             and all(key in limits and Quantity(limits[key]) < Quantity(below[key]) for key in below)
             and _matches(self.pod, pod)
         )

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ..._errors import Conflict, NotFound, Refusal, Rejected
+from ..._errors import Conflict, NotFound, Refusal, Rejected, Unavailable
 from ..._kube.amounts import amounts_of
 from ..._kube.client import Api
 from ..._kube.managed_fields import as_dry_run
@@ -95,6 +95,8 @@ def _try_patch(api: Api, live: Snapshot, request: WriteRequest) -> k8s.Pod:
     except NotFound as error:
         if not error.is_missing_api:
             raise Conflict(f"pod {request.name} went away during the check") from error
+        if api.serves(request.kind):  # A gateway may say the same.
+            raise Unavailable(f"HTTP 404: {error}") from error
         raise
 
 

@@ -172,5 +172,5 @@ def test_no_fault_does_harm_and_the_next_hook_converges(juju, proxy, kind):
         f"\n{kind.__name__}: {len(clean)} requests, {hit} of {len(met)} hooks met {sum(met)} faults"
     )
     assert failures == []
-    # A resize polls, so one run of it may end before the request that another run made.
-    assert hit >= len(met) * (0.3 if change.mode else 0.99)
+    # Arming and a resize poll, so one run may end before the request that another run made.
+    assert hit >= len(met) * (0.3 if change.fits else 0.99)

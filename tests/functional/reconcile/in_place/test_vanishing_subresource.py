@@ -1,4 +1,4 @@
-"""`pods/resize` answers the dry run, and then says that there is no such thing."""
+"""`pods/resize` is served, and yet the answer is that there is no such thing."""
 
 from .resizing import deploy
 
@@ -17,3 +17,13 @@ def test_a_hook_pauses_between_its_attempts(cluster, juju, proxy):
     (hook,) = app.config({"cpu": "2"}, settle=False)
     assert hook.status.name == "waiting"
     assert 0 < len(proxy.injected) <= 10  # At most five attempts, and a 404 is asked for twice.
+
+
+def test_a_gateway_s_404_does_not_pass_for_an_old_cluster(cluster, juju, proxy):
+    cluster.add_node()
+    app = deploy(juju, units=1)
+    app.proxy = proxy
+    proxy.inject(404, when=lambda each: each.path.endswith("/resize"), times=None)
+    (hook,) = app.config({"cpu": "2", "resize-mode": "in-place-or-recreate"}, settle=False)
+    assert (hook.status.name, hook.writes) == ("waiting", [])
+    assert "HTTP 404" in hook.status.message

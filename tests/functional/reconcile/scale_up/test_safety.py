@@ -109,7 +109,9 @@ def test_a_hook_can_be_killed_after_each_write(cluster, juju, proxy):
         seen, template = set(), app.statefulset()["spec"]["template"]
 
         def is_new_write(request):
-            write = request.method, request.path, "statefulsets" in request.path and request.body
+            # Each hook asks for the guard anew, with the time in its request.
+            has_body = "statefulsets" in request.path and not request.is_arming
+            write = request.method, request.path, has_body and request.body
             is_new = request.is_write and write not in seen
             seen.add(write)
             return is_new
