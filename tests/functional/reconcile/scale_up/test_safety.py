@@ -109,9 +109,10 @@ def test_a_hook_can_be_killed_after_each_write(cluster, juju, proxy):
         seen, template = set(), app.statefulset()["spec"]["template"]
 
         def is_new_write(request):
-            # Each hook asks for the guard anew, with the time in its request.
-            has_body = "statefulsets" in request.path and not request.is_arming
-            write = request.method, request.path, has_body and request.body
+            # Each hook asks for the guard anew, and then its writes hold a new time.
+            aside = request.is_arming, request.is_announcement
+            body = "statefulsets" in request.path and request.body
+            write = request.method, request.path, aside if any(aside) else body
             is_new = request.is_write and write not in seen
             seen.add(write)
             return is_new
