@@ -65,6 +65,14 @@ class Look(NamedTuple):
     """That of a refused Job."""
 
 
+class NoGuardCanRun(Refusal):
+    """Its status names the obstacle, and `cause` has Kubernetes' whole message for the log."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(_obstacle(cause))
+        self.cause = cause
+
+
 def arm(
     live: Snapshot, desired: Desired, plan: Plan, verdict: Verdict
 ) -> Write | Pause | Reason | str:
@@ -86,7 +94,9 @@ def arm(
     except Refusal as refusal:
         if policy:
             raise policy from None
-        cause = printable(str(refusal.reason.facts.get("message", refusal.reason)))
+        cause = printable(
+            refusal.cause if isinstance(refusal, NoGuardCanRun) else str(refusal.reason)
+        )
         if not has_another_charm(live):
             _log_refusal(live, cause)
             raise
@@ -170,18 +180,18 @@ def _next_step(live: Snapshot, unit: k8s.Pod) -> Write | Pause | Reason | None:
     moves, looks = live.attempts(Purpose.ARM), live.answers_of(_await_guard)
     for asked in live.attempts(Purpose.ARM, GUARD):
         if not all(map(read_guard_request, asked.replies)):
-            raise Refusal(_obstacle("admission removes our annotation"))
+            raise NoGuardCanRun("admission removes our annotation")
     # A refusal must still stand once the guard has been dismissed for it.
     for beside in live.answers_of(_verdict_beside_guard):
         if beside.answer is Answer.DOES_NOT_FIT:
             live.log(logging.WARNING, f"beside the guard, the change {beside.report()}")
-            raise Refusal(_obstacle("the new pod would not fit beside it"))
+            raise NoGuardCanRun("the new pod would not fit beside it")
     for move in moves:
         # Another unit may have created the Job a moment before, from its own pod.
         if isinstance(move.error, _JOB_REFUSALS) and "field is immutable" not in str(move.error):
-            raise Refusal(_obstacle(str(move.error)))
+            raise NoGuardCanRun(str(move.error))
     if looks and looks[-1].state is GuardState.STUCK:
-        raise Refusal(_obstacle(looks[-1].detail))
+        raise NoGuardCanRun(looks[-1].detail)
     is_asked = request is not None and request.job == job
     # An answer to an earlier hook, or from a Job that we have deleted since, proves nothing.
     is_fresh = live.has_done(Purpose.ARM) and not (looks and looks[-1].state is GuardState.REFUSED)
@@ -237,7 +247,7 @@ def _running_unit(live: Snapshot) -> k8s.Pod | None:
 
 
 def _obstacle(message: str) -> Reason:
-    return NoGuard.CANNOT_RUN(why=dry_run.who_refuses(message), message=message)
+    return NoGuard.CANNOT_RUN(why=dry_run.who_refuses(message))
 
 
 def _log_refusal(live: Snapshot, cause: str) -> None:
