@@ -132,7 +132,7 @@ def _pending(live: Snapshot) -> Reason | None:
 
 def _why_late(live: Snapshot, pod: k8s.Pod) -> Reason | None:
     name, node, seen = name_of(pod), pod["spec"].get("nodeName"), live.diagnose(pod)
-    is_late = live.now - objects.seconds(pod["metadata"]["creationTimestamp"]) > _FIRST_MOMENTS
+    is_late = live.now - diagnose.created_at(pod) > _FIRST_MOMENTS
     if not node:
         return Rollout.NOT_SCHEDULED(pod=name) if is_late else None
     with contextlib.suppress(Forbidden):

@@ -11,7 +11,7 @@ import logging
 import time
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..._errors import Forbidden, Refusal, Rejected, WebhookDown
+from ..._errors import ClusterError, Forbidden, Refusal, Rejected, WebhookDown
 from ..._guard import diagnose
 from ..._guard.record import GUARD, GuardRequest, read_guard_request
 from ..._kube import kinds, objects
@@ -211,7 +211,8 @@ def _next_step(live: Snapshot, unit: k8s.Pod) -> Write | Pause | Reason | None:
         creation = WriteRequest("apply", kinds.JOB, job, manifest)
         return Write(Purpose.ARM, [creation], tolerated=_JOB_REFUSALS)
     if state is GuardState.REFUSED:  # A policy may want amounts like those of a unit's container.
-        return Write(Purpose.ARM, [writes.delete_guard(job)[0]._replace(body={"uid": uid})])
+        deletion = WriteRequest("delete", kinds.JOB, job, {"uid": uid}, ignored=(ClusterError,))
+        return Write(Purpose.ARM, [deletion])
     return Pause(Purpose.ARM)
 
 
@@ -299,7 +300,7 @@ def _look(api: Api, live: Snapshot, request: GuardRequest) -> Look:
         silence = "it has not answered" if diagnose.has_started(pod) else "its pod is starting"
         return Look(GuardState.STARTING, seen.message or silence)
     refused = GuardState.REFUSED if guard_job.is_lean(job) else GuardState.STUCK
-    age = api.now() - objects.seconds(job["metadata"]["creationTimestamp"])
+    age = api.now() - diagnose.created_at(job)
     try:
         events = observe.events_about(api, live, request.job)
     except Forbidden:  # Only an Event tells of a refusal, so the time has to.
