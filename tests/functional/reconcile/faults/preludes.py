@@ -1,4 +1,4 @@
-"""Preludes that shorten a hook's waits. tests/unit/kube/test_client.py tests the real ones."""
+"""Preludes that shorten a hook's waits. tests/unit/kube/test_retries.py tests the real ones."""
 
 import os
 

@@ -33,7 +33,7 @@ def annotate(app, text):
 
 
 def test_a_silent_server_gives_waiting(juju, proxy):
-    """The charm asks three times. tests/unit/kube/test_client.py holds two attempts to 25 s."""
+    """The charm asks three times. tests/unit/kube/test_retries.py holds two attempts to 25 s."""
     app = deploy(juju)
     app.proxy, app.prelude = proxy, "" if IS_FULL_RUN else TEN_TIMES_AS_FAST
     proxy.inject("silence", times=None)
